@@ -1,0 +1,1 @@
+"""The server's handles on the processes that run authors' code."""

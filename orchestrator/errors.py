@@ -1,0 +1,30 @@
+"""Errors whose message is all that a person needs, shown without a traceback."""
+
+from collections.abc import Iterable
+
+
+class UserError(Exception):
+    """Something that a person can put right."""
+
+
+class NotFound(UserError):
+    def __init__(self, kind: str, name: str, known: Iterable[str] = ()) -> None:
+        super().__init__(f"There is no {kind} {name!r}.{did_you_mean(name, known)}")
+
+
+class AlreadyExists(UserError):
+    pass
+
+
+def closest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:
+    import difflib  # Only a mistake pays for this import.
+
+    by_folded = {candidate.casefold(): candidate for candidate in known}
+    matches = difflib.get_close_matches(name.casefold(), by_folded, n=1, cutoff=cutoff)
+    return by_folded[matches[0]] if matches else None
+
+
+def did_you_mean(name: str, known: Iterable[str]) -> str:
+    """A sentence to append to an error, or nothing."""
+    match = closest(name, known)
+    return f" Did you mean {match!r}?" if match else ""

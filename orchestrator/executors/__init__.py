@@ -1,0 +1,1 @@
+"""Where a try's worker runs."""

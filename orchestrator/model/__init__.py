@@ -1,0 +1,1 @@
+"""Plain values and pure rules, shared by both sides. No I/O and no clock."""

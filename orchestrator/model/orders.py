@@ -1,0 +1,162 @@
+"""What a child process is told to do, and what it answers."""
+
+from datetime import datetime
+from typing import Literal
+
+from orchestrator.model.records import AssetUpdate, InstanceRecord, RunRecord
+from orchestrator.model.spec import DagDates, DagSpec, TriggerSpec, Value
+from orchestrator.model.states import TaskState
+
+
+class Resume(Value, frozen=True, kw_only=True):
+    """Where a deferred task carries on. Values are encoded by `model.values`."""
+
+    method: str
+    kwargs: str = "{}"
+    event: str | None = None
+    error: str | None = None
+    """Why the trigger gave no event."""
+    timed_out: bool = False
+    ends_as: TaskState | None = None
+    """The trigger's event settles the task, which has nothing more to run."""
+
+
+class Deferral(Value, frozen=True, kw_only=True):
+    """With no trigger, the task resumes at `until`, which costs no process at all. With one, it times out then."""
+
+    resume: Resume
+    trigger: TriggerSpec | None = None
+    until: datetime | None = None
+
+
+class Outcome(Value, frozen=True, kw_only=True):
+    """How a try ended. Whether a failure is retried is for the server to say."""
+
+    kind: Literal["success", "skipped", "failed", "fatal", "reschedule", "deferred", "handed_back"]
+    """`fatal` is a failure that no retry follows. `handed_back` means that the file could not give the task."""
+    error: str | None = None
+    """One or a few lines, with secrets masked: `KeyError: 'x'`."""
+    xcoms: dict[str, str] = {}
+    """Stored with the result, which saves a return value its own round trip and commit."""
+    output_length: int | None = None
+    """For a task that others map over: its value's length; 1 from an instance of a mapped task with a value."""
+    skips: tuple[str, ...] = ()
+    """The tasks that a branch or a short circuit has ruled out."""
+    asset_updates: tuple[AssetUpdate, ...] = ()
+    reschedule_at: datetime | None = None
+    deferral: Deferral | None = None
+    rendered: str | None = None
+    """The template fields as a plain JSON object, masked, with long values cut."""
+    links: dict[str, str] = {}
+    map_label: str | None = None
+    source_hash: str | None = None
+    """Of the code that ran."""
+
+
+class Order(Value, frozen=True, tag=True):
+    pass
+
+
+class FileOrder(Order, frozen=True, kw_only=True):
+    file: str
+    """Relative to the dags folder. A module in an archive is named by the archive."""
+
+
+class Parse(FileOrder, frozen=True):
+    """Answered with `Parsed`."""
+
+
+class RunTry(FileOrder, frozen=True, kw_only=True):
+    run: RunRecord
+    instance: InstanceRecord
+    resume: Resume | None = None
+    deadline: datetime | None = None
+    """When `execution_timeout` runs out, counted over all of the try's deferrals."""
+    reschedules: int = 0
+    callbacks: tuple[str, ...] = ()
+    """The states for which the server keeps a callback job until this process has run it."""
+    test_mode: bool = False
+
+
+class TaskCallback(FileOrder, frozen=True, kw_only=True):
+    """The callbacks for the instance's state, when the try's own process did not live to run them."""
+
+    run: RunRecord
+    instance: InstanceRecord
+    error: str | None = None
+
+
+class DagCallback(FileOrder, frozen=True, kw_only=True):
+    """The callbacks for the run's state."""
+
+    run: RunRecord
+    reason: str
+    """Airflow's words: success, task_failure, timed_out."""
+    instance: InstanceRecord | None = None
+    """The task that the context is built around: the last to fail, else the last to end."""
+
+
+class SlaCallback(FileOrder, frozen=True, kw_only=True):
+    run: RunRecord
+    missed: tuple[InstanceRecord, ...]
+    blocking: tuple[InstanceRecord, ...]
+
+
+class SendMail(Order, frozen=True, kw_only=True):
+    to: tuple[str, ...]
+    subject: str
+    html: str
+
+
+class ListTicks(FileOrder, frozen=True, kw_only=True):
+    """Ask an author's own timetable for the ticks with logical dates in a range. Answered with `list[Tick]`."""
+
+    dag_id: str
+    first: datetime
+    last: datetime
+
+
+class HostTriggers(Order, frozen=True):
+    """Run the triggers that arrive as `Watch` messages, until told to stop."""
+
+
+AnyOrder = Parse | RunTry | TaskCallback | DagCallback | SlaCallback | SendMail | ListTicks | HostTriggers
+
+
+class ParsedDag(Value, frozen=True):
+    spec: DagSpec
+    dates: DagDates
+
+
+class FileError(Value, frozen=True, kw_only=True):
+    message: str
+    """The cause: `NameError: name 'x' is not defined`."""
+    line: int | None = None
+    """In the DAG file."""
+    traceback: str = ""
+    """The author's frames only."""
+
+
+class Reads(Value, frozen=True, kw_only=True):
+    """All that an import looked at, so that either side can tell when it would come out differently."""
+
+    paths: dict[str, str] = {}
+    """The stamp of each file or folder."""
+    variables: dict[str, str] = {}
+    connections: dict[str, str] = {}
+    """A digest of each value."""
+    volatile: str | None = None
+    """Why a second import could differ although nothing above has changed."""
+    libraries: tuple[str, ...] = ()
+    """Installed modules that may be loaded ahead of the file."""
+    library_seconds: float = 0
+    own_seconds: float = 0
+
+
+class Parsed(Value, frozen=True, kw_only=True):
+    dags: tuple[ParsedDag, ...] = ()
+    error: FileError | None = None
+    warnings: tuple[str, ...] = ()
+    source: str = ""
+    source_hash: str = ""
+    reads: Reads = Reads()

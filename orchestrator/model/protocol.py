@@ -1,0 +1,104 @@
+"""All that authors' code can ask of the server. Children call it over a socket; `dag.test()` calls it directly.
+
+A refusal is raised as `UserError`, or its subclasses `NotFound` and `AlreadyExists`.
+"""
+
+from datetime import datetime
+from typing import Protocol
+
+from orchestrator.model.records import (
+    AssetEventRecord,
+    ConnectionRecord,
+    DagRecord,
+    InstanceRecord,
+    RunRecord,
+    XComRecord,
+)
+from orchestrator.model.spec import AssetRef, Value
+from orchestrator.model.states import RunState, RunType, TaskState
+
+
+class RunQuery(Value, frozen=True, kw_only=True):
+    """Fields that are None match everything. Answers are ordered by logical date, or `run_after` without one."""
+
+    dag_ids: tuple[str, ...] | None = None
+    run_ids: tuple[str, ...] | None = None
+    states: tuple[RunState, ...] | None = None
+    run_types: tuple[RunType, ...] | None = None
+    logical_dates: tuple[datetime, ...] | None = None
+    since: datetime | None = None
+    until: datetime | None = None
+    before: datetime | None = None
+    """`since` and `until` are inclusive; `before` is not."""
+    newest_first: bool = False
+    limit: int | None = None
+
+
+class XComQuery(Value, frozen=True, kw_only=True):
+    """Fields that are None match everything. Answers stand newest run first, then by task and map index."""
+
+    dag_id: str
+    run_id: str
+    key: str | None = None
+    task_ids: tuple[str, ...] | None = None
+    map_indexes: tuple[int, ...] | None = None
+    include_prior_dates: bool = False
+    latest_only: bool = False
+    """Give only the value that was pushed last, in the newest run that has one."""
+
+
+class NewRun(Value, frozen=True, kw_only=True):
+    dag_id: str
+    run_id: str | None = None
+    logical_date: datetime | None = None
+    """If None: the present in dialect 2, and no date at all in dialect 3."""
+    conf: str = "{}"
+    note: str | None = None
+    reset_existing: bool = False
+    """Clear a run with this id or date, instead of raising `AlreadyExists`."""
+
+
+class Server(Protocol):
+    def get_variable(self, key: str) -> str | None: ...
+
+    def set_variable(self, key: str, value: str, description: str | None) -> None: ...
+
+    def delete_variable(self, key: str) -> bool: ...
+
+    def get_connection(self, conn_id: str) -> ConnectionRecord | None: ...
+
+    def get_dag(self, dag_id: str) -> DagRecord | None: ...
+
+    def find_runs(self, query: RunQuery) -> list[RunRecord]: ...
+
+    def find_instances(self, runs: RunQuery, task_ids: tuple[str, ...] | None) -> list[InstanceRecord]: ...
+
+    def pull_xcoms(self, query: XComQuery) -> list[XComRecord]: ...
+
+    def pull_map_item(self, task_id: str, position: int) -> str | None:
+        """One item of what a task of this run returned, at a cost that does not grow with the number of items.
+
+        The items of a mapped task are its instances' values, in order and without gaps. None is past the end.
+        """
+
+    def count_map_items(self, task_id: str) -> int: ...
+
+    def push_xcom(self, key: str, value: str) -> None:
+        """Store a value for the calling task instance."""
+
+    def set_rendered(self, rendered: str) -> None:
+        """Show the template fields of a try that is still running."""
+
+    def set_run_interval(self, start: datetime, end: datetime) -> None:
+        """Record the interval that an author's own timetable has inferred for this run."""
+
+    def find_asset_events(self, asset: AssetRef) -> list[AssetEventRecord]:
+        """Oldest first."""
+
+    def triggering_asset_events(self) -> list[AssetEventRecord]:
+        """The events that started this run, oldest first."""
+
+    def trigger_run(self, run: NewRun) -> RunRecord: ...
+
+    def mark_task(self, dag_id: str, run_id: str, task_id: str, map_index: int, state: TaskState) -> None:
+        """Set another task instance to success, failed or skipped, or clear it with `none`."""

@@ -1,0 +1,109 @@
+"""What the server tells authors' code about stored things."""
+
+from datetime import datetime
+from typing import NamedTuple
+
+from orchestrator.model.spec import AssetRef, Dialect, Value
+from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.model.ticks import Tick
+
+
+class TryKey(NamedTuple):
+    """Names a try, and so its log."""
+
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int
+    try_number: int
+
+
+class DagRecord(Value, frozen=True, kw_only=True):
+    dag_id: str
+    file: str
+    dialect: Dialect
+    is_paused: bool
+    is_active: bool
+    last_tick: Tick | None
+    task_ids: tuple[str, ...]
+    groups: dict[str, tuple[str, ...]]
+    """The tasks of each group, at any depth."""
+
+
+class RunRecord(Value, frozen=True, kw_only=True):
+    id: int
+    dag_id: str
+    run_id: str
+    run_type: RunType
+    state: RunState
+    run_after: datetime
+    logical_date: datetime | None = None
+    data_interval_start: datetime | None = None
+    data_interval_end: datetime | None = None
+    """With a logical date but no interval, the run waits for an author's own timetable to infer one."""
+    conf: str = "{}"
+    """Encoded by `model.values`."""
+    queued_at: datetime | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    note: str | None = None
+
+
+class InstanceRecord(Value, frozen=True, kw_only=True):
+    dag_id: str
+    run_id: str
+    task_id: str
+    map_index: int = -1
+    state: TaskState
+    try_number: int = 0
+    max_tries: int = 0
+    """As in Airflow: a failure is retried while `try_number <= max_tries`."""
+    queued_at: datetime | None = None
+    start_date: datetime | None = None
+    end_date: datetime | None = None
+    first_start_date: datetime | None = None
+    """The first start since the last clear, over all tries, from which a sensor's time-out counts."""
+    hostname: str | None = None
+
+    @property
+    def key(self) -> TryKey:
+        return TryKey(self.dag_id, self.run_id, self.task_id, self.map_index, self.try_number)
+
+
+class XComRecord(Value, frozen=True):
+    run_id: str
+    task_id: str
+    map_index: int
+    key: str
+    value: str
+    """Encoded by `model.values`."""
+
+
+class ConnectionRecord(Value, frozen=True, kw_only=True):
+    conn_id: str
+    conn_type: str | None = None
+    host: str | None = None
+    port: int | None = None
+    schema: str | None = None
+    login: str | None = None
+    password: str | None = None
+    extra: str | None = None
+    description: str | None = None
+
+
+class AssetUpdate(Value, frozen=True, kw_only=True):
+    """What a task says when it has updated an asset."""
+
+    asset: AssetRef
+    extra: str = "{}"
+    """Encoded by `model.values`."""
+    aliases: tuple[str, ...] = ()
+
+
+class AssetEventRecord(Value, frozen=True, kw_only=True):
+    id: int
+    update: AssetUpdate
+    timestamp: datetime
+    source_run: RunRecord | None = None
+    source_task_id: str | None = None
+    source_map_index: int = -1

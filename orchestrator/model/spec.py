@@ -1,0 +1,213 @@
+"""A DAG as plain data: all that the scheduler and the web server know of an author's file."""
+
+from collections.abc import Callable, Collection, Iterator
+from datetime import datetime, timedelta
+from math import prod
+from typing import Literal
+
+from msgspec import Struct
+
+from orchestrator.model.rules import TriggerRule
+from orchestrator.model.ticks import Tick
+from orchestrator.model.timetables import AnyTimetable
+
+DEFAULT_POOL = "default_pool"
+DEFAULT_QUEUE = "default"
+MAX_ID_LENGTH = 250
+MAX_TASKS_PER_DAG = 100_000
+
+Dialect = Literal[2, 3]
+
+
+class Value(Struct, frozen=True, omit_defaults=True):
+    """Base of the immutable values that are stored or sent as JSON."""
+
+
+class Length(Value, frozen=True):
+    """How many instances a mapped task has, as a formula over its inputs."""
+
+    kind: Literal["literal", "output", "product", "sum", "min", "max"]
+    count: int = 0
+    task_id: str = ""
+    parts: tuple["Length", ...] = ()
+
+    def sources(self) -> Iterator[str]:
+        if self.kind == "output":
+            yield self.task_id
+        for part in self.parts:
+            yield from part.sources()
+
+    def resolve(self, length_of_output: Callable[[str], int]) -> int:
+        if self.kind == "literal":
+            return self.count
+        if self.kind == "output":
+            return length_of_output(self.task_id)
+        combine: dict[str, Callable[[list[int]], int]] = {"product": prod, "sum": sum, "min": min, "max": max}
+        return combine[self.kind]([part.resolve(length_of_output) for part in self.parts])
+
+
+class AssetRef(Value, frozen=True):
+    """An asset (a dataset, in Airflow 2) or an alias. A reference by name or by URI leaves the other empty."""
+
+    name: str = ""
+    uri: str = ""
+    is_alias: bool = False
+
+    def __str__(self) -> str:
+        return self.name or self.uri
+
+
+class AssetCondition(Value, frozen=True):
+    kind: Literal["all", "any"]
+    assets: tuple[AssetRef, ...] = ()
+    parts: tuple["AssetCondition", ...] = ()
+
+    def every_asset(self) -> Iterator[AssetRef]:
+        yield from self.assets
+        for part in self.parts:
+            yield from part.every_asset()
+
+    def is_met(self, updated: Collection[AssetRef]) -> bool:
+        answers = [asset in updated for asset in self.assets] + [part.is_met(updated) for part in self.parts]
+        return bool(answers) and (all(answers) if self.kind == "all" else any(answers))
+
+    def __str__(self) -> str:
+        terms = [*map(str, self.assets), *(f"({part})" for part in self.parts)]
+        return (" and " if self.kind == "all" else " or ").join(terms)
+
+
+class TriggerSpec(Value, frozen=True):
+    classpath: str
+    kwargs: str
+    """Encoded by `model.values`."""
+
+
+class Watcher(Value, frozen=True):
+    """A trigger each of whose events updates an asset."""
+
+    asset: AssetRef
+    trigger: TriggerSpec
+
+
+class ExternalTask(Value, frozen=True):
+    """A task of another DAG that is cleared along with this one (ExternalTaskMarker)."""
+
+    dag_id: str
+    task_id: str
+    recursion_depth: int = 10
+
+
+class TaskSpec(Value, frozen=True, kw_only=True):
+    task_id: str
+    operator: str
+    downstream: tuple[str, ...] = ()
+    group: str | None = None
+    trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
+    is_noop: bool = False
+    """Nothing to run, not even a callback or an outlet: the scheduler marks it successful by itself."""
+    is_setup: bool = False
+    is_teardown: bool = False
+    on_failure_fail_dagrun: bool = False
+
+    expansion: Length | None = None
+    """Set on a mapped task, and on every task inside a mapped group."""
+    mapped_group: str | None = None
+
+    retries: int = 0
+    retry_delay: timedelta = timedelta(minutes=5)
+    retry_backoff: float = 0
+    """The factor by which each retry's delay grows; 0 for none."""
+    max_retry_delay: timedelta | None = None
+    execution_timeout: timedelta | None = None
+    sla: timedelta | None = None
+
+    depends_on_past: bool = False
+    wait_for_downstream: bool = False
+    ignore_first_depends_on_past: bool = True
+    wait_for_past_depends_before_skipping: bool = False
+
+    pool: str = DEFAULT_POOL
+    pool_slots: int = 1
+    priority_weight: int = 1
+    weight_rule: Literal["downstream", "upstream", "absolute"] = "downstream"
+    max_active_tis_per_dag: int | None = None
+    max_active_tis_per_dagrun: int | None = None
+    queue: str = DEFAULT_QUEUE
+    executor: str | None = None
+    executor_config: str | None = None
+    """Plain JSON."""
+
+    callbacks: tuple[str, ...] = ()
+    """The states (success, failed, up_for_retry, skipped) that a callback or a listener wants to hear of."""
+    email: tuple[str, ...] = ()
+    email_on_failure: bool = True
+    email_on_retry: bool = True
+
+    inlets: tuple[AssetRef, ...] = ()
+    outlets: tuple[AssetRef, ...] = ()
+    marks: ExternalTask | None = None
+
+    owner: str = "airflow"
+    display_name: str | None = None
+    color: str | None = None
+    docs: dict[str, str] = {}
+    """By attribute: doc, doc_md, doc_rst, doc_json, doc_yaml."""
+
+
+class GroupSpec(Value, frozen=True, kw_only=True):
+    group_id: str
+    label: str
+    parent: str | None = None
+    tooltip: str = ""
+    is_mapped: bool = False
+
+
+class ParamSpec(Value, frozen=True, kw_only=True):
+    default: str | None = None
+    """Encoded by `model.values`; None if the param has no default."""
+    description: str | None = None
+    schema: str = "{}"
+    """A JSON Schema."""
+
+
+class DagSpec(Value, frozen=True, kw_only=True):
+    """One immutable version of a DAG. Tasks stand in topological order."""
+
+    dag_id: str
+    tasks: tuple[TaskSpec, ...]
+    timetable: AnyTimetable
+    dialect: Dialect = 2
+    timezone: str = "UTC"
+    """An IANA name, or a fixed offset such as `+05:30`."""
+    catchup: bool = True
+    assets: AssetCondition | None = None
+    watchers: tuple[Watcher, ...] = ()
+    params: dict[str, ParamSpec] = {}
+
+    max_active_runs: int = 16
+    max_active_tasks: int = 16
+    max_consecutive_failed_dag_runs: int = 0
+    dagrun_timeout: timedelta | None = None
+    fail_fast: bool = False
+    is_paused_upon_creation: bool | None = None
+    callbacks: tuple[str, ...] = ()
+    """The events (running, success, failed, sla_miss) that a callback or a listener wants to hear of."""
+
+    groups: tuple[GroupSpec, ...] = ()
+    edge_labels: tuple[tuple[str, str, str], ...] = ()
+    """Upstream task, downstream task, label."""
+    display_name: str | None = None
+    description: str | None = None
+    doc_md: str | None = None
+    tags: tuple[str, ...] = ()
+
+
+class DagDates(Value, frozen=True, kw_only=True):
+    """What may move from one parse to the next (`days_ago(2)`), kept out of the spec so it makes no new version."""
+
+    start: datetime | None = None
+    end: datetime | None = None
+    task_windows: dict[str, tuple[datetime | None, datetime | None]] = {}
+    """Only for tasks that start later, or end earlier, than their DAG; None on the side that does not."""
+    upcoming: tuple[Tick, ...] = ()
+    """The next ticks of an author's own timetable, which only a child may evaluate."""

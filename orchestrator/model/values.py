@@ -1,0 +1,150 @@
+"""Users' values (XCom, run conf, trigger arguments) as text that comes back the same from every database.
+
+The text is strict, ASCII-only JSON. What JSON lacks is written as `{"__orch__": kind, "value": ...}`.
+Nothing here imports a class that the text names: only `revive`, which the author side passes in, may.
+"""
+
+import base64
+import json
+import math
+from collections.abc import Callable, Iterable, Mapping
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
+from typing import Any, NamedTuple
+from uuid import UUID
+from zoneinfo import ZoneInfo
+
+from orchestrator.errors import UserError
+
+TAG = "__orch__"
+MAX_BYTES = 48 * 2**20
+MAX_DEPTH = 100
+
+
+class Unstorable(UserError, TypeError):
+    pass
+
+
+class Foreign(NamedTuple):
+    """An object of an author's class: the path of the class, and its state as a storable value."""
+
+    classpath: str
+    state: Any
+
+
+Reduce = Callable[[Any], Any]
+"""Turns an object of an unknown type into a storable one, often a `Foreign`; raises `Unstorable` if it cannot."""
+
+
+def refuse(value: Any) -> Any:
+    raise Unstorable(f"a value of type {type(value).__qualname__} cannot be stored")
+
+
+def dumps(value: Any, reduce: Reduce = refuse) -> str:
+    text = json.dumps(_tag(value, reduce, MAX_DEPTH), separators=(",", ":"))
+    if len(text) > MAX_BYTES:
+        raise Unstorable(f"a value of {len(text) >> 20} MB cannot be stored: the limit is {MAX_BYTES >> 20} MB")
+    return text
+
+
+def loads(text: str, revive: Callable[[Foreign], Any] = lambda foreign: foreign) -> Any:
+    def untag(node: dict[str, Any]) -> Any:
+        if TAG not in node:
+            return node
+        return revive(Foreign(*node["value"])) if node[TAG] == "object" else _READERS[node[TAG]](node["value"])
+
+    return json.loads(text, object_hook=untag if TAG in text else None)
+
+
+def plain(text: str) -> Any:
+    """The nearest value that is valid JSON, for display and for the API."""
+
+    def simplify(node: dict[str, Any]) -> Any:
+        if node.get(TAG) == "dict":
+            return {key if isinstance(key, str) else json.dumps(key): item for key, item in node["value"]}
+        if node.get(TAG) == "datetime":
+            return node["value"][0]
+        if node.get(TAG) == "timedelta":
+            return timedelta(*node["value"]).total_seconds()
+        return node["value"] if TAG in node else node
+
+    return json.loads(text, object_hook=simplify)
+
+
+def items_of(text: str) -> list[str]:
+    """What a task that maps over this value receives, each item still encoded. A dict gives its pairs."""
+    value = loads(text)
+    return [dumps(item) for item in (value.items() if isinstance(value, dict) else value)]
+
+
+def _tag(value: Any, reduce: Reduce, depth: int) -> Any:
+    if value is None or isinstance(value, str | int):
+        return value
+    if depth == 0:
+        raise Unstorable(f"a value that holds itself, or is nested over {MAX_DEPTH} deep, cannot be stored")
+
+    def each(items: Iterable[Any]) -> list[Any]:
+        return [_tag(item, reduce, depth - 1) for item in items]
+
+    stored: tuple[str, Any]
+    match value:
+        case float() if math.isfinite(value):
+            return value
+        case list():
+            return each(value)
+        case Mapping() if TAG not in value and all(isinstance(key, str) for key in value):
+            return dict(zip(value, each(value.values()), strict=True))
+        case Mapping():
+            stored = "dict", [each(pair) for pair in value.items()]
+        case float():
+            stored = "float", json.dumps(value)
+        case Foreign():
+            stored = "object", each(value)
+        case tuple():
+            stored = "tuple", each(value)
+        case set() | frozenset():
+            stored = "set" if isinstance(value, set) else "frozenset", each(value)
+        case datetime():
+            is_pendulum = type(value).__module__.startswith("pendulum")
+            stored = "datetime", [value.isoformat(), getattr(value.tzinfo, "key", None), is_pendulum]
+        case date() | time():
+            stored = "date" if isinstance(value, date) else "time", value.isoformat()
+        case timedelta():
+            stored = "timedelta", [getattr(timedelta, part).__get__(value) for part in _TIMEDELTA_PARTS]
+        case Decimal() | UUID():
+            stored = "decimal" if isinstance(value, Decimal) else "uuid", str(value)
+        case bytes():
+            stored = "bytes", base64.b64encode(value).decode()
+        case _:
+            return _tag(reduce(value), reduce, depth - 1)
+    return {TAG: stored[0], "value": stored[1]}
+
+
+def _read_datetime(stored: list[Any]) -> datetime:
+    text, zone, is_pendulum = stored
+    moment = datetime.fromisoformat(text)
+    if zone:
+        moment = moment.astimezone(ZoneInfo(zone))
+    if is_pendulum:
+        import pendulum
+
+        return pendulum.instance(moment, tz=None)
+    return moment
+
+
+# Read from the base class, because pendulum's Duration gives these names another meaning.
+_TIMEDELTA_PARTS = ("days", "seconds", "microseconds")
+_READERS: dict[str, Callable[[Any], Any]] = {
+    "dict": dict,
+    "float": float,
+    "tuple": tuple,
+    "set": set,
+    "frozenset": frozenset,
+    "datetime": _read_datetime,
+    "date": date.fromisoformat,
+    "time": time.fromisoformat,
+    "timedelta": lambda parts: timedelta(*parts),
+    "decimal": Decimal,
+    "uuid": UUID,
+    "bytes": base64.b64decode,
+}

@@ -1,0 +1,1 @@
+"""Watches the dags folder and turns its files into specs, through children."""

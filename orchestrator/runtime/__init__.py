@@ -1,0 +1,1 @@
+"""What happens inside a child process: import a file, run a try, a callback or a trigger."""

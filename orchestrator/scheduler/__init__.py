@@ -1,0 +1,1 @@
+"""The loop: read events, decide, write, hand off."""

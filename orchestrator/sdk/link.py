@@ -1,0 +1,30 @@
+"""The author side's one way to the server, and to the filter that masks secrets in its log."""
+
+import importlib
+from collections.abc import Callable
+
+from orchestrator.model.masking import Masker
+from orchestrator.model.protocol import Server
+
+masker = Masker()
+_server: Server | None = None
+_announce_secret: Callable[[str], None] | None = None
+
+
+def connect(server: Server | None, announce_secret: Callable[[str], None] | None = None) -> None:
+    global _server, _announce_secret
+    _server, _announce_secret = server, announce_secret
+
+
+def server() -> Server:
+    global _server
+    if _server is None:
+        # No server started this process (`python dag.py`, a user's tests), so it opens the home's database itself.
+        _server = importlib.import_module("orchestrator.inprocess").local_server()
+    return _server
+
+
+def hide(secret: str) -> None:
+    """Mask `secret` in all that this process and its children print or report from now on."""
+    if masker.add(secret) and _announce_secret:
+        _announce_secret(secret)

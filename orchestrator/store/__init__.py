@@ -1,0 +1,1 @@
+"""Tables and queries: the only metadata SQL, and the only writer of state."""

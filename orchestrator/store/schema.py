@@ -1,0 +1,326 @@
+"""The tables. Their constraints hold the invariants; migrations/ must build exactly this."""
+
+import sqlalchemy as sa
+from sqlalchemy import Boolean, CheckConstraint, Column, Float, ForeignKey, Index, Integer, Table, UniqueConstraint
+
+from orchestrator.model.orders import FileError, Reads
+from orchestrator.model.spec import DagDates
+from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.model.ticks import Tick
+from orchestrator.store.types import Choice, Json, Key, Name, Prose, UtcTime
+
+metadata = sa.MetaData(
+    naming_convention={
+        "pk": "pk_%(table_name)s",
+        "fk": "fk_%(table_name)s_%(column_0_name)s",
+        "uq": "uq_%(table_name)s_%(column_0_N_name)s",
+        "ix": "ix_%(table_name)s_%(column_0_N_name)s",
+        "ck": "ck_%(table_name)s_%(constraint_name)s",
+    }
+)
+
+
+def _id() -> Column[int]:
+    return Column("id", Key, primary_key=True)
+
+
+def _owner(name: str, target: str, *, primary_key: bool = False, nullable: bool = False) -> Column[int]:
+    return Column(name, ForeignKey(target, ondelete="CASCADE"), primary_key=primary_key, nullable=nullable)
+
+
+def _one_of(column: str, choices: type[TaskState | RunState]) -> CheckConstraint:
+    return CheckConstraint(f"{column} in ({', '.join(repr(choice.value) for choice in choices)})", name=column)
+
+
+# What the dags folder defines
+
+dag_file = Table(
+    "dag_file",
+    metadata,
+    Column("path", Name(700), primary_key=True),  # Relative to the dags folder.
+    Column("source_hash", Name(64), nullable=False),
+    Column("reads", Json(Reads), nullable=False),
+    Column("error", Json(FileError)),
+    Column("warnings", Json(tuple[str, ...]), nullable=False),
+    Column("dag_ids", Json(tuple[str, ...]), nullable=False),  # Also those that another file owns.
+    Column("parsed_at", UtcTime, nullable=False),
+)
+
+source = Table(
+    "source",
+    metadata,
+    Column("hash", Name(64), primary_key=True),
+    Column("text", Prose, nullable=False),
+)
+
+dag_version = Table(
+    "dag_version",
+    metadata,
+    _id(),
+    Column("dag_id", Name(), nullable=False),
+    Column("hash", Name(64), nullable=False),  # Of source and spec together.
+    Column("source_hash", ForeignKey("source.hash"), nullable=False),
+    Column("spec", Prose, nullable=False),  # Read through `store.dags.plan`, which caches it.
+    Column("created_at", UtcTime, nullable=False),
+    UniqueConstraint("dag_id", "hash"),
+    sqlite_autoincrement=True,  # An id is never used twice, so caches may be keyed by it.
+)
+
+dag = Table(
+    "dag",
+    metadata,
+    Column("dag_id", Name(), primary_key=True),
+    Column("file", Name(700), nullable=False, index=True),
+    Column("version_id", ForeignKey("dag_version.id"), nullable=False),
+    Column("dates", Json(DagDates), nullable=False),
+    Column("start_moves", Boolean, nullable=False, default=False),  # It changed although the source did not.
+    Column("is_paused", Boolean, nullable=False),
+    Column("is_active", Boolean, nullable=False),  # False once no file defines it; its history stays.
+    Column("last_tick", Json(Tick)),
+    # Copied from the current spec, so that a list of DAGs reads no spec.
+    Column("dialect", Integer, nullable=False),
+    Column("schedule", Prose, nullable=False),
+    Column("description", Prose),
+    Column("owners", Json(tuple[str, ...]), nullable=False),
+    Column("tags", Json(tuple[str, ...]), nullable=False),
+)
+
+# Runs
+
+backfill = Table(
+    "backfill",
+    metadata,
+    _id(),
+    _owner("dag_id", "dag.dag_id"),
+    Column("first_date", UtcTime, nullable=False),
+    Column("last_date", UtcTime, nullable=False),
+    Column("newest_first", Boolean, nullable=False, default=False),
+    Column("created_at", UtcTime, nullable=False),
+)
+
+dag_run = Table(
+    "dag_run",
+    metadata,
+    _id(),
+    _owner("dag_id", "dag.dag_id"),
+    Column("run_id", Name(), nullable=False),
+    Column("run_type", Choice(RunType), nullable=False),
+    Column("state", Choice(RunState), nullable=False),
+    Column("logical_date", UtcTime),
+    Column("data_interval_start", UtcTime),
+    Column("data_interval_end", UtcTime),
+    Column("run_after", UtcTime, nullable=False),
+    Column("sort_date", UtcTime, nullable=False),  # The logical date, or `run_after` without one.
+    Column("conf", Prose, nullable=False),
+    Column("version_id", ForeignKey("dag_version.id"), nullable=False),
+    # A backfill's runs go ahead even if the DAG is paused.
+    Column("backfill_id", ForeignKey("backfill.id", ondelete="SET NULL"), index=True),
+    Column("revision", Integer, nullable=False, default=0),  # Raised by each action on the run.
+    Column("is_test", Boolean, nullable=False, default=False),  # Driven by `dags test`, not by a scheduler.
+    Column("queued_at", UtcTime, nullable=False),
+    Column("start_date", UtcTime),
+    Column("end_date", UtcTime),
+    Column("note", Prose),
+    UniqueConstraint("dag_id", "run_id"),
+    UniqueConstraint("dag_id", "logical_date"),
+    Index(None, "dag_id", "sort_date"),
+    Index(None, "state", "dag_id", "sort_date"),
+    _one_of("state", RunState),
+    sqlite_autoincrement=True,
+)
+
+task_instance = Table(
+    "task_instance",
+    metadata,
+    _id(),
+    _owner("run_pk", "dag_run.id"),
+    Column("task_id", Name(), nullable=False),
+    Column("map_index", Integer, nullable=False, default=-1),
+    Column("state", Choice(TaskState), nullable=False, index=True),
+    Column("try_number", Integer, nullable=False, default=0),  # Of the latest try that has started.
+    Column("tries_before_clear", Integer, nullable=False, default=0),  # Retries count from here.
+    Column("try_is_open", Boolean, nullable=False, default=False),  # The next start carries on the same try.
+    Column("token", Name(32)),  # Fresh for each hand-off to a worker.
+    Column("worker_id", Name(64)),
+    Column("stop_as", Choice(TaskState)),  # Where `shutdown` leads, once the process is gone.
+    Column("due_at", UtcTime),  # When a retry, a reschedule or a deferral ends.
+    Column("sla_at", UtcTime),  # Until the deadline has been looked at.
+    Column("resume", Prose),  # An encrypted `Resume`.
+    Column("reschedules", Integer, nullable=False, default=0),
+    Column("handed_back_at", UtcTime),  # Since when its file could not give the task.
+    Column("output_length", Integer),
+    Column("skips", Json(tuple[str, ...])),
+    Column("map_label", Prose),
+    Column("reason", Prose),  # The last error, or why it is in a state that no try gave it.
+    Column("queued_at", UtcTime),
+    Column("first_start_date", UtcTime),
+    Column("start_date", UtcTime),
+    Column("end_date", UtcTime),
+    Column("note", Prose),
+    UniqueConstraint("run_pk", "task_id", "map_index"),
+    Index(None, "sla_at", sqlite_where=sa.text("sla_at is not null"), postgresql_where=sa.text("sla_at is not null")),
+    _one_of("state", TaskState),
+    CheckConstraint("(state in ('running', 'shutdown', 'restarting')) = (worker_id is not null)", name="live"),
+    CheckConstraint("state <> 'queued' or token is not null", name="token"),
+    sqlite_autoincrement=True,
+)
+
+task_try = Table(
+    "task_try",
+    metadata,
+    _owner("instance_pk", "task_instance.id", primary_key=True),
+    Column("try_number", Integer, primary_key=True, autoincrement=False),
+    Column("state", Choice(TaskState), nullable=False),
+    Column("source_hash", Name(64)),  # Of the code that ran.
+    Column("hostname", Name()),
+    Column("queued_at", UtcTime),
+    Column("start_date", UtcTime, nullable=False),
+    Column("end_date", UtcTime),
+    Column("cpu_seconds", Float, nullable=False, default=0),
+    Column("peak_memory", sa.BigInteger),  # Bytes.
+    Column("error", Prose),
+    Column("rendered", Prose),
+    Column("links", Json(dict[str, str])),
+)
+
+xcom = Table(
+    "xcom",
+    metadata,
+    _owner("instance_pk", "task_instance.id", primary_key=True),
+    Column("key", Name(512), primary_key=True),
+    Column("value", Prose, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+)
+
+# Assets
+
+dag_asset = Table(
+    "dag_asset",
+    metadata,
+    _id(),
+    _owner("dag_id", "dag.dag_id"),
+    Column("task_id", Name()),  # The task that produces it; null if the DAG is scheduled on it.
+    Column("name", Name(700), nullable=False, index=True),
+    Column("uri", Name(700), nullable=False, index=True),
+    Column("is_alias", Boolean, nullable=False),
+    Index(None, "dag_id"),
+)
+
+asset_event = Table(
+    "asset_event",
+    metadata,
+    _id(),
+    Column("name", Name(700), nullable=False, index=True),
+    Column("uri", Name(700), nullable=False, index=True),
+    Column("aliases", Json(tuple[str, ...]), nullable=False),
+    Column("extra", Prose, nullable=False),
+    Column("source_run_pk", ForeignKey("dag_run.id", ondelete="SET NULL"), index=True),
+    Column("source_task_id", Name()),
+    Column("source_map_index", Integer, nullable=False, default=-1),
+    Column("created_at", UtcTime, nullable=False),
+)
+
+asset_delivery = Table(
+    "asset_delivery",
+    metadata,
+    _owner("event_id", "asset_event.id", primary_key=True),
+    _owner("dag_id", "dag.dag_id", primary_key=True),
+    _owner("run_pk", "dag_run.id", nullable=True),  # The one run that consumed it.
+    Index(None, "run_pk", "dag_id"),
+)
+
+# What people set
+
+variable = Table(
+    "variable",
+    metadata,
+    Column("key", Name(), primary_key=True),
+    Column("value", Prose, nullable=False),  # Encrypted.
+    Column("description", Prose),
+)
+
+connection = Table(
+    "connection",
+    metadata,
+    Column("conn_id", Name(), primary_key=True),
+    Column("conn_type", Name()),
+    Column("host", Prose),
+    Column("port", Integer),
+    Column("schema", Prose),
+    Column("login", Prose),
+    Column("password", Prose),  # Encrypted.
+    Column("extra", Prose),  # Encrypted.
+    Column("description", Prose),
+)
+
+pool = Table(
+    "pool",
+    metadata,
+    Column("name", Name(), primary_key=True),
+    Column("slots", Integer, nullable=False),  # -1 for no limit.
+    Column("include_deferred", Boolean, nullable=False, default=False),
+    Column("description", Prose),
+)
+
+audit_log = Table(
+    "audit_log",
+    metadata,
+    _id(),
+    Column("at", UtcTime, nullable=False),
+    Column("actor", Name(), nullable=False),
+    Column("event", Name(), nullable=False),
+    Column("dag_id", Name(), index=True),
+    Column("detail", Prose),
+)
+
+# How processes work together
+
+inbox = Table(
+    "inbox",
+    metadata,
+    _id(),
+    Column("kind", Name(16), nullable=False),
+    Column("pk", sa.BigInteger),
+    Column("name", Name(700)),
+)
+
+job = Table(
+    "job",
+    metadata,
+    _id(),
+    Column("kind", Name(16), nullable=False),
+    _owner("dag_id", "dag.dag_id"),
+    _owner("instance_pk", "task_instance.id", nullable=True),
+    Column("payload", Prose, nullable=False),
+    Column("due_at", UtcTime, nullable=False),
+    Column("attempts", Integer, nullable=False, default=0),
+    Column("error", Prose),
+    Column("worker_id", Name(64)),
+    Column("is_cancelled", Boolean, nullable=False, default=False),
+    Index(None, "worker_id", "is_cancelled", "due_at"),
+    Index(None, "instance_pk"),
+    sqlite_autoincrement=True,
+)
+
+worker = Table(
+    "worker",
+    metadata,
+    Column("id", Name(64), primary_key=True),
+    Column("hostname", Name(), nullable=False),
+    Column("pid", Integer, nullable=False),
+    Column("heartbeats", sa.BigInteger, nullable=False, default=0),  # A count, so that no two clocks are compared.
+    Column("started_at", UtcTime, nullable=False),
+)
+
+leader = Table(
+    "leader",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("holder", Name(64)),
+    Column("hostname", Name()),
+    Column("pid", Integer),
+    Column("parallelism", Integer),  # As the leader runs it, which `orch why` cannot know from its own settings.
+    Column("backfills_only", Boolean, nullable=False, default=False),
+    Column("heartbeat_at", UtcTime),
+    CheckConstraint("id = 1", name="single_row"),
+)

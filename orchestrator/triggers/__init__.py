@@ -1,0 +1,1 @@
+"""The built-in triggers, which wait for deferred tasks."""

@@ -1,0 +1,1 @@
+"""Claims, supervises and records tries and jobs."""
