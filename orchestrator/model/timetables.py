@@ -1,11 +1,21 @@
 """The built-in schedules, as pure functions of the last tick and the time."""
 
-from collections.abc import Iterator
-from datetime import datetime
+from bisect import bisect_left, bisect_right
+from collections.abc import Callable, Iterator
+from datetime import datetime, timedelta
+from heapq import merge
+from itertools import groupby, pairwise, takewhile
 
 from msgspec import Struct
 
+from orchestrator.model import cron, deltas
+from orchestrator.model.cron import Cron
+from orchestrator.model.deltas import Delta, Stride
 from orchestrator.model.ticks import Tick, Window
+
+_INSTANT = timedelta(microseconds=1)
+_STILL_ON_TIME = timedelta(minutes=1)
+"""Whoever waits for a tick asks again just after it, and must not be told that it has been missed."""
 
 
 class Timetable(Struct, frozen=True, tag=True, omit_defaults=True):
@@ -35,14 +45,271 @@ class Never(Timetable, frozen=True):
     pass
 
 
+class Once(Timetable, frozen=True):
+    @property
+    def summary(self) -> str:
+        return "@once"
+
+    @property
+    def in_words(self) -> str:
+        return "Once, at its start date"
+
+    def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
+        return None if last else _exactly(_unless_ended(window.earliest or now, window))
+
+    def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
+        moment = anchor if anchor and first <= anchor <= last else first
+        if moment <= last:
+            yield Tick(moment, moment, moment)
+
+
 class Continuous(Timetable, frozen=True):
-    pass
+    """Always due: the scheduler asks only when no run is unfinished."""
+
+    @property
+    def summary(self) -> str:
+        return "@continuous"
+
+    @property
+    def in_words(self) -> str:
+        return "As soon as the previous run ends"
+
+    def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
+        # After an empty interval, its end is a logical date that has been used.
+        start = _latest(window.earliest, last and max(last.end, last.start + _INSTANT)) or now
+        end = _unless_ended(max(start, now), window)
+        return Tick(end, start, end) if end else None
 
 
 class Custom(Timetable, frozen=True):
     """An author's own timetable. Its ticks come from a child, in `DagDates.upcoming`."""
 
     name: str
+    description: str = ""
+
+    @property
+    def summary(self) -> str:
+        return self.name
+
+    @property
+    def in_words(self) -> str:
+        return self.description or f"By the timetable {self.name}"
 
 
-AnyTimetable = Never | Continuous | Custom
+class CronIntervals(Timetable, frozen=True):
+    """A run for each interval between two firings, which starts when the interval ends."""
+
+    expression: str
+    timezone: str = "UTC"
+
+    @property
+    def summary(self) -> str:
+        return self.expression
+
+    @property
+    def in_words(self) -> str:
+        return _cron_in_words((self.expression,), self.timezone)
+
+    def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
+        times = Cron(self.expression, self.timezone)
+        start = _latest(
+            last and times.before(last.end + _INSTANT),
+            window.earliest,
+            None if window.catchup else self.manual_interval(now)[0],
+        )
+        return _interval_from(start and times.after(start - _INSTANT), times.after, last, window)
+
+    def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
+        times = Cron(self.expression, self.timezone)
+        end = times.before(at + _INSTANT) or at
+        return times.before(end) or end, end
+
+    def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
+        times = Cron(self.expression, self.timezone)
+        return _intervals(_walk(times.after(first - _INSTANT), times.after), first, last)
+
+
+class DeltaIntervals(Timetable, frozen=True):
+    """Intervals of one length, end to end from the start date."""
+
+    delta: Delta
+
+    @property
+    def summary(self) -> str:
+        return str(deltas.length(self.delta))
+
+    @property
+    def in_words(self) -> str:
+        return f"Every {deltas.describe(self.delta)}"
+
+    def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
+        times = Stride(self.delta)
+        newest = None if window.catchup else times.before(times.round_down(now))
+        return _interval_from(_latest(last and last.end, window.earliest, newest), times.after, last, window)
+
+    def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
+        return Stride(self.delta).before(at) or at, at
+
+    def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
+        times = Stride(self.delta)
+        return _intervals(_walk(times.latest(anchor or first, first), times.after), first, last)
+
+
+class _Triggers(Timetable, frozen=True, kw_only=True):
+    """A run at each firing, whose data interval ends there."""
+
+    interval: Delta = timedelta()
+
+    def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
+        return at - deltas.length(self.interval), at
+
+    def _tick(self, moment: datetime) -> Tick:
+        return Tick(moment, *self.manual_interval(moment))
+
+    def _ticks(self, moments: Iterator[datetime], first: datetime, last: datetime) -> Iterator[Tick]:
+        return _in_range(map(self._tick, moments), first, last)
+
+
+class CronTriggers(_Triggers, frozen=True):
+    expressions: tuple[str, ...]
+    timezone: str = "UTC"
+    run_immediately: bool | timedelta = False
+    """Without catchup, whether the first run is for the firing just missed, or how long ago that may have been."""
+
+    @property
+    def summary(self) -> str:
+        return ", ".join(self.expressions)
+
+    @property
+    def in_words(self) -> str:
+        return _cron_in_words(self.expressions, self.timezone)
+
+    def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
+        found = (self._next_firing(Cron(text, self.timezone), last, window, now) for text in self.expressions)
+        moments = sorted(moment for moment in found if moment and _unless_ended(moment, window))
+        missed = [] if window.catchup else [moment for moment in moments if moment <= now]
+        return self._tick(missed[-1] if missed else moments[0]) if moments else None
+
+    def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
+        crons = [Cron(text, self.timezone) for text in self.expressions]
+        moments = merge(*(_walk(times.after(first - _INSTANT), times.after) for times in crons))
+        return self._ticks((moment for moment, _ in groupby(moments)), first, last)
+
+    def _next_firing(self, times: Cron, last: Tick | None, window: Window, now: datetime) -> datetime | None:
+        newest = None
+        if not window.catchup:
+            newest = times.before(now + _INSTANT)
+            if newest and not last and not self._is_recent(newest, times.after(now), now):
+                newest = now
+        start = _latest(last and last.run_after + _INSTANT, window.earliest, newest)
+        return start and times.after(start - _INSTANT)
+
+    def _is_recent(self, missed: datetime, following: datetime | None, now: datetime) -> bool:
+        if isinstance(self.run_immediately, timedelta):
+            return now - missed <= max(self.run_immediately, _STILL_ON_TIME)
+        return self.run_immediately or now - missed <= max(((following or now) - missed) / 10, timedelta(minutes=5))
+
+
+class DeltaTriggers(_Triggers, frozen=True):
+    delta: Delta
+
+    @property
+    def summary(self) -> str:
+        return str(deltas.length(self.delta))
+
+    @property
+    def in_words(self) -> str:
+        return f"Every {deltas.describe(self.delta)}"
+
+    def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
+        times = Stride(self.delta)
+        due = last and times.after(last.run_after)
+        if last and not due:
+            return None
+        moment = _latest(due, window.earliest)
+        if not window.catchup and (not moment or moment < now):
+            # Counted from the last tick, not from the clock, so that asking a little late causes no drift.
+            moment = times.latest(moment, now) if moment and last else now
+        moment = moment and _unless_ended(moment, window)
+        return self._tick(moment) if moment else None
+
+    def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
+        times = Stride(self.delta)
+        return self._ticks(_walk(times.latest(anchor or first, first), times.after), first, last)
+
+
+class Events(Timetable, frozen=True):
+    """A run at each of some listed moments, which stand in order."""
+
+    moments: tuple[datetime, ...]
+    restrict_to_events: bool = False
+    description: str = ""
+
+    @property
+    def summary(self) -> str:
+        return self.description or f"{len(self.moments)} events"
+
+    @property
+    def in_words(self) -> str:
+        if self.description or not self.moments:
+            return self.summary
+        return f"At {len(self.moments)} listed times from {self.moments[0].date()} to {self.moments[-1].date()}"
+
+    def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
+        newest = None if window.catchup else now - _STILL_ON_TIME
+        start = _latest(last and last.run_after + _INSTANT, window.earliest, newest)
+        at = bisect_left(self.moments, start) if start else 0
+        return _exactly(_unless_ended(self.moments[at], window)) if at < len(self.moments) else None
+
+    def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
+        if self.restrict_to_events and self.moments:
+            at = self.moments[max(bisect_right(self.moments, at) - 1, 0)]
+        return at, at
+
+    def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
+        return _in_range((Tick(moment, moment, moment) for moment in self.moments), first, last)
+
+
+AnyTimetable = (
+    Never | Once | Continuous | Custom | CronIntervals | DeltaIntervals | CronTriggers | DeltaTriggers | Events
+)
+_After = Callable[[datetime], datetime | None]
+
+
+def _latest(*moments: datetime | None) -> datetime | None:
+    return max(filter(None, moments), default=None)
+
+
+def _unless_ended(moment: datetime, window: Window) -> datetime | None:
+    return None if window.latest and moment > window.latest else moment
+
+
+def _exactly(moment: datetime | None) -> Tick | None:
+    return Tick(moment, moment, moment) if moment else None
+
+
+def _interval_from(start: datetime | None, after: _After, last: Tick | None, window: Window) -> Tick | None:
+    if start and last and start == last.start:
+        # The schedule has changed, and this logical date has had its run.
+        start = after(start)
+    if start and _unless_ended(start, window) and (end := after(start)):
+        return Tick(end, start, end)
+    return None
+
+
+def _walk(moment: datetime | None, after: _After) -> Iterator[datetime]:
+    while moment:
+        yield moment
+        moment = after(moment)
+
+
+def _intervals(moments: Iterator[datetime], first: datetime, last: datetime) -> Iterator[Tick]:
+    return _in_range((Tick(end, start, end) for start, end in pairwise(moments)), first, last)
+
+
+def _in_range(ticks: Iterator[Tick], first: datetime, last: datetime) -> Iterator[Tick]:
+    return (tick for tick in takewhile(lambda tick: tick.start <= last, ticks) if tick.start >= first)
+
+
+def _cron_in_words(expressions: tuple[str, ...], timezone: str) -> str:
+    return f"{'; '.join(map(cron.describe, expressions))} ({timezone})"
