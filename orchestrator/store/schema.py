@@ -76,6 +76,7 @@ dag = Table(
     Column("start_moves", Boolean, nullable=False, default=False),  # It changed although the source did not.
     Column("is_paused", Boolean, nullable=False),
     Column("is_active", Boolean, nullable=False),  # False once no file defines it; its history stays.
+    Column("is_broken", Boolean, nullable=False, default=False),  # Its file no longer imports, so ticks wait.
     Column("last_tick", Json(Tick)),
     # Copied from the current spec, so that a list of DAGs reads no spec.
     Column("dialect", Integer, nullable=False),
@@ -260,6 +261,13 @@ pool = Table(
     Column("slots", Integer, nullable=False),  # -1 for no limit.
     Column("include_deferred", Boolean, nullable=False, default=False),
     Column("description", Prose),
+)
+
+key_check = Table(
+    "key_check",
+    metadata,
+    Column("id", Integer, primary_key=True, autoincrement=False),
+    Column("token", Prose, nullable=False),  # Opens only with the key that the other secrets were stored under.
 )
 
 audit_log = Table(

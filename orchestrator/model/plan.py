@@ -1,0 +1,133 @@
+"""A spec with the indexes that make each decision cheap."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from datetime import datetime, timedelta
+from functools import cached_property
+
+from orchestrator.model.spec import DagDates, DagSpec, TaskSpec
+
+
+class Plan:
+    def __init__(self, spec: DagSpec) -> None:
+        self.spec = spec
+        self.tasks = {task.task_id: task for task in spec.tasks}
+        self.downstream = {task.task_id: task.downstream for task in spec.tasks}
+        self.upstream: dict[str, list[str]] = {task_id: [] for task_id in self.tasks}
+        for task in spec.tasks:
+            for child in task.downstream:
+                self.upstream[child].append(task.task_id)
+
+    def descendants(self, task_ids: Iterable[str]) -> set[str]:
+        return _reachable(task_ids, self.downstream)
+
+    def ancestors(self, task_ids: Iterable[str]) -> set[str]:
+        return _reachable(task_ids, self.upstream)
+
+    def in_one_lane(self, first: str, second: str) -> bool:
+        """Whether both lie in one mapped group, so that each index of one depends only on that index of the other."""
+        group = self.tasks[first].mapped_group
+        return group is not None and group == self.tasks[second].mapped_group
+
+    def tasks_on(self, logical_date: datetime | None, dates: DagDates) -> list[TaskSpec]:
+        """The tasks whose own start and end dates let them into a run."""
+        if logical_date is None or not dates.task_windows:
+            return list(self.spec.tasks)
+
+        def admits(start: datetime | None, end: datetime | None) -> bool:
+            return (start is None or start <= logical_date) and (end is None or logical_date <= end)
+
+        return [task for task in self.spec.tasks if admits(*dates.task_windows.get(task.task_id, (None, None)))]
+
+    @cached_property
+    def group_tasks(self) -> dict[str, list[str]]:
+        """The tasks of each group, at any depth."""
+        parents = {group.group_id: group.parent for group in self.spec.groups}
+        members: dict[str, list[str]] = {group_id: [] for group_id in parents}
+        for task in self.spec.tasks:
+            group = task.group
+            while group is not None:
+                members[group].append(task.task_id)
+                group = parents[group]
+        return members
+
+    @cached_property
+    def deciders(self) -> list[str]:
+        """The leaves, whose states give the run's. A teardown counts only if it asks to."""
+
+        def counts(task_id: str) -> bool:
+            return not self.tasks[task_id].is_teardown or self.tasks[task_id].on_failure_fail_dagrun
+
+        leaves = [name for name, below in self.downstream.items() if counts(name) and not any(map(counts, below))]
+        return leaves or [name for name, below in self.downstream.items() if not below]
+
+    @cached_property
+    def indirect_setups(self) -> dict[str, list[str]]:
+        """For each task, the setups that it needs although they are not directly upstream."""
+        needs = defaultdict(list)
+        for setup in (task for task in self.spec.tasks if task.is_setup):
+            scope = self.descendants([setup.task_id])
+            if teardowns := [child for child in setup.downstream if self.tasks[child].is_teardown]:
+                scope &= self.ancestors(teardowns)
+            for task_id in scope.difference(setup.downstream):
+                if not self.tasks[task_id].is_teardown:
+                    needs[task_id].append(setup.task_id)
+        return dict(needs)
+
+    @cached_property
+    def indirect_dependents(self) -> dict[str, list[str]]:
+        """For each task, those that depend on it without needing an edge: it is their setup, or they map over it."""
+        dependents = defaultdict(list)
+        for task in self.spec.tasks:
+            sources = task.expansion.sources() if task.expansion else ()
+            for needed in (*sources, *self.indirect_setups.get(task.task_id, ())):
+                dependents[needed].append(task.task_id)
+        return dict(dependents)
+
+    @cached_property
+    def looks_back(self) -> bool:
+        return any(task.depends_on_past or task.wait_for_downstream for task in self.spec.tasks)
+
+    @cached_property
+    def shortest_sla(self) -> timedelta | None:
+        return min((task.sla for task in self.spec.tasks if task.sla is not None), default=None)
+
+    @cached_property
+    def priorities(self) -> dict[str, int]:
+        """Each task's own weight plus, by its weight rule, that of all its descendants or ancestors."""
+        totals = {task.task_id: task.priority_weight for task in self.spec.tasks}
+        for rule, order, edges in (
+            ("downstream", self.spec.tasks[::-1], self.downstream),
+            ("upstream", self.spec.tasks, self.upstream),
+        ):
+            if any(task.weight_rule == rule for task in order):
+                weights = _weights_of_reach(order, edges)
+                totals |= {task.task_id: weights[task.task_id] for task in order if task.weight_rule == rule}
+        return totals
+
+
+def _reachable(starts: Iterable[str], edges: Mapping[str, Sequence[str]]) -> set[str]:
+    found: set[str] = set()
+    frontier = list(starts)
+    while frontier:
+        for neighbour in edges.get(frontier.pop(), ()):
+            if neighbour not in found:
+                found.add(neighbour)
+                frontier.append(neighbour)
+    return found
+
+
+def _weights_of_reach(order: Sequence[TaskSpec], edges: Mapping[str, Sequence[str]]) -> dict[str, int]:
+    """Sets of tasks are bit masks here: a search from each task would take minutes on a long chain."""
+    reach: dict[str, int] = {}
+    by_weight: dict[int, int] = defaultdict(int)
+    for position, task in enumerate(order):
+        mask = 1 << position
+        by_weight[task.priority_weight] |= mask
+        for neighbour in edges[task.task_id]:
+            mask |= reach[neighbour]
+        reach[task.task_id] = mask
+    return {
+        task_id: sum(weight * (mask & members).bit_count() for weight, members in by_weight.items())
+        for task_id, mask in reach.items()
+    }

@@ -1,0 +1,70 @@
+"""DAGs and their versions."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Collection
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.errors import NotFound
+from orchestrator.model.plan import Plan
+from orchestrator.model.runs import DagStatus
+from orchestrator.model.spec import DagSpec
+from orchestrator.model.ticks import Tick
+from orchestrator.store.schema import dag, dag_version
+
+CACHED_TASKS = 200_000
+
+_STATUS = sa.select(*(dag.c[name] for name in DagStatus.__struct_fields__))
+_STATUS_OF = _STATUS.where(dag.c.dag_id == sa.bindparam("dag_id"))
+_SET_LAST_TICK = sa.update(dag).where(dag.c.dag_id == sa.bindparam("name"))
+
+
+class _PlanCache:
+    """Versions never change, so a plan is good for as long as its engine. The least recently used go first."""
+
+    def __init__(self) -> None:
+        self._plans: OrderedDict[tuple[sa.Engine, int], Plan] = OrderedDict()
+        self._tasks = 0
+        self._lock = threading.Lock()
+
+    def get(self, tx: Connection, version_id: int) -> Plan:
+        key = (tx.engine, version_id)
+        with self._lock:
+            if key not in self._plans:
+                text = tx.execute(sa.select(dag_version.c.spec).where(dag_version.c.id == version_id)).scalar_one()
+                self._plans[key] = Plan(msgspec.json.decode(text, type=DagSpec))
+                self._tasks += len(self._plans[key].tasks) + 1
+                while self._tasks > CACHED_TASKS and len(self._plans) > 1:
+                    self._tasks -= len(self._plans.popitem(last=False)[1].tasks) + 1
+            self._plans.move_to_end(key)
+            return self._plans[key]
+
+
+plan = _PlanCache().get
+
+
+def find(tx: Connection, dag_id: str) -> DagStatus | None:
+    row = tx.execute(_STATUS_OF, {"dag_id": dag_id}).first()
+    return DagStatus(*row) if row else None
+
+
+def get(tx: Connection, dag_id: str) -> DagStatus:
+    if status := find(tx, dag_id):
+        return status
+    raise NotFound("DAG", dag_id, tx.scalars(sa.select(dag.c.dag_id)))
+
+
+def statuses(tx: Connection, dag_ids: Collection[str] | None = None) -> list[DagStatus]:
+    query = _STATUS if dag_ids is None else _STATUS.where(dag.c.dag_id.in_(dag_ids))
+    return [DagStatus(*row) for row in tx.execute(query)]
+
+
+def set_last_tick(tx: Connection, dag_id: str, tick: Tick) -> None:
+    tx.execute(_SET_LAST_TICK, {"name": dag_id, "last_tick": tick})
+
+
+def set_paused(tx: Connection, dag_id: str, is_paused: bool) -> None:
+    tx.execute(sa.update(dag).where(dag.c.dag_id == dag_id).values(is_paused=is_paused))

@@ -1,0 +1,137 @@
+"""Work besides tries: callbacks, mails and triggers. A job is committed with its cause, and deleted once done."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.orders import DagCallback, Order, SlaCallback, TaskCallback
+from orchestrator.model.records import InstanceRecord, RunRecord
+from orchestrator.model.spec import Watcher
+from orchestrator.store.schema import dag, job
+
+
+class TryMail(Order, frozen=True, kw_only=True):
+    to: tuple[str, ...]
+    run: RunRecord
+    instance: InstanceRecord
+    error: str | None
+
+
+class SlaMail(Order, frozen=True, kw_only=True):
+    to: tuple[str, ...]
+    miss: SlaCallback
+
+
+class AwaitTrigger(Order, frozen=True, kw_only=True):
+    trigger: str
+    """An encrypted `TriggerSpec`."""
+    instance: InstanceRecord
+    token: str
+
+
+class WatchAsset(Order, frozen=True, kw_only=True):
+    watcher: Watcher
+
+
+Payload = TaskCallback | DagCallback | SlaCallback | TryMail | SlaMail | AwaitTrigger | WatchAsset
+_TRIGGERS = (AwaitTrigger.__name__, WatchAsset.__name__)
+_DECODER = msgspec.json.Decoder(Payload)
+
+
+class Job(NamedTuple):
+    id: int
+    dag_id: str
+    file: str
+    instance_pk: int | None
+    attempts: int
+    error: str | None
+    payload: Payload
+
+
+_JOBS = sa.select(job.c.id, job.c.dag_id, dag.c.file, job.c.instance_pk, job.c.attempts, job.c.error, job.c.payload)
+_JOBS = _JOBS.join(dag).order_by(job.c.id)
+_IS_DUE = (job.c.worker_id.is_(None), ~job.c.is_cancelled, job.c.due_at <= sa.bindparam("now"))
+_DUE_KINDS = sa.select(job.c.kind).where(*_IS_DUE).distinct()
+_CANCELLED = sa.select(job.c.id).where(job.c.worker_id == sa.bindparam("worker_id"), job.c.is_cancelled)
+
+
+def add(
+    tx: Connection,
+    dag_id: str,
+    payload: Payload,
+    now: datetime,
+    *,
+    instance_pk: int | None = None,
+    worker_id: str | None = None,
+) -> int:
+    """With a `worker_id`, the job is born claimed."""
+    row = {
+        "kind": type(payload).__name__,
+        "dag_id": dag_id,
+        "instance_pk": instance_pk,
+        "payload": msgspec.json.encode(payload).decode(),
+        "due_at": now,
+        "worker_id": worker_id,
+    }
+    return int(tx.execute(sa.insert(job), row).inserted_primary_key[0])  # type: ignore[index]
+
+
+def any_due(tx: Connection, now: datetime, *, triggers_only: bool) -> bool:
+    return any(kind in _TRIGGERS or not triggers_only for kind in tx.scalars(_DUE_KINDS, {"now": now}))
+
+
+def claim(tx: Connection, worker_id: str, now: datetime, most: int, *, triggers: bool) -> list[Job]:
+    kinds = job.c.kind.in_(_TRIGGERS) if triggers else job.c.kind.not_in(_TRIGGERS)
+    due = _JOBS.where(*_IS_DUE, kinds).limit(most).with_for_update(of=job, skip_locked=True)
+    claimed = _read(tx.execute(due, {"now": now}))
+    if claimed:
+        tx.execute(sa.update(job).where(job.c.id.in_([each.id for each in claimed])).values(worker_id=worker_id))
+    return claimed
+
+
+def of_dag(tx: Connection, dag_id: str) -> list[Job]:
+    return _read(tx.execute(_JOBS.where(job.c.dag_id == dag_id, ~job.c.is_cancelled)))
+
+
+def cancelled(tx: Connection, worker_id: str) -> list[int]:
+    return list(tx.scalars(_CANCELLED, {"worker_id": worker_id}))
+
+
+def finish(tx: Connection, job_ids: Collection[int]) -> None:
+    tx.execute(sa.delete(job).where(job.c.id.in_(job_ids)))
+
+
+def postpone(tx: Connection, job_id: int, error: str, delay: timedelta, now: datetime) -> None:
+    again = {"worker_id": None, "attempts": job.c.attempts + 1, "error": error, "due_at": now + delay}
+    tx.execute(sa.update(job).where(job.c.id == job_id).values(again))
+
+
+def release_all(tx: Connection, worker_id: str) -> None:
+    tx.execute(sa.delete(job).where(job.c.worker_id == worker_id, job.c.is_cancelled))
+    tx.execute(sa.update(job).where(job.c.worker_id == worker_id).values(worker_id=None))
+
+
+def cancel_triggers(tx: Connection, instance_pks: Collection[int]) -> None:
+    _cancel(tx, job.c.instance_pk.in_(instance_pks), job.c.kind == AwaitTrigger.__name__)
+
+
+def set_watchers(tx: Connection, dag_id: str, watchers: Collection[Watcher], now: datetime) -> None:
+    watching = {each.payload.watcher: each.id for each in of_dag(tx, dag_id) if isinstance(each.payload, WatchAsset)}
+    if unwanted := [job_id for watcher, job_id in watching.items() if watcher not in watchers]:
+        _cancel(tx, job.c.id.in_(unwanted))
+    for watcher in set(watchers) - watching.keys():
+        add(tx, dag_id, WatchAsset(watcher=watcher), now)
+
+
+def _cancel(tx: Connection, *conditions: sa.ColumnElement[bool]) -> None:
+    """A claimed job stays until its worker has seen the flag."""
+    tx.execute(sa.delete(job).where(*conditions, job.c.worker_id.is_(None)))
+    tx.execute(sa.update(job).where(*conditions).values(is_cancelled=True))
+
+
+def _read(rows: sa.Result[*tuple[object, ...]]) -> list[Job]:
+    return [Job(*columns, _DECODER.decode(payload)) for *columns, payload in rows]  # type: ignore

@@ -1,0 +1,186 @@
+"""Runs: how they are made, found, started and ended."""
+
+from collections.abc import Collection, Mapping
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.errors import NotFound
+from orchestrator.model.graph import RunGraph
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.records import RunRecord
+from orchestrator.model.runs import DagStatus, run_id_for
+from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.store import dags, instances
+from orchestrator.store.instances import Conflict
+from orchestrator.store.schema import backfill, dag_run, task_instance
+
+RECORD_COLUMNS = [dag_run.c[name] for name in RunRecord.__struct_fields__]
+
+
+class RunStatus(NamedTuple):
+    """A run, as far as scheduling needs it."""
+
+    id: int
+    dag_id: str
+    run_id: str
+    run_type: RunType
+    state: RunState
+    logical_date: datetime | None
+    sort_date: datetime
+    run_after: datetime
+    start_date: datetime | None
+    version_id: int
+    revision: int
+    backfill_id: int | None
+    is_test: bool
+
+
+_STATUS = sa.select(*(dag_run.c[name] for name in RunStatus._fields))
+_OF_DAG = dag_run.c.dag_id == sa.bindparam("dag_id")
+_QUEUED = _STATUS.where(_OF_DAG, dag_run.c.state == RunState.QUEUED, ~dag_run.c.is_test).limit(sa.bindparam("most"))
+_QUEUED_OLDEST = _QUEUED.order_by(dag_run.c.sort_date)
+_QUEUED_BACKFILLS = _QUEUED_OLDEST.where(dag_run.c.backfill_id.is_not(None))
+_EXISTING = sa.union_all(
+    sa.select(dag_run.c.id).where(_OF_DAG, dag_run.c.run_id == sa.bindparam("run_id")),
+    sa.select(dag_run.c.id).where(_OF_DAG, dag_run.c.logical_date == sa.bindparam("logical_date")),
+)
+_INSERT = sa.insert(dag_run)
+_INSERT_INSTANCES = sa.insert(task_instance)
+_GUARDED = sa.update(dag_run).where(dag_run.c.id == sa.bindparam("pk"), dag_run.c.revision == sa.bindparam("seen"))
+
+
+def create(
+    tx: Connection,
+    dag: DagStatus,
+    run_type: RunType,
+    now: datetime,
+    *,
+    run_after: datetime,
+    logical_date: datetime | None,
+    interval: tuple[datetime, datetime] | None,
+    run_id: str | None = None,
+    conf: str = "{}",
+    **columns: Any,
+) -> int:
+    """Add a queued run with its task instances. Outside the scheduler, follow it with a `dag` note."""
+    plan = dags.plan(tx, dag.version_id)
+    start, end = interval or (None, None)
+    row = {
+        "dag_id": dag.dag_id,
+        "run_id": run_id or run_id_for(run_type, plan.spec.dialect, logical_date, run_after),
+        "run_type": run_type,
+        "state": RunState.QUEUED,
+        "logical_date": logical_date,
+        "data_interval_start": start,
+        "data_interval_end": end,
+        "run_after": run_after,
+        "sort_date": logical_date or run_after,
+        "conf": conf,
+        "version_id": dag.version_id,
+        "queued_at": now,
+    }
+    run_pk: int = tx.execute(_INSERT, row | columns).inserted_primary_key[0]  # type: ignore[index]
+    rows = [
+        {
+            "run_pk": run_pk,
+            "task_id": task.task_id,
+            "state": TaskState.NONE,
+            "sla_at": run_after + task.sla if task.sla is not None and run_type is RunType.SCHEDULED else None,
+        }
+        for task in plan.tasks_on(logical_date, dag.dates)
+    ]
+    if rows:
+        tx.execute(_INSERT_INSTANCES, rows)
+    return run_pk
+
+
+def existing(tx: Connection, dag_id: str, run_id: str, logical_date: datetime | None) -> int | None:
+    """The run that a new one with this id or date would clash with."""
+    return tx.scalars(_EXISTING, {"dag_id": dag_id, "run_id": run_id, "logical_date": logical_date}).first()
+
+
+def matching(query: RunQuery) -> list[sa.ColumnElement[bool]]:
+    run = dag_run.c
+    choices = (
+        (run.dag_id, query.dag_ids),
+        (run.run_id, query.run_ids),
+        (run.state, query.states),
+        (run.run_type, query.run_types),
+        (run.logical_date, query.logical_dates),
+    )
+    conditions: list[sa.ColumnElement[bool]] = [column.in_(some) for column, some in choices if some is not None]
+    if query.since:
+        conditions.append(run.sort_date >= query.since)
+    if query.until:
+        conditions.append(run.sort_date <= query.until)
+    if query.before:
+        conditions.append(run.sort_date < query.before)
+    return conditions
+
+
+def find(tx: Connection, query: RunQuery) -> list[RunRecord]:
+    order = dag_run.c.sort_date.desc() if query.newest_first else dag_run.c.sort_date
+    rows = tx.execute(sa.select(*RECORD_COLUMNS).where(*matching(query)).order_by(order).limit(query.limit))
+    return [RunRecord(**row) for row in rows.mappings()]
+
+
+def get(tx: Connection, dag_id: str, run_id: str) -> RunRecord:
+    if found := find(tx, RunQuery(dag_ids=(dag_id,), run_ids=(run_id,))):
+        return found[0]
+    recent = find(tx, RunQuery(dag_ids=(dags.get(tx, dag_id).dag_id,), newest_first=True, limit=200))
+    raise NotFound(f"run of {dag_id} called", run_id, (run.run_id for run in recent))
+
+
+def record(tx: Connection, run_pk: int) -> RunRecord:
+    return RunRecord(**tx.execute(sa.select(*RECORD_COLUMNS).where(dag_run.c.id == run_pk)).mappings().one())
+
+
+def statuses(tx: Connection, run_pks: Collection[int]) -> list[RunStatus]:
+    return [RunStatus(*row) for row in tx.execute(_STATUS.where(dag_run.c.id.in_(run_pks)))]
+
+
+def running(tx: Connection) -> list[RunStatus]:
+    return [RunStatus(*row) for row in tx.execute(_STATUS.where(dag_run.c.state == RunState.RUNNING))]
+
+
+def queued(tx: Connection, dag_id: str, most: int, *, backfills_only: bool) -> list[RunStatus]:
+    """The front of the line at a DAG's gate: oldest first, unless that is a backfill which runs backwards."""
+    parameters = {"dag_id": dag_id, "most": most}
+    line = [RunStatus(*row) for row in tx.execute(_QUEUED_BACKFILLS if backfills_only else _QUEUED_OLDEST, parameters)]
+    leading = line[0].backfill_id if line else None
+    if leading and tx.scalar(sa.select(backfill.c.newest_first).where(backfill.c.id == leading)):
+        backwards = _QUEUED.where(dag_run.c.backfill_id == leading).order_by(dag_run.c.sort_date.desc())
+        return [RunStatus(*row) for row in tx.execute(backwards, parameters)]
+    return line
+
+
+def dags_with_queued_runs(tx: Connection) -> set[str]:
+    return set(tx.scalars(sa.select(dag_run.c.dag_id).where(dag_run.c.state == RunState.QUEUED).distinct()))
+
+
+def previous(tx: Connection, run: RunStatus, *, catchup: bool) -> RunStatus | None:
+    """The run that `depends_on_past` looks at. As in Airflow, a DAG that catches up looks past manual runs."""
+    query = _STATUS.where(dag_run.c.dag_id == run.dag_id, dag_run.c.sort_date < run.sort_date, ~dag_run.c.is_test)
+    if catchup:
+        query = query.where(dag_run.c.run_type != RunType.MANUAL)
+    row = tx.execute(query.order_by(dag_run.c.sort_date.desc()).limit(1)).first()
+    return RunStatus(*row) if row else None
+
+
+def graph(tx: Connection, run_pk: int, version_id: int, max_map_length: int) -> RunGraph:
+    return RunGraph(dags.plan(tx, version_id), instances.of_run(tx, run_pk), max_map_length)
+
+
+def update(tx: Connection, runs: Collection[RunStatus], values: Mapping[str, Any] | None = None) -> None:
+    """Write to runs, or just lock them, provided that no action has touched one since it was read."""
+    rows = [{"pk": run.id, "seen": run.revision, "revision": run.revision, **(values or {})} for run in runs]
+    if rows and tx.execute(_GUARDED, rows).rowcount != len(rows):
+        raise Conflict
+
+
+def set_interval(tx: Connection, run_pk: int, start: datetime, end: datetime) -> None:
+    unset = sa.update(dag_run).where(dag_run.c.id == run_pk, dag_run.c.data_interval_start.is_(None))
+    tx.execute(unset.values(data_interval_start=start, data_interval_end=end))

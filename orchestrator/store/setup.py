@@ -1,0 +1,100 @@
+"""Opens the home's database: creates a new one, and refuses one that this orch must not touch."""
+
+import contextlib
+import fcntl
+import os
+from collections.abc import Iterator
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.config import Settings
+from orchestrator.errors import UserError
+from orchestrator.model.spec import DEFAULT_POOL
+from orchestrator.store import schema
+from orchestrator.store.cipher import install_key
+from orchestrator.store.database import Database, Trouble, describe
+
+REVISION = "0001"
+"""The newest migration. Revisions count up, so that a newer schema can be told from an older one."""
+VERSION_TABLE = "orch_version"
+
+_version = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
+
+
+def open_database(settings: Settings, *, may_be_older: bool = False) -> Database:
+    create_home(settings)
+    db = Database(settings)
+    try:
+        revision = stored_revision(db) or _create(db)
+    except (*Trouble, sa.exc.DatabaseError) as trouble:
+        raise UserError(f"The database at {db.engine.url!r} cannot be opened: {describe(trouble)}") from None
+    if revision > REVISION:
+        raise UserError(f"This database has schema {revision}, from a newer orch; this one knows up to {REVISION}.")
+    if revision < REVISION and not may_be_older:
+        raise UserError(f"This database has schema {revision} and orch needs {REVISION}. Run `orch db migrate`.")
+    return db
+
+
+def create_home(settings: Settings) -> None:
+    try:
+        settings.home.mkdir(parents=True, exist_ok=True)
+        if not settings.run_folder.exists():
+            # Only a new home gets a dags folder: one that has vanished later must not look merely empty.
+            for folder in (settings.dags_folder, settings.plugins_folder):
+                if folder.is_relative_to(settings.home):
+                    folder.mkdir(parents=True, exist_ok=True)
+        for folder in (settings.logs_folder, settings.run_folder):
+            folder.mkdir(0o700, parents=True, exist_ok=True)
+    except OSError as error:
+        raise UserError(f"The home cannot be set up: {error}") from None
+
+
+def stored_revision(db: Database) -> str | None:
+    """None for a database that holds nothing of ours yet."""
+    if db.is_sqlite and not os.path.exists(str(db.engine.url.database)):
+        return None
+    with db.read() as tx:
+        tables = set(sa.inspect(tx).get_table_names())
+        if VERSION_TABLE in tables:
+            return str(tx.execute(sa.select(_version)).scalar_one())
+    if {"dag_run", "task_instance"} <= tables:
+        raise UserError(
+            f"The database at {db.engine.url!r} belongs to Airflow, and orch will not change it. "
+            "Point [database] sql_alchemy_conn at an empty one."
+        )
+    if clashes := sorted(tables & schema.metadata.tables.keys()):
+        raise UserError(f"The database at {db.engine.url!r} belongs to another program: it has a table {clashes[0]!r}.")
+    return None
+
+
+def _create(db: Database) -> str:
+    """Straight from the declared schema, which a test holds equal to the migrations: Alembic is slow to import."""
+    with _one_creator(db), db.write() as tx:
+        if db.engine.dialect.name == "postgresql":
+            tx.exec_driver_sql("select pg_advisory_xact_lock(hashtext('orch setup'))")
+        if not sa.inspect(tx).has_table(VERSION_TABLE):
+            schema.metadata.create_all(tx, checkfirst=False)
+            _version.create(tx)
+            _insert_first_rows(tx, db.settings)
+    return REVISION
+
+
+def _insert_first_rows(tx: Connection, settings: Settings) -> None:
+    tx.execute(sa.insert(_version), {"version_num": REVISION})
+    tx.execute(sa.insert(schema.leader), {"id": 1})
+    tx.execute(sa.insert(schema.pool), {"name": DEFAULT_POOL, "slots": 128, "description": "Default pool"})
+    install_key(tx, settings)
+
+
+@contextlib.contextmanager
+def _one_creator(db: Database) -> Iterator[None]:
+    """SQLite does not wait for its own lock when it changes the journal mode."""
+    with open(db.settings.run_folder / "setup.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if db.is_sqlite:
+            with contextlib.suppress(OSError):
+                os.close(os.open(str(db.engine.url.database), os.O_CREAT | os.O_EXCL, 0o600))
+            with db.read() as tx:
+                tx.exec_driver_sql("pragma journal_mode = wal")
+        yield
