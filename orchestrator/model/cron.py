@@ -101,7 +101,7 @@ def validate(expression: str) -> None:
 
 @functools.lru_cache(maxsize=4096)
 def describe(expression: str) -> str:
-    import cron_descriptor
+    import cron_descriptor  # type: ignore[import-untyped]
 
     fields = spelled_out(expression).split()
     if len(fields) >= 5 and "*" not in (fields[2], fields[4]) and "?" not in (fields[2], fields[4]):
@@ -110,7 +110,7 @@ def describe(expression: str) -> str:
         return f"{by_date}; also {by_weekday[0].lower()}{by_weekday[1:]}"
     options = cron_descriptor.Options(use_24hour_time_format=True, locale_code="en_US")
     try:
-        return cron_descriptor.get_description(" ".join([*fields[5:6], *fields[:5], *fields[6:]]), options)
+        return str(cron_descriptor.get_description(" ".join([*fields[5:6], *fields[:5], *fields[6:]]), options))
     except Exception:  # It is a second parser, which knows fewer forms than croniter does.
         return f"By the cron expression {expression}"
 

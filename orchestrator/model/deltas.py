@@ -28,12 +28,11 @@ class Relative(Struct, frozen=True, omit_defaults=True):
         return cls((*amounts, *places), (delta.weekday.weekday, delta.weekday.n) if delta.weekday else None)
 
     def revive(self) -> "relativedelta":
-        from dateutil.relativedelta import relativedelta, weekdays
+        from dateutil.relativedelta import relativedelta, weekday
 
         fields: dict[str, Any] = dict(self.fields)
         if self.weekday:
-            day, nth = self.weekday
-            fields["weekday"] = weekdays[day](nth) if nth else day
+            fields["weekday"] = weekday(*self.weekday)
         return relativedelta(**fields)
 
 

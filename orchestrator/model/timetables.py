@@ -76,7 +76,7 @@ class Continuous(Timetable, frozen=True):
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         # After an empty interval, its end is a logical date that has been used.
-        start = _latest(window.earliest, last and max(last.end, last.start + _INSTANT)) or now
+        start = _latest(window.earliest, max(last.end, last.start + _INSTANT) if last else None) or now
         end = _unless_ended(max(start, now), window)
         return Tick(end, start, end) if end else None
 
@@ -113,7 +113,7 @@ class CronIntervals(Timetable, frozen=True):
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         times = Cron(self.expression, self.timezone)
         start = _latest(
-            last and times.before(last.end + _INSTANT),
+            times.before(last.end + _INSTANT) if last else None,
             window.earliest,
             None if window.catchup else self.manual_interval(now)[0],
         )
@@ -145,7 +145,8 @@ class DeltaIntervals(Timetable, frozen=True):
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         times = Stride(self.delta)
         newest = None if window.catchup else times.before(times.round_down(now))
-        return _interval_from(_latest(last and last.end, window.earliest, newest), times.after, last, window)
+        start = _latest(last.end if last else None, window.earliest, newest)
+        return _interval_from(start, times.after, last, window)
 
     def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
         return Stride(self.delta).before(at) or at, at
@@ -174,7 +175,7 @@ class CronTriggers(_Triggers, frozen=True):
     expressions: tuple[str, ...]
     timezone: str = "UTC"
     run_immediately: bool | timedelta = False
-    """Without catchup, whether the first run is for the firing just missed, or how long ago that may have been."""
+    """With no start date: whether to begin at the firing just missed, or how old that may be."""
 
     @property
     def summary(self) -> str:
@@ -196,13 +197,11 @@ class CronTriggers(_Triggers, frozen=True):
         return self._ticks((moment for moment, _ in groupby(moments)), first, last)
 
     def _next_firing(self, times: Cron, last: Tick | None, window: Window, now: datetime) -> datetime | None:
-        newest = None
-        if not window.catchup:
-            newest = times.before(now + _INSTANT)
-            if newest and not last and not self._is_recent(newest, times.after(now), now):
-                newest = now
-        start = _latest(last and last.run_after + _INSTANT, window.earliest, newest)
-        return start and times.after(start - _INSTANT)
+        if start := _latest(last.run_after + _INSTANT if last else None, window.earliest):
+            newest = None if window.catchup else times.before(now + _INSTANT)
+            return newest if newest and newest >= start else times.after(start - _INSTANT)
+        missed, following = times.before(now + _INSTANT), times.after(now)
+        return missed if missed and self._is_recent(missed, following, now) else following
 
     def _is_recent(self, missed: datetime, following: datetime | None, now: datetime) -> bool:
         if isinstance(self.run_immediately, timedelta):
@@ -223,15 +222,14 @@ class DeltaTriggers(_Triggers, frozen=True):
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         times = Stride(self.delta)
-        due = last and times.after(last.run_after)
+        due = times.after(last.run_after) if last else None
         if last and not due:
             return None
-        moment = _latest(due, window.earliest)
-        if not window.catchup and (not moment or moment < now):
+        moment = _latest(due, window.earliest) or now
+        if moment < now and not window.catchup:
             # Counted from the last tick, not from the clock, so that asking a little late causes no drift.
-            moment = times.latest(moment, now) if moment and last else now
-        moment = moment and _unless_ended(moment, window)
-        return self._tick(moment) if moment else None
+            moment = times.latest(moment, now) if last else now
+        return self._tick(moment) if _unless_ended(moment, window) else None
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
         times = Stride(self.delta)
@@ -257,7 +255,7 @@ class Events(Timetable, frozen=True):
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         newest = None if window.catchup else now - _STILL_ON_TIME
-        start = _latest(last and last.run_after + _INSTANT, window.earliest, newest)
+        start = _latest(last.run_after + _INSTANT if last else None, window.earliest, newest)
         at = bisect_left(self.moments, start) if start else 0
         return _exactly(_unless_ended(self.moments[at], window)) if at < len(self.moments) else None
 
