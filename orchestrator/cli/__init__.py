@@ -1,1 +1,5 @@
 """The `orch` command."""
+
+from orchestrator.cli.app import main
+
+__all__ = ["main"]

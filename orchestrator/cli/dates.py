@@ -1,0 +1,81 @@
+"""Dates as people type them. One without an offset is in `[core] default_timezone`."""
+
+import re
+import warnings
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import Any
+
+import click
+
+from orchestrator.clock import utcnow
+from orchestrator.config import settings
+from orchestrator.errors import UserError
+from orchestrator.model import zones
+
+_DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
+_YEAR_FIRST = re.compile(r"\d{4}")
+_EXAMPLES = "2024-01-31, 2024-01-31T06:00 or 2024-01-31T06:00+01:00"
+
+
+def default_zone() -> tzinfo:
+    return zones.zone(settings().core.default_timezone)
+
+
+def parse_date(text: str, zone: tzinfo | None = None, *, end_of_day: bool = False) -> datetime:
+    """The moment, in UTC. A bare date means the first instant of that day, or with `end_of_day` the last."""
+    zone = zone or default_zone()
+    try:
+        moment = _read(text.strip(), zone)
+        if not isinstance(moment, datetime):
+            moment = datetime.combine(moment, time.max.replace(fold=1) if end_of_day else time.min)
+        return (moment if moment.tzinfo else moment.replace(tzinfo=zone)).astimezone(UTC)
+    except (ValueError, OverflowError, Warning):
+        raise UserError(f"{text!r} is not a date. Write it like {_EXAMPLES}.") from None
+
+
+def _read(text: str, zone: tzinfo) -> date:
+    if text.lower() == "now":
+        return utcnow()
+    if text.lower() in _DAYS_FROM_TODAY:
+        return utcnow().astimezone(zone).date() + timedelta(_DAYS_FROM_TODAY[text.lower()])
+    for kind in (date, datetime):
+        try:
+            return kind.fromisoformat(text)
+        except ValueError:
+            continue
+    return _read_loosely(text)
+
+
+def _read_loosely(text: str) -> date:
+    """Read it twice, filling the gaps differently: what then differs was left out, or can be taken two ways."""
+    from dateutil import parser  # Most dates are in ISO form.
+
+    # dateutil takes `UTC+2` the POSIX way, as two hours west.
+    plain = re.sub(r"(?i)\b(?:UTC|GMT)(?=[+-]\d)", "", text)
+    with warnings.catch_warnings(action="error"):  # It only warns of a time zone that it does not know.
+        one = parser.parse(plain, default=datetime(2000, 1, 1, 0))
+        other = parser.parse(plain, default=datetime(2004, 3, 3, 1), dayfirst=not _YEAR_FIRST.match(text))
+    if not _YEAR_FIRST.search(text) or one.year != other.year:
+        raise ValueError(text)
+    if one.date() != other.date():
+        raise UserError(f"{text!r} could mean {one.date()} or {other.date()}. Write it like {_EXAMPLES}.")
+    return one if one.hour == other.hour else one.date()
+
+
+class DateType(click.ParamType[datetime]):
+    name = "date"
+
+    def __init__(self, *, end_of_day: bool) -> None:
+        self.end_of_day = end_of_day
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> datetime:
+        zone = default_zone()
+        try:
+            return value if isinstance(value, datetime) else parse_date(value, zone, end_of_day=self.end_of_day)
+        except UserError as error:
+            self.fail(str(error), param, ctx)
+
+
+DATE = DateType(end_of_day=False)
+END_DATE = DateType(end_of_day=True)
+"""For the inclusive end of a range, where a bare date means that whole day."""

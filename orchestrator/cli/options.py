@@ -1,0 +1,42 @@
+"""Options and questions that several commands share."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from orchestrator.config import settings
+from orchestrator.errors import UserError
+
+yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
+map_index_option = click.option("--map-index", type=int, default=-1, help="Which instance of a mapped task.")
+
+
+def confirm(question: str, *, yes: bool) -> None:
+    """Return only if the answer is yes, which may also come through a pipe."""
+    if yes:
+        return
+    try:
+        agreed = click.confirm(question, err=True)
+    except click.Abort:
+        if sys.stdin.isatty():
+            raise
+        click.echo(err=True)
+        raise UserError("Nobody is there to answer, so nothing was changed. Pass --yes to go ahead.") from None
+    if not agreed:
+        raise UserError("Nothing was changed.")
+
+
+def within_dags_folder(ctx: click.Context, param: click.Parameter, written: str | None) -> Path | None:
+    """The path relative to the dags folder."""
+    if written is None:
+        return None
+    folder = settings().dags_folder.resolve()
+    path = Path(written.replace("DAGS_FOLDER", str(folder))).expanduser().resolve()
+    if not path.is_relative_to(folder):
+        raise click.BadParameter(f"{path} is outside the dags folder, {folder}. Set [core] dags_folder instead.")
+    return path.relative_to(folder)
+
+
+subdir_option = click.option("-S", "-sd", "--subdir", hidden=True, expose_value=False, callback=within_dags_folder)
+"""Airflow's hint on where to look for a DAG. Within the dags folder an id is enough, so it is only checked."""

@@ -1,0 +1,38 @@
+"""The commands that keep running."""
+
+import logging
+
+import click
+
+from orchestrator.cli.home import open_home
+from orchestrator.cli.options import subdir_option
+from orchestrator.cli.output import notice
+from orchestrator.scheduler.service import serve
+from orchestrator.store.database import Database
+
+
+def open_for_service() -> Database:
+    """Open the home, say where it is, and send the service's own log to stderr."""
+    db = open_home()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", force=True)
+    ours = logging.getLogger("orchestrator")
+    ours.setLevel(ours.level or db.settings.logging.logging_level)
+    notice(f"Home: {db.settings.home}\nDAGs: {db.settings.dags_folder}")
+    return db
+
+
+@click.command()
+@subdir_option
+@click.option("-s", "--skip-serve-logs", is_flag=True, hidden=True, expose_value=False)  # It never serves them.
+def scheduler() -> None:
+    """Run the scheduler.
+
+    A second one stands by until the first has gone. Tries that are running when it stops are left to finish.
+    """
+    serve(open_for_service())
+
+
+@click.command()
+def standalone() -> None:
+    """Run everything, in one command. Ctrl-C stops it, along with the running tries."""
+    serve(open_for_service(), stop_tries_on_interrupt=True)
