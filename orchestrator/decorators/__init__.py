@@ -1,0 +1,9 @@
+"""TaskFlow: DAGs, groups, tasks and assets written as decorated functions."""
+
+from orchestrator.decorators.assets import asset
+from orchestrator.decorators.dags import dag
+from orchestrator.decorators.flavours import task
+from orchestrator.decorators.groups import task_group
+from orchestrator.decorators.setups import setup, teardown
+
+__all__ = ["asset", "dag", "setup", "task", "task_group", "teardown"]

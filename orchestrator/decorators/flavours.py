@@ -1,0 +1,121 @@
+"""`@task` and its kinds, such as `@task.branch`."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from datetime import timedelta
+from typing import Any, ParamSpec, TypeVar, overload
+
+from orchestrator.decorators import operators
+from orchestrator.decorators.base import Task, task_decorator_factory
+from orchestrator.errors import did_you_mean
+from orchestrator.sdk.context import Context
+from orchestrator.sdk.exceptions import AirflowSkipException, InvalidArguments, InvalidDefinition
+from orchestrator.sdk.operator import BaseOperator, Callbacks
+
+P = ParamSpec("P")
+R = TypeVar("R")
+AnyTask = TypeVar("AnyTask", bound=Task[..., Any])
+Condition = Callable[[Context], object]
+
+
+class Flavour:
+    """A decorator, used bare or with any argument of its operator. The overload lists the usual ones."""
+
+    def __init__(self, operator_class: type[BaseOperator]) -> None:
+        self.operator_class = operator_class
+
+    @overload
+    def __call__(self, python_callable: Callable[P, R], **kwargs: Any) -> Task[P, R]: ...
+    @overload
+    def __call__(
+        self,
+        *,
+        task_id: str = ...,
+        multiple_outputs: bool | None = ...,
+        retries: int | None = ...,
+        retry_delay: timedelta | float = ...,
+        execution_timeout: timedelta | None = ...,
+        trigger_rule: str = ...,
+        pool: str | None = ...,
+        outlets: Sequence[Any] = ...,
+        params: Mapping[str, Any] | None = ...,
+        on_failure_callback: Callbacks = ...,
+        **kwargs: Any,
+    ) -> Callable[[Callable[P, R]], Task[P, R]]: ...
+    def __call__(self, python_callable: Any = None, **kwargs: Any) -> Any:
+        if isinstance(python_callable, str) and "python" in self.operator_class.template_fields:
+            python_callable, kwargs = None, {**kwargs, "python": python_callable}
+        return task_decorator_factory(python_callable, decorated_operator_class=self.operator_class, **kwargs)
+
+
+class TaskDecoratorCollection(Flavour):
+    python = Flavour(operators._PythonDecoratedOperator)
+    branch = Flavour(operators._BranchPythonDecoratedOperator)
+    """The function returns the id of the task to follow, a list of ids, or None."""
+    short_circuit = Flavour(operators._ShortCircuitDecoratedOperator)
+    """If the function returns a false value, all that lies downstream is skipped."""
+    bash = Flavour(operators._BashDecoratedOperator)
+    """The function returns a command, which is rendered as a template and run."""
+    sensor = Flavour(operators.DecoratedSensorOperator)
+    """The function is called every `poke_interval` seconds until it returns a true value."""
+    virtualenv = Flavour(operators._PythonVirtualenvDecoratedOperator)
+    """The function runs in a new environment with `requirements` installed."""
+    external_python = Flavour(operators._PythonExternalDecoratedOperator)
+    """The function runs in the interpreter at the path `python`."""
+    branch_virtualenv = Flavour(operators._BranchPythonVirtualenvDecoratedOperator)
+    branch_external_python = Flavour(operators._BranchExternalPythonDecoratedOperator)
+
+    def __init__(self) -> None:
+        super().__init__(operators._PythonDecoratedOperator)
+        self._finders: list[Callable[[str], Callable[..., Any] | None]] = []
+
+    def register(self, name: str, decorator: Callable[..., Any]) -> None:
+        """Add `@task.NAME`. `task_decorator_factory` makes such a decorator from an operator."""
+        if name in dir(type(self)):
+            raise InvalidDefinition(f"@task.{name} exists already.")
+        setattr(self, name, decorator)
+
+    def add_finder(self, find: Callable[[str], Callable[..., Any] | None]) -> None:
+        """Have `find(NAME)` asked for any `@task.NAME` that is unknown, so that it is loaded only when used."""
+        self._finders.append(find)
+
+    def __getattr__(self, name: str) -> Callable[..., Any]:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        for find in self._finders:
+            if decorator := find(name):
+                return decorator
+        known = [each for each in dir(self) if not each.startswith("_")]
+        hint = did_you_mean(name, known) or " It may come from a provider package that is not installed."
+        raise AttributeError(f"There is no @task.{name}.{hint}")
+
+    @staticmethod
+    def run_if(condition: Condition, skip_message: str | None = None) -> Callable[[AnyTask], AnyTask]:
+        """Above `@task`: skip the task unless `condition(context)` is true."""
+        return _skipping(lambda context: not condition(context), skip_message or "Its run_if condition is false.")
+
+    @staticmethod
+    def skip_if(condition: Condition, skip_message: str | None = None) -> Callable[[AnyTask], AnyTask]:
+        """Above `@task`: skip the task if `condition(context)` is true."""
+        return _skipping(condition, skip_message or "Its skip_if condition is true.")
+
+
+def _skipping(should_skip: Condition, message: str) -> Callable[[AnyTask], AnyTask]:
+    def decorate(decorated: AnyTask) -> AnyTask:
+        if not isinstance(decorated, Task):
+            raise InvalidArguments("@task.run_if and @task.skip_if go above @task.")
+        earlier = decorated.kwargs.get("pre_execute")
+
+        def pre_execute(context: Context) -> None:
+            if earlier:
+                earlier(context)
+            if should_skip(context):
+                raise AirflowSkipException(message)
+
+        return decorated.override(pre_execute=pre_execute)
+
+    return decorate
+
+
+task = TaskDecoratorCollection()

@@ -1,0 +1,453 @@
+"""Timetables as authors write them. The built-in ones wrap the model's; any other is evaluated here, in a child."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Iterator, Sequence
+from datetime import datetime, timedelta, tzinfo
+from itertools import islice, takewhile
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+
+import pendulum
+from dateutil.relativedelta import relativedelta
+
+from orchestrator.errors import UserError
+from orchestrator.model import cron as cron_expressions
+from orchestrator.model import timetables as model
+from orchestrator.model.cron import Cron
+from orchestrator.model.deltas import Delta, Relative, Stride
+from orchestrator.model.spec import AssetCondition, Dialect
+from orchestrator.model.ticks import Tick, Window
+from orchestrator.model.zones import zone, zone_name
+from orchestrator.sdk.arguments import NOTSET, as_utc, plain_utc
+from orchestrator.sdk.assets import AssetAll, BaseAsset
+from orchestrator.sdk.exceptions import AirflowTimetableInvalid, InvalidArguments
+from orchestrator.sdk.timezone import convert_to_utc, utcnow
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.dag import DAG
+
+TICKS_AHEAD = 200
+_INSTANT = timedelta(microseconds=1)
+_PUBLIC_HOOKS = ("next_dagrun_info", "infer_manual_data_interval")
+_PRIVATE_HOOKS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev", "_skip_to_latest")
+
+
+class DataInterval(NamedTuple):
+    start: pendulum.DateTime
+    end: pendulum.DateTime
+
+    @classmethod
+    def exact(cls, at: pendulum.DateTime) -> DataInterval:
+        return cls(at, at)
+
+
+class TimeRestriction(NamedTuple):
+    """The DAG's start and end dates, both inclusive, and whether it makes up for missed runs."""
+
+    earliest: pendulum.DateTime | None
+    latest: pendulum.DateTime | None
+    catchup: bool
+
+
+class DagRunInfo(NamedTuple):
+    run_after: pendulum.DateTime
+    data_interval: DataInterval
+
+    @classmethod
+    def exact(cls, at: pendulum.DateTime) -> DagRunInfo:
+        return cls(at, DataInterval.exact(at))
+
+    @classmethod
+    def interval(cls, start: pendulum.DateTime, end: pendulum.DateTime) -> DagRunInfo:
+        """A run that starts when its interval ends."""
+        return cls(end, DataInterval(start, end))
+
+    @property
+    def logical_date(self) -> pendulum.DateTime:
+        return self.data_interval.start
+
+
+class Timetable:
+    """Subclass it and write `next_dagrun_info`. It needs no plugin, and nothing is serialized."""
+
+    description = ""
+    periodic = True
+    can_be_scheduled = True
+    run_ordering: Sequence[str] = ("data_interval_end", "logical_date")
+    active_runs_limit: int | None = None
+    asset_condition: BaseAsset | None = None
+
+    @property
+    def summary(self) -> str:
+        return type(self).__name__
+
+    @property
+    def dataset_condition(self) -> BaseAsset | None:
+        return self.asset_condition
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        """The run that follows the last scheduled one, or None if there is none."""
+        raise AirflowTimetableInvalid(f"The timetable {type(self).__name__} has no next_dagrun_info() method.")
+
+    def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
+        return DataInterval.exact(run_after)
+
+    def validate(self) -> None:
+        """Raise `AirflowTimetableInvalid` to make the DAG's file an import error."""
+
+    def serialize(self) -> dict[str, Any]:
+        return {}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> Self:
+        return cls()
+
+    def generate_run_id(self, *, run_type: Any, **dates: Any) -> str:
+        moment = dates.get("run_after") or dates["logical_date"]
+        return f"{getattr(run_type, 'value', run_type)}__{moment.isoformat()}"
+
+
+class _BuiltIn(Timetable):
+    _spec: model.AnyTimetable
+
+    @property
+    def summary(self) -> str:
+        return self._spec.summary
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, _BuiltIn) and type(self) is type(other) and self._spec == other._spec
+
+    def __hash__(self) -> int:
+        return hash(self._spec)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({self.summary})"
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        last = None
+        if last_automated_data_interval:
+            start, end = map(_plain, last_automated_data_interval)
+            last = Tick(end, start, end)
+        earliest, latest = (_plain(bound) if bound else None for bound in (restriction.earliest, restriction.latest))
+        tick = self._spec.next_tick(last, Window(earliest, latest, restriction.catchup), _plain(utcnow()))
+        return DagRunInfo(convert_to_utc(tick.run_after), _interval(tick.start, tick.end)) if tick else None
+
+    def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
+        return _interval(*self._spec.manual_interval(_plain(run_after)))
+
+
+class _InWords:
+    """The default `description`. It is worked out only when read, and an author may still assign another."""
+
+    def __get__(self, timetable: _BuiltIn | None, owner: type) -> str:
+        return timetable._spec.in_words if timetable else ""
+
+
+_BuiltIn.description = _InWords()  # type: ignore[assignment]
+
+
+class NullTimetable(_BuiltIn):
+    """`schedule=None`."""
+
+    periodic = can_be_scheduled = False
+    _spec = model.Never()
+
+
+class OnceTimetable(_BuiltIn):
+    periodic = False
+    _spec = model.Once()
+
+
+class ContinuousTimetable(_BuiltIn):
+    periodic = False
+    active_runs_limit = 1
+    _spec = model.Continuous()
+
+
+class CronMixin:
+    """The steps of a cron schedule, under the names by which authors' own timetables call them."""
+
+    def __init__(self, cron: str, timezone: str | tzinfo) -> None:
+        self._expression = cron_expressions.spelled_out(_checked_cron(cron))
+        self._zone_name = zone_name(timezone)
+        self._timezone = pendulum.instance(datetime(2000, 1, 1, tzinfo=zone(self._zone_name))).tzinfo
+
+    @property
+    def summary(self) -> str:
+        return self._expression
+
+    def _get_next(self, current: datetime) -> pendulum.DateTime:
+        return _found(Cron(self._expression, self._zone_name).after(_plain(current)))
+
+    def _get_prev(self, current: datetime) -> pendulum.DateTime:
+        return _found(Cron(self._expression, self._zone_name).before(_plain(current)))
+
+    def _align_to_next(self, current: datetime) -> pendulum.DateTime:
+        return self._get_next(_plain(current) - _INSTANT)
+
+    def _align_to_prev(self, current: datetime) -> pendulum.DateTime:
+        return self._get_prev(_plain(current) + _INSTANT)
+
+
+class DeltaMixin:
+    def __init__(self, delta: timedelta | relativedelta) -> None:
+        self._delta = delta
+        self._stride = Stride(_as_delta("The schedule", delta))
+        if not self._stride.after(_plain(utcnow())):
+            raise AirflowTimetableInvalid(f"The schedule must be a positive length of time, not {delta!r}.")
+
+    def _get_next(self, current: datetime) -> pendulum.DateTime:
+        return _found(self._stride.after(_plain(current)))
+
+    def _get_prev(self, current: datetime) -> pendulum.DateTime:
+        return _found(self._stride.before(_plain(current)))
+
+    def _align_to_next(self, current: datetime) -> pendulum.DateTime:
+        return convert_to_utc(current)
+
+    _align_to_prev = _align_to_next
+
+
+class CronDataIntervalTimetable(CronMixin, _BuiltIn):
+    """A run for each interval between two firings, which starts when the interval ends."""
+
+    def __init__(self, cron: str, timezone: str | tzinfo) -> None:
+        super().__init__(cron, timezone)
+        self._spec = model.CronIntervals(cron.strip(), self._zone_name)
+
+
+class DeltaDataIntervalTimetable(DeltaMixin, _BuiltIn):
+    def __init__(self, delta: timedelta | relativedelta) -> None:
+        super().__init__(delta)
+        self._spec = model.DeltaIntervals(_as_delta("The schedule", delta))
+
+
+class MultipleCronTriggerTimetable(_BuiltIn):
+    """A run whenever any of the expressions fires. Its data interval is the `interval` up to then."""
+
+    def __init__(
+        self,
+        *crons: str,
+        timezone: str | tzinfo,
+        interval: timedelta | relativedelta = timedelta(),
+        run_immediately: bool | timedelta = False,
+    ) -> None:
+        if not crons:
+            raise InvalidArguments("MultipleCronTriggerTimetable needs at least one cron expression.")
+        self._interval = interval
+        self._spec = model.CronTriggers(
+            tuple(map(_checked_cron, crons)),
+            zone_name(timezone),
+            _plain_length(run_immediately) if isinstance(run_immediately, timedelta) else bool(run_immediately),
+            interval=_as_delta("interval", interval),
+        )
+
+
+class CronTriggerTimetable(CronMixin, MultipleCronTriggerTimetable):
+    """A run at each firing, as with the system's cron."""
+
+    def __init__(
+        self,
+        cron: str,
+        *,
+        timezone: str | tzinfo,
+        interval: timedelta | relativedelta = timedelta(),
+        run_immediately: bool | timedelta = False,
+    ) -> None:
+        CronMixin.__init__(self, cron, timezone)
+        MultipleCronTriggerTimetable.__init__(
+            self, cron, timezone=timezone, interval=interval, run_immediately=run_immediately
+        )
+
+
+class DeltaTriggerTimetable(DeltaMixin, _BuiltIn):
+    def __init__(self, delta: timedelta | relativedelta, *, interval: timedelta | relativedelta = timedelta()) -> None:
+        super().__init__(delta)
+        self._interval = interval
+        self._spec = model.DeltaTriggers(_as_delta("The schedule", delta), interval=_as_delta("interval", interval))
+
+
+class EventsTimetable(_BuiltIn):
+    """A run at each listed time. With `restrict_to_events`, a triggered run's interval is the latest of them."""
+
+    def __init__(
+        self,
+        event_dates: Iterable[datetime],
+        restrict_to_events: bool = False,
+        presorted: bool = False,
+        description: str | None = None,
+    ) -> None:
+        self.event_dates = sorted({moment for given in event_dates if (moment := as_utc("An event date", given))})
+        self.restrict_to_events = restrict_to_events
+        self._spec = model.Events(tuple(map(plain_utc, self.event_dates)), restrict_to_events, description or "")
+
+
+class AssetTriggeredTimetable(NullTimetable):
+    """A run whenever the assets have been updated. A list means all of them."""
+
+    def __init__(self, assets: Any = None, *, datasets: Any = None) -> None:
+        given = datasets if assets is None else assets
+        self.asset_condition = given if isinstance(given, BaseAsset) else AssetAll(*given)
+
+    @property
+    def summary(self) -> str:
+        return "Asset"
+
+
+class AssetOrTimeSchedule(AssetTriggeredTimetable):
+    """Runs by a timetable, and also whenever the assets have been updated."""
+
+    def __init__(self, *, timetable: Timetable, assets: Any = None, datasets: Any = None) -> None:
+        if not isinstance(timetable, Timetable) or isinstance(timetable, AssetTriggeredTimetable):
+            raise AirflowTimetableInvalid(f"timetable must be one like CronTriggerTimetable(...), not {timetable!r}.")
+        super().__init__(assets, datasets=datasets)
+        self.timetable = timetable
+        self.periodic, self.can_be_scheduled = timetable.periodic, timetable.can_be_scheduled
+        self.active_runs_limit = timetable.active_runs_limit
+
+    @property
+    def summary(self) -> str:
+        return f"Asset or {self.timetable.summary}"
+
+    def validate(self) -> None:
+        self.timetable.validate()
+
+    def next_dagrun_info(
+        self, *, last_automated_data_interval: DataInterval | None, restriction: TimeRestriction
+    ) -> DagRunInfo | None:
+        last = last_automated_data_interval
+        return self.timetable.next_dagrun_info(last_automated_data_interval=last, restriction=restriction)
+
+    def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
+        return self.timetable.infer_manual_data_interval(run_after=run_after)
+
+
+DatasetTriggeredTimetable = AssetTriggeredTimetable
+DatasetOrTimeSchedule = AssetOrTimeSchedule
+
+
+def create_timetable(schedule: Any, timezone: str | tzinfo, dialect: Dialect) -> Timetable:
+    """What a DAG's `schedule` argument means. Left out, it is daily in dialect 2 and none in dialect 3."""
+    if schedule is NOTSET:
+        schedule = timedelta(days=1) if dialect == 2 else None
+    match schedule:
+        case None:
+            return NullTimetable()
+        case Timetable():
+            return schedule
+        case str() if schedule.strip().lower() == "@once":
+            return OnceTimetable()
+        case str() if schedule.strip().lower() == "@continuous":
+            return ContinuousTimetable()
+        case str():
+            return (CronDataIntervalTimetable if dialect == 2 else CronTriggerTimetable)(schedule, timezone=timezone)
+        case timedelta() | relativedelta():
+            return (DeltaDataIntervalTimetable if dialect == 2 else DeltaTriggerTimetable)(schedule)
+        case BaseAsset():
+            return AssetTriggeredTimetable(schedule)
+        case Collection() if all(isinstance(item, BaseAsset) for item in schedule):
+            return AssetTriggeredTimetable(schedule) if schedule else NullTimetable()
+    raise InvalidArguments(
+        f"A schedule is a cron expression, a preset, a timedelta, assets, a timetable or None, not {schedule!r}."
+    )
+
+
+def timetable_spec(timetable: Timetable) -> model.AnyTimetable:
+    """The model's timetable, or `Custom` if only the author's code can tell the ticks."""
+    timetable.validate()
+    if not isinstance(timetable, _BuiltIn) or any(_is_authors(timetable, name) for name in _PUBLIC_HOOKS):
+        return model.Custom(str(timetable.summary), str(timetable.description or ""))
+    if overridden := [name for name in _PRIVATE_HOOKS if _is_authors(timetable, name)]:
+        raise AirflowTimetableInvalid(
+            f"{type(timetable).__name__} overrides {overridden[0]}(), which the built-in timetables never call. "
+            "Override next_dagrun_info() instead."
+        )
+    return timetable_spec(timetable.timetable) if isinstance(timetable, AssetOrTimeSchedule) else timetable._spec
+
+
+def asset_condition_of(timetable: Timetable) -> AssetCondition | None:
+    condition = timetable.asset_condition or timetable.dataset_condition
+    return condition.condition() if condition else None
+
+
+def upcoming_ticks(dag: DAG, last_tick: Tick | None) -> tuple[Tick, ...]:
+    """For an author's own timetable: the ticks that are due and the first that is not; without catchup, just one."""
+    if not isinstance(timetable_spec(dag.timetable), model.Custom):
+        return ()
+    now, found = utcnow(), []
+    for tick in islice(_ticks(dag.timetable, last_tick, dag.time_restriction), TICKS_AHEAD if dag.catchup else 1):
+        found.append(tick)
+        if tick.run_after > now:
+            break
+    return tuple(found)
+
+
+def ticks_between(dag: DAG, first: datetime, last: datetime) -> list[Tick]:
+    """The ticks with logical dates from `first` to `last`, whatever the DAG's own dates are."""
+    first, last = _plain(first), _plain(last)
+    spec = timetable_spec(dag.timetable)
+    if not isinstance(spec, model.Custom):
+        anchor = dag.time_restriction.earliest
+        return list(spec.between(first, last, _plain(anchor) if anchor else None))
+    ticks = _ticks(dag.timetable, None, TimeRestriction(convert_to_utc(first), convert_to_utc(last), catchup=True))
+    return [tick for tick in takewhile(lambda tick: tick.start <= last, ticks) if tick.start >= first]
+
+
+def _ticks(timetable: Timetable, last: Tick | None, restriction: TimeRestriction) -> Iterator[Tick]:
+    while True:
+        interval = _interval(last.start, last.end) if last else None
+        info = timetable.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction)
+        if info is None:
+            return
+        if not isinstance(info, DagRunInfo):
+            name = type(timetable).__name__
+            raise AirflowTimetableInvalid(f"{name}.next_dagrun_info() must return a DagRunInfo or None, not {info!r}.")
+        tick = Tick(_plain(info.run_after), *map(_plain, info.data_interval))
+        if last and tick.start <= last.start:
+            return  # It has nothing new to offer until the clock has moved on.
+        yield (last := tick)
+
+
+def _is_authors(timetable: Timetable, method: str) -> bool:
+    owner = next((base for base in type(timetable).__mro__ if method in vars(base)), None)
+    return owner is not None and owner.__module__ != __name__
+
+
+def _checked_cron(expression: object) -> str:
+    if not isinstance(expression, str):
+        raise InvalidArguments(f"A cron expression is a string, not {expression!r}.")
+    try:
+        cron_expressions.validate(expression)
+    except UserError as error:
+        raise AirflowTimetableInvalid(str(error)) from None
+    return expression.strip()
+
+
+def _as_delta(name: str, given: object) -> Delta:
+    if isinstance(given, relativedelta):
+        return Relative.of(given)
+    if isinstance(given, timedelta):
+        return _plain_length(given)
+    raise InvalidArguments(f"{name} must be a timedelta or a relativedelta, not {given!r}.")
+
+
+def _plain_length(length: timedelta) -> timedelta:
+    return timedelta(seconds=length.total_seconds())
+
+
+def _plain(moment: datetime) -> datetime:
+    return plain_utc(convert_to_utc(moment))
+
+
+def _found(moment: datetime | None) -> pendulum.DateTime:
+    if moment is None:
+        raise AirflowTimetableInvalid("The schedule does not fire again in that direction.")
+    return convert_to_utc(moment)
+
+
+def _interval(start: datetime, end: datetime) -> DataInterval:
+    return DataInterval(convert_to_utc(start), convert_to_utc(end))

@@ -1,0 +1,126 @@
+"""Schedules as authors write them, and authors' own timetables."""
+
+from datetime import UTC, datetime, timedelta
+
+import msgspec
+import pendulum
+import pytest
+from dateutil.relativedelta import relativedelta
+
+from orchestrator.model import timetables as model
+from orchestrator.model.deltas import Relative
+from orchestrator.sdk.assets import Asset
+from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.exceptions import AirflowException
+from orchestrator.sdk.timetables import (
+    TICKS_AHEAD,
+    AssetOrTimeSchedule,
+    CronDataIntervalTimetable,
+    CronTriggerTimetable,
+    DagRunInfo,
+    EventsTimetable,
+    Timetable,
+    asset_condition_of,
+    create_timetable,
+    ticks_between,
+    timetable_spec,
+    upcoming_ticks,
+)
+
+MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
+DAY = timedelta(days=1)
+
+
+class Workdays(CronDataIntervalTimetable):
+    def __init__(self):
+        super().__init__("@daily", "UTC")
+        self.description = "After each workday"
+
+    def next_dagrun_info(self, *, last_automated_data_interval, restriction):
+        info = super().next_dagrun_info(
+            last_automated_data_interval=last_automated_data_interval, restriction=restriction
+        )
+        if info and info.logical_date.weekday() >= 5:
+            return self.next_dagrun_info(last_automated_data_interval=info.data_interval, restriction=restriction)
+        return info
+
+
+class Nightly(CronTriggerTimetable):
+    def __init__(self):
+        super().__init__("0 2 * * *", timezone=pendulum.timezone("Asia/Tokyo"))
+
+
+@pytest.mark.parametrize(
+    ("schedule", "dialect", "expected"),
+    [
+        (None, 2, model.Never()),
+        ([], 2, model.Never()),
+        ("@Once", 3, model.Once()),
+        ("@continuous", 2, model.Continuous()),
+        ("@daily", 2, model.CronIntervals("@daily", "Europe/Paris")),
+        ("@daily", 3, model.CronTriggers(("@daily",), "Europe/Paris")),
+        (pendulum.duration(weeks=1), 2, model.DeltaIntervals(7 * DAY)),
+        (relativedelta(months=1), 3, model.DeltaTriggers(Relative((("months", 1),)))),
+        (
+            EventsTimetable([pendulum.datetime(2024, 1, 2), datetime(2024, 1, 1), MONDAY]),
+            2,
+            model.Events((MONDAY, MONDAY + DAY)),
+        ),
+        (Nightly(), 2, model.CronTriggers(("0 2 * * *",), "Asia/Tokyo")),
+        (Workdays(), 2, model.Custom("0 0 * * *", "After each workday")),
+    ],
+)
+def test_what_a_schedule_means(schedule, dialect, expected):
+    spec = timetable_spec(create_timetable(schedule, pendulum.timezone("Europe/Paris"), dialect))
+    assert msgspec.json.decode(msgspec.json.encode(spec), type=model.AnyTimetable) == expected
+
+
+class Shifted(CronDataIntervalTimetable):
+    def _get_next(self, current):
+        return super()._get_next(current) + DAY
+
+
+@pytest.mark.parametrize(
+    ("schedule", "message"),
+    [
+        (timedelta(), "positive length of time"),
+        (relativedelta(months=-1), "positive length of time"),
+        (5, "A schedule is a cron expression"),
+        (["0 0 * * *"], "A schedule is a cron expression"),
+        ("0 25 * * *", "hour field"),
+        (Shifted("@daily", "UTC"), r"Override next_dagrun_info\(\) instead"),
+    ],
+)
+def test_a_bad_schedule_is_explained(schedule, message):
+    with pytest.raises(AirflowException, match=message):
+        timetable_spec(create_timetable(schedule, "UTC", 2))
+
+
+def test_assets_and_a_time():
+    timetable = AssetOrTimeSchedule(timetable=Nightly(), assets=[Asset("a"), Asset("b") | Asset("c")])
+    assert timetable_spec(timetable) == timetable_spec(Nightly())
+    assert str(asset_condition_of(timetable)) == "a and (b or c)"
+
+
+def test_an_own_timetable_is_read_a_batch_at_a_time():
+    dag = DAG("own", schedule=Workdays(), start_date=MONDAY)
+    batch = upcoming_ticks(dag, None)
+    assert len(batch) == TICKS_AHEAD
+    assert [tick.logical_date.day for tick in batch[:6]] == [1, 2, 3, 4, 5, 8]
+    assert upcoming_ticks(dag, batch[4])[0] == batch[5]
+    assert ticks_between(dag, MONDAY + 4 * DAY, MONDAY + 7 * DAY) == list(batch[4:6])
+
+
+def test_a_batch_ends_with_the_first_tick_to_come():
+    now = datetime.now(UTC)
+    batch = upcoming_ticks(DAG("own", schedule=Workdays(), start_date=now - 10 * DAY), None)
+    assert batch[-2].run_after <= datetime.now(UTC) and now < batch[-1].run_after
+    assert len(upcoming_ticks(DAG("own", schedule=Workdays(), start_date=MONDAY, catchup=False), None)) == 1
+
+
+def test_a_timetable_that_repeats_itself_gives_its_tick_once():
+    class Stuck(Timetable):
+        def next_dagrun_info(self, **_):
+            return DagRunInfo.exact(MONDAY)
+
+    assert len(ticks_between(DAG("stuck", schedule=Stuck(), start_date=MONDAY), MONDAY, MONDAY + DAY)) == 1
