@@ -1,3 +1,99 @@
-"""orch, a workflow orchestrator."""
+"""orch, a workflow orchestrator. Names load on first use, so the servers never load what DAG files need."""
+
+from typing import TYPE_CHECKING
+
+from orchestrator.lazy import export_lazily
 
 __version__ = "0.1.0"
+
+if TYPE_CHECKING:
+    from orchestrator.decorators import asset as asset
+    from orchestrator.decorators import dag as dag
+    from orchestrator.decorators import setup as setup
+    from orchestrator.decorators import task as task
+    from orchestrator.decorators import task_group as task_group
+    from orchestrator.decorators import teardown as teardown
+    from orchestrator.model.rules import TriggerRule as TriggerRule
+    from orchestrator.model.states import RunState as RunState
+    from orchestrator.model.states import TaskState as TaskState
+    from orchestrator.runtime.dagbag import DagBag as DagBag
+    from orchestrator.sdk import timezone as timezone
+    from orchestrator.sdk.assets import Asset as Asset
+    from orchestrator.sdk.assets import AssetAlias as AssetAlias
+    from orchestrator.sdk.assets import AssetAll as AssetAll
+    from orchestrator.sdk.assets import AssetAny as AssetAny
+    from orchestrator.sdk.assets import AssetWatcher as AssetWatcher
+    from orchestrator.sdk.assets import Dataset as Dataset
+    from orchestrator.sdk.assets import Metadata as Metadata
+    from orchestrator.sdk.configuration import conf as conf
+    from orchestrator.sdk.connection import Connection as Connection
+    from orchestrator.sdk.context import Context as Context
+    from orchestrator.sdk.context import get_current_context as get_current_context
+    from orchestrator.sdk.dag import DAG as DAG
+    from orchestrator.sdk.dependencies import Label as Label
+    from orchestrator.sdk.dependencies import chain as chain
+    from orchestrator.sdk.dependencies import chain_linear as chain_linear
+    from orchestrator.sdk.dependencies import cross_downstream as cross_downstream
+    from orchestrator.sdk.email import send_email as send_email
+    from orchestrator.sdk.email import send_email_smtp as send_email_smtp
+    from orchestrator.sdk.exceptions import FailTask as FailTask
+    from orchestrator.sdk.exceptions import SkipTask as SkipTask
+    from orchestrator.sdk.exceptions import TaskError as TaskError
+    from orchestrator.sdk.groups import TaskGroup as TaskGroup
+    from orchestrator.sdk.hooks import BaseHook as BaseHook
+    from orchestrator.sdk.instances import DagRun as DagRun
+    from orchestrator.sdk.instances import TaskInstance as TaskInstance
+    from orchestrator.sdk.notifiers import BaseNotifier as BaseNotifier
+    from orchestrator.sdk.operator import BaseOperator as BaseOperator
+    from orchestrator.sdk.params import Param as Param
+    from orchestrator.sdk.plugins import BaseOperatorLink as BaseOperatorLink
+    from orchestrator.sdk.plugins import Plugin as Plugin
+    from orchestrator.sdk.plugins import hookimpl as hookimpl
+    from orchestrator.sdk.templating import literal as literal
+    from orchestrator.sdk.timetables import AssetOrTimeSchedule as AssetOrTimeSchedule
+    from orchestrator.sdk.timetables import CronDataIntervalTimetable as CronDataIntervalTimetable
+    from orchestrator.sdk.timetables import CronTriggerTimetable as CronTriggerTimetable
+    from orchestrator.sdk.timetables import DagRunInfo as DagRunInfo
+    from orchestrator.sdk.timetables import DataInterval as DataInterval
+    from orchestrator.sdk.timetables import DeltaDataIntervalTimetable as DeltaDataIntervalTimetable
+    from orchestrator.sdk.timetables import DeltaTriggerTimetable as DeltaTriggerTimetable
+    from orchestrator.sdk.timetables import EventsTimetable as EventsTimetable
+    from orchestrator.sdk.timetables import MultipleCronTriggerTimetable as MultipleCronTriggerTimetable
+    from orchestrator.sdk.timetables import TimeRestriction as TimeRestriction
+    from orchestrator.sdk.timetables import Timetable as Timetable
+    from orchestrator.sdk.variable import Variable as Variable
+    from orchestrator.sdk.xcom_arg import XComArg as XComArg
+else:
+    __getattr__ = export_lazily(
+        globals(),
+        {
+            "decorators": "asset dag setup task task_group teardown",
+            "model.rules": "TriggerRule",
+            "model.states": "RunState TaskState",
+            "runtime.dagbag": "DagBag",
+            "sdk": "timezone",
+            "sdk.assets": "Asset AssetAlias AssetAll AssetAny AssetWatcher Dataset Metadata",
+            "sdk.configuration": "conf",
+            "sdk.connection": "Connection",
+            "sdk.context": "Context get_current_context",
+            "sdk.dag": "DAG",
+            "sdk.dependencies": "Label chain chain_linear cross_downstream",
+            "sdk.email": "send_email send_email_smtp",
+            "sdk.exceptions": "FailTask SkipTask TaskError",
+            "sdk.groups": "TaskGroup",
+            "sdk.hooks": "BaseHook",
+            "sdk.instances": "DagRun TaskInstance",
+            "sdk.notifiers": "BaseNotifier",
+            "sdk.operator": "BaseOperator",
+            "sdk.params": "Param",
+            "sdk.plugins": "BaseOperatorLink Plugin hookimpl",
+            "sdk.templating": "literal",
+            "sdk.timetables": (
+                "AssetOrTimeSchedule CronDataIntervalTimetable CronTriggerTimetable DagRunInfo "
+                "DataInterval DeltaDataIntervalTimetable DeltaTriggerTimetable EventsTimetable "
+                "MultipleCronTriggerTimetable TimeRestriction Timetable"
+            ),
+            "sdk.variable": "Variable",
+            "sdk.xcom_arg": "XComArg",
+        },
+    )

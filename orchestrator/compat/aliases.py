@@ -1,0 +1,60 @@
+"""The names table, read into one `Alias` for each `airflow` module."""
+
+import functools
+import importlib
+from dataclasses import dataclass, field
+from typing import Any
+
+from orchestrator.compat.names import TABLE
+
+ROOT = "airflow"
+
+
+@dataclass
+class Alias:
+    lines: tuple[str, ...] = ()
+    children: set[str] = field(default_factory=set)
+
+    @functools.cached_property
+    def entries(self) -> list[tuple[str, str, str]]:
+        """Airflow's name, the module that has it, and its name there."""
+        found = []
+        for line in self.lines:
+            source, names = line.split(":")
+            source = f"orchestrator{source}" if source.startswith(".") else source
+            found += [(name.partition("=")[0], source, name.rpartition("=")[2]) for name in names.split()]
+        return found
+
+    def find(self, wanted: str) -> Any:
+        """Raises KeyError. Only the one module that has the name is imported."""
+        for name, source, ours in self.entries:
+            if name == wanted:
+                return getattr(__import__(source, fromlist=[ours]), ours)
+        for name, source, _ in self.entries:
+            if (
+                name == "*"
+                and not wanted.startswith("_")
+                and hasattr(module := importlib.import_module(source), wanted)
+            ):
+                return getattr(module, wanted)
+        raise KeyError(wanted)
+
+    def names(self) -> list[str]:
+        every = [vars(importlib.import_module(source)) if name == "*" else [name] for name, source, _ in self.entries]
+        return sorted({name for names in every for name in names if not name.startswith("_")})
+
+
+def _read_table() -> dict[str, Alias]:
+    aliases = {ROOT: Alias()}
+    for modules, lines in TABLE.items():
+        for path in modules.split() or [""]:
+            module = ROOT
+            for part in filter(None, path.split(".")):
+                aliases[module].children.add(part)
+                module = f"{module}.{part}"
+                aliases.setdefault(module, Alias())
+            aliases[module].lines += lines
+    return aliases
+
+
+ALIASES = _read_table()

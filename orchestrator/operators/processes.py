@@ -1,0 +1,98 @@
+"""Running a command with its output in the task's log."""
+
+import codecs
+import contextlib
+import logging
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Container, Mapping, Sequence
+from typing import IO, Any, NamedTuple
+
+from orchestrator.model.values import MAX_BYTES
+from orchestrator.sdk.hooks import BaseHook
+
+_LONGEST_LOG_RECORD = 2**20
+_CONTEXT_PREFIX = "AIRFLOW_CTX_"
+
+
+class SubprocessResult(NamedTuple):
+    exit_code: int
+    output: str
+    """The last line."""
+
+
+class SubprocessHook(BaseHook):
+    sub_process: "subprocess.Popen[bytes] | None" = None
+
+    def run_command(
+        self,
+        command: Sequence[str],
+        env: Mapping[str, str] | None = None,
+        output_encoding: str = "utf-8",
+        cwd: str | None = None,
+    ) -> SubprocessResult:
+        """Without `cwd`, the command runs in an empty folder that is deleted afterwards."""
+        with contextlib.ExitStack() as stack:
+            folder = cwd or stack.enter_context(tempfile.TemporaryDirectory(prefix="orch", ignore_cleanup_errors=True))
+            # In a session of its own, so that a script's `kill 0` spares the task, and we can stop all that it starts.
+            process = self.sub_process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,
+                stderr=subprocess.STDOUT,
+                cwd=folder,
+                env=env,
+                start_new_session=True,
+            )
+            assert process.stdout
+            try:
+                last_line = _relay(stack.enter_context(process.stdout), output_encoding, self.log)
+                return SubprocessResult(process.wait(), last_line)
+            except BaseException:
+                self.send_sigterm()
+                raise
+            finally:
+                self.sub_process = None
+
+    def send_sigterm(self) -> None:
+        if self.sub_process:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(self.sub_process.pid, signal.SIGTERM)
+
+
+def environment(given: Mapping[str, Any] | None, inherit: bool) -> dict[str, str]:
+    """The variables that name the task are passed on even when no others are."""
+    kept = {name: value for name, value in os.environ.items() if inherit or name.startswith(_CONTEXT_PREFIX)}
+    return kept | {name: str(value) for name, value in (given or {}).items()}
+
+
+def exit_codes(given: int | Container[int] | None) -> Container[int]:
+    return [given] if isinstance(given, int) else given or []
+
+
+def describe_exit(code: int) -> str:
+    return f"was killed by signal {-code}" if code < 0 else f"returned a non-zero exit code {code}"
+
+
+def _relay(output: IO[bytes], encoding: str, log: logging.Logger) -> str:
+    """Log each line and return the last, in bounded memory."""
+    decoder = codecs.getincrementaldecoder(encoding)(errors="backslashreplace")
+    line: list[str] = []
+    is_cut = False
+    while piece := output.readline(_LONGEST_LOG_RECORD):
+        if not is_cut:
+            line.clear()
+        is_long = is_cut or len(piece) == _LONGEST_LOG_RECORD
+        is_cut = is_long and not piece.endswith(b"\n")
+        text = decoder.decode(piece, final=not is_cut)
+        if is_long:
+            # With no prefix between the pieces, a secret that straddles two is still masked.
+            print(text, end="", file=sys.stdout, flush=True)
+        else:
+            log.info("%s", text.rstrip())
+        if len(line) * _LONGEST_LOG_RECORD <= MAX_BYTES:
+            line.append(text)
+    return "".join(line).rstrip()

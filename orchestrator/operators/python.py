@@ -1,0 +1,86 @@
+"""Calling a Python function."""
+
+import reprlib
+from collections.abc import Callable, Collection, Mapping, Sequence
+from typing import Any
+
+from orchestrator.operators.branch import BranchMixIn
+from orchestrator.operators.callables import awaited, check_callable, determine_kwargs, layered
+from orchestrator.sdk.branching import SkipMixin
+from orchestrator.sdk.context import Context
+from orchestrator.sdk.operator import BaseOperator
+
+_brief = reprlib.Repr()
+_brief.maxlist = _brief.maxtuple = _brief.maxdict = _brief.maxset = 100
+# A string that was cut short could show part of a secret, which is masked only as a whole.
+_brief.maxstring = _brief.maxother = 2**20
+_brief.maxlevel = 3
+
+
+class PythonOperator(BaseOperator):
+    """Calls a function with `op_args`, `op_kwargs`, and whichever parts of the context it names."""
+
+    template_fields: Sequence[str] = ("templates_dict", "op_args", "op_kwargs")
+    template_fields_renderers = {"templates_dict": "json", "op_args": "py", "op_kwargs": "py"}
+    shallow_copy_attrs: Sequence[str] = ("python_callable", "op_kwargs")
+    ui_color = "#ffefeb"
+
+    def __init__(
+        self,
+        *,
+        python_callable: Callable[..., Any],
+        op_args: Collection[Any] | None = None,
+        op_kwargs: Mapping[str, Any] | None = None,
+        templates_dict: dict[str, Any] | None = None,
+        templates_exts: Sequence[str] | None = None,
+        show_return_value_in_logs: bool = True,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        check_callable("python_callable", python_callable)
+        self.python_callable = python_callable
+        self.op_args: Any = () if op_args is None else op_args
+        self.op_kwargs: Any = {} if op_kwargs is None else op_kwargs
+        self.templates_dict = templates_dict
+        self.show_return_value_in_logs = show_return_value_in_logs
+        if templates_exts:
+            self.template_ext = templates_exts
+
+    def execute(self, context: Context) -> Any:
+        context["templates_dict"] = self.op_kwargs.get("templates_dict", self.templates_dict)
+        self.op_kwargs = self.determine_kwargs(layered(self.op_kwargs, context))
+        value = self.execute_callable()
+        if self.show_return_value_in_logs:
+            self.log.info("Done. Returned value was: %s", value if isinstance(value, str) else _brief.repr(value))
+        return value
+
+    def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
+        return determine_kwargs(self.python_callable, self.op_args, context)
+
+    def execute_callable(self) -> Any:
+        return awaited(self.python_callable(*self.op_args, **self.op_kwargs))
+
+
+class BranchPythonOperator(PythonOperator, BranchMixIn):
+    """The function returns the id of the task to follow, a list of ids, or None. The other tasks are skipped."""
+
+    def execute(self, context: Context) -> Any:
+        return self.do_branch(context, super().execute(context))
+
+
+class ShortCircuitOperator(PythonOperator, SkipMixin):
+    """Skips all that lies downstream, but for teardowns, if the function returns a false value.
+
+    With `ignore_downstream_trigger_rules=False` only the next tasks are skipped, and the rest follow their rules.
+    """
+
+    def __init__(self, *, ignore_downstream_trigger_rules: bool = True, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        self.ignore_downstream_trigger_rules = ignore_downstream_trigger_rules
+
+    def execute(self, context: Context) -> Any:
+        condition = super().execute(context)
+        if not condition:
+            after = self.get_flat_relatives() if self.ignore_downstream_trigger_rules else self.downstream_list
+            self.skip(context["ti"], tasks=[task for task in after if not task.is_teardown])
+        return condition

@@ -1,0 +1,235 @@
+"""The plugins folder: classes that add macros, listeners and links to every DAG."""
+
+import functools
+import importlib.util
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.config import settings
+from orchestrator.errors import did_you_mean
+from orchestrator.sdk.policies import apply_policies as apply_policies
+from orchestrator.sdk.policies import run_mutation_hook as run_mutation_hook
+
+log = logging.getLogger(__name__)
+
+LISTENER_HOOKS = (
+    "on_task_instance_running",
+    "on_task_instance_success",
+    "on_task_instance_failed",
+    "on_task_instance_skipped",
+    "on_dag_run_running",
+    "on_dag_run_success",
+    "on_dag_run_failed",
+)
+_LISTENER_MARK = "airflow_impl"
+"""The attribute that pluggy's marker sets, so that listeners marked with it are found too."""
+_UNSUPPORTED = (
+    "executors",
+    "admin_views",
+    "menu_links",
+    "flask_blueprints",
+    "appbuilder_views",
+    "appbuilder_menu_items",
+    "fastapi_apps",
+    "fastapi_root_middlewares",
+    "external_views",
+    "react_apps",
+    "ti_deps",
+    "priority_weight_strategies",
+)
+
+
+class Plugin:
+    """Subclass this, with a `name`, in any module of the plugins folder."""
+
+    name: str | None = None
+    macros: Sequence[Any] = ()
+    """Functions that templates call as `macros.<plugin name>.<function name>`."""
+    listeners: Sequence[Any] = ()
+    """Modules or objects whose functions are marked with `hookimpl`."""
+    operator_extra_links: Sequence[Any] = ()
+    global_operator_extra_links: Sequence[Any] = ()
+    timetables: Sequence[type] = ()
+    operators: Sequence[type] = ()
+    sensors: Sequence[type] = ()
+    hooks: Sequence[type] = ()
+
+    @classmethod
+    def on_load(cls, *args: Any, **kwargs: Any) -> None:
+        """Called once in each process that loads the plugin."""
+
+
+class BaseOperatorLink:
+    """A link on a task's page. In a plugin's `operator_extra_links`, it is shown for the classes in `operators`."""
+
+    name: Any
+    operators: Sequence[type] = ()
+
+    def get_link(self, operator: Any, *, ti_key: Any) -> str:
+        raise NotImplementedError(f"{type(self).__name__} has no get_link() method.")
+
+
+class PriorityWeightStrategy:
+    """A `weight_rule` of an author's own."""
+
+    def get_weight(self, ti: Any) -> int:
+        raise NotImplementedError(f"{type(self).__name__} has no get_weight() method.")
+
+
+_plugins: list[Plugin] | None = None
+_problems: list[str] = []
+
+
+def hookimpl(function: Callable[..., Any] | None = None, **options: Any) -> Any:
+    """Mark a function of a listener. It may declare any of its hook's arguments."""
+    if function is None:
+        return functools.partial(hookimpl, **options)
+    setattr(function, _LISTENER_MARK, options)
+    return function
+
+
+def load_plugins() -> list[Plugin]:
+    """Import the plugins folder, once. While that goes on, a plugin that asks gets those loaded before it."""
+    global _plugins
+    if _plugins is None:
+        _plugins = []
+        folder = settings().plugins_folder
+        for path in _plugin_files(folder):
+            try:
+                _register(_import_file(path, folder), _plugins)
+            except (Exception, SystemExit) as error:
+                _warn(f"The plugin file {path} cannot be loaded: {type(error).__name__}: {error}")
+        _listeners.cache_clear()
+        _listeners()
+    return _plugins
+
+
+def plugin_problems() -> list[str]:
+    """What was wrong with the plugins that this process loaded."""
+    return list(_problems)
+
+
+def forget_plugins() -> None:
+    """Make the next use read the folder again."""
+    global _plugins
+    _plugins = None
+    _problems.clear()
+
+
+def plugin_macros() -> dict[str, object]:
+    """Each plugin's macros, as attributes of an object under the plugin's name."""
+    return {
+        str(plugin.name): SimpleNamespace(**{macro.__name__: macro for macro in plugin.macros})
+        for plugin in load_plugins()
+        if plugin.macros
+    }
+
+
+def extra_links_for(operator: Any) -> list[Any]:
+    """An operator's own links and those of plugins. Of two with one name, the more specific plugin's wins."""
+    plugins = load_plugins()
+    links = [*getattr(operator, "operator_extra_links", ())]
+    links = [link for plugin in plugins for link in plugin.global_operator_extra_links] + links
+    links += [
+        link
+        for plugin in plugins
+        for link in plugin.operator_extra_links
+        if getattr(operator, "operator_class", type(operator)) in getattr(link, "operators", ())
+    ]
+    return list({link.name: link for link in links}.values())
+
+
+def has_listeners(hook_name: str) -> bool:
+    load_plugins()
+    return hook_name in _listeners()
+
+
+def notify_listeners(hook_name: str, **arguments: Any) -> None:
+    """A listener that fails is logged, and stops nothing."""
+    load_plugins()
+    for listener in _listeners().get(hook_name, ()):
+        # A listener of Airflow 2 may ask for a database session, and gets None.
+        wanted = {
+            name: arguments.get(name)
+            for name, parameter in inspect.signature(listener).parameters.items()
+            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
+            and (name in arguments or parameter.default is parameter.empty)
+        }
+        try:
+            listener(**wanted)
+        except Exception:
+            log.exception("The listener %s.%s failed", listener.__module__, listener.__qualname__)
+
+
+@functools.cache
+def _listeners() -> dict[str, list[Callable[..., Any]]]:
+    by_hook: dict[str, list[Callable[..., Any]]] = {}
+    for plugin in _plugins or ():
+        for listener in plugin.listeners:
+            for name, function in inspect.getmembers(listener, inspect.isroutine):
+                if (options := getattr(function, _LISTENER_MARK, None)) is None:
+                    continue
+                hook_name = options.get("specname") or name
+                by_hook.setdefault(hook_name, []).append(function)
+                if hook_name not in LISTENER_HOOKS:
+                    hint = did_you_mean(hook_name, LISTENER_HOOKS)
+                    _warn(f"The plugin {plugin.name!r} listens to {hook_name}, which orch never calls.{hint}")
+    return by_hook
+
+
+def _plugin_files(folder: Path) -> list[Path]:
+    if not folder.is_dir() or not os.listdir(folder):
+        return []
+    from orchestrator.discovery import find_dag_files  # Slow to import, and most homes have no plugins.
+
+    every_file = replace(settings(), core=replace(settings().core, dag_discovery_safe_mode=False))
+    return [path for path in find_dag_files(folder, every_file) if path.suffix == ".py"]
+
+
+def _import_file(path: Path, folder: Path) -> ModuleType:
+    """Import under the name that DAG files would use, so that both see the same classes."""
+    parts = path.relative_to(folder).with_suffix("").parts
+    name = ".".join(parts[:-1] if parts[-1] == "__init__" else parts)
+    if _origin_of(name) == str(path):
+        return importlib.import_module(name)
+    spec = importlib.util.spec_from_file_location(f"orch_plugin_{'_'.join(parts)}", path)
+    assert spec and spec.loader
+    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
+    spec.loader.exec_module(module)
+    return module
+
+
+def _origin_of(module_name: str) -> str | None:
+    try:
+        spec = importlib.util.find_spec(module_name)
+    except (ImportError, ValueError):
+        return None
+    return spec.origin if spec else None
+
+
+def _register(module: ModuleType, plugins: list[Plugin]) -> None:
+    for found in list(vars(module).values()):
+        if not (isinstance(found, type) and issubclass(found, Plugin)) or found is Plugin:
+            continue
+        if not found.name:
+            raise ValueError(f"the plugin class {found.__name__} has no name")
+        if any(plugin.name == found.name for plugin in plugins):
+            continue
+        found.on_load()
+        plugins.append(found())
+        if unsupported := [name for name in _UNSUPPORTED if getattr(found, name, None)]:
+            _warn(f"The plugin {found.name!r} has {', '.join(unsupported)}, which orch does not support.")
+
+
+def _warn(problem: str) -> None:
+    if problem not in _problems:
+        _problems.append(problem)
+        log.warning("%s", problem)

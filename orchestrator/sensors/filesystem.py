@@ -1,0 +1,75 @@
+"""Waiting for a file."""
+
+import os
+from typing import Any
+
+from orchestrator.sdk.connection import find_connection
+from orchestrator.sdk.context import Context
+from orchestrator.sdk.hooks import BaseHook
+from orchestrator.sensors.base import BaseSensorOperator
+from orchestrator.triggers.file import FileTrigger, find_file
+
+
+class FSHook(BaseHook):
+    """The folder that a connection names as `path` in its extra. `fs_default` is the root until it is defined."""
+
+    conn_name_attr = "fs_conn_id"
+    default_conn_name = "fs_default"
+    conn_type = "fs"
+
+    def __init__(self, fs_conn_id: str = default_conn_name, conn_id: str | None = None, **kwargs: Any) -> None:
+        super().__init__(**kwargs)
+        conn_id = conn_id or fs_conn_id
+        self.conn = find_connection(conn_id) if conn_id == self.default_conn_name else self.get_connection(conn_id)
+        self.basepath: str = self.conn.extra_dejson.get("path", "") if self.conn else "/"
+
+    def get_conn(self) -> None:
+        return None
+
+    def get_path(self) -> str:
+        return self.basepath
+
+
+class FileSensor(BaseSensorOperator):
+    """Waits until the glob `filepath` matches a file, or a folder that holds one. `recursive` enables `**`."""
+
+    template_fields = ("filepath", "fs_conn_id")
+    ui_color = "#91818a"
+
+    def __init__(
+        self,
+        *,
+        filepath: str | os.PathLike[str],
+        fs_conn_id: str = FSHook.default_conn_name,
+        recursive: bool = False,
+        deferrable: bool = False,
+        start_from_trigger: bool = False,
+        trigger_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """The last two ask Airflow to spare a process. One costs so little here that the task just defers."""
+        super().__init__(**kwargs)
+        self.filepath = filepath
+        self.fs_conn_id = fs_conn_id
+        self.recursive = recursive
+        self.deferrable = deferrable
+
+    @property
+    def path(self) -> str:
+        return os.path.join(FSHook(self.fs_conn_id).get_path(), self.filepath)
+
+    def poke(self, context: Context) -> bool:
+        pattern = self.path
+        found = find_file(pattern, self.recursive)
+        self.log.info("Found %s" if found else "Nothing matches %s yet", found or pattern)
+        return found is not None
+
+    def execute(self, context: Context) -> Any:
+        if not self.deferrable:
+            return super().execute(context)
+        if not self._try_poke(context):
+            self._wait_for(FileTrigger(os.path.abspath(self.path), self.recursive, self.poke_interval))
+        return None
+
+    def execute_complete(self, context: Context, event: Any = None) -> None:
+        self.log.info("Found %s", self.filepath)

@@ -1,0 +1,100 @@
+"""What a deferred task waits on, and the events that wake it."""
+
+import abc
+from collections.abc import AsyncIterator, Mapping
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, ClassVar
+
+from orchestrator.model.states import TaskState
+from orchestrator.sdk.log import LoggingMixin
+
+
+class TriggerEvent:
+    """Wakes the task. Its resuming method receives `payload` as `event`."""
+
+    def __init__(self, payload: Any) -> None:
+        self.payload = payload
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, TriggerEvent) and other.payload == self.payload
+
+    def __repr__(self) -> str:
+        return f"TriggerEvent<{self.payload!r}>"
+
+
+class BaseTaskEndEvent(TriggerEvent):
+    """Ends the task in `task_instance_state`, with no resuming method."""
+
+    task_instance_state: ClassVar[TaskState]
+
+    def __init__(self, *, xcoms: Mapping[str, Any] | None = None) -> None:
+        super().__init__(self.task_instance_state.value)
+        self.xcoms = xcoms
+
+
+class TaskSuccessEvent(BaseTaskEndEvent):
+    task_instance_state = TaskState.SUCCESS
+
+
+class TaskFailedEvent(BaseTaskEndEvent):
+    task_instance_state = TaskState.FAILED
+
+
+class TaskSkippedEvent(BaseTaskEndEvent):
+    task_instance_state = TaskState.SKIPPED
+
+
+class BaseTrigger(abc.ABC, LoggingMixin):
+    """Many triggers share one event loop, so `run` must never block."""
+
+    task_instance: Any = None
+    trigger_id: int | None = None
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__()
+
+    @abc.abstractmethod
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        """The import path of the class, and the arguments that build this trigger again in another process."""
+
+    @abc.abstractmethod
+    def run(self) -> AsyncIterator[TriggerEvent]:
+        """An async generator that yields an event when the wait is over."""
+
+    async def cleanup(self) -> None:
+        """Called when `run` has ended or was cancelled."""
+
+    def _serialized(self, *attributes: str) -> tuple[str, dict[str, Any]]:
+        return f"{type(self).__module__}.{type(self).__qualname__}", {name: getattr(self, name) for name in attributes}
+
+    def __repr__(self) -> str:
+        # Without the arguments, which often hold credentials.
+        return f"<{type(self).__qualname__}>"
+
+
+class BaseEventTrigger(BaseTrigger):
+    """A trigger that an `AssetWatcher` may use: it fires once for each thing that happens."""
+
+
+@dataclass
+class StartTriggerArgs:
+    """How a task with `start_from_trigger` defers, without its `execute` being called."""
+
+    trigger_cls: str
+    next_method: str
+    trigger_kwargs: dict[str, Any] | None = None
+    next_kwargs: dict[str, Any] | None = None
+    timeout: timedelta | None = None
+
+
+async def pause(seconds: float) -> None:
+    import asyncio  # Tasks build triggers too, and must not pay for this.
+
+    await asyncio.sleep(seconds)
+
+
+async def in_thread(blocking: Any, *args: Any) -> Any:
+    import asyncio
+
+    return await asyncio.to_thread(blocking, *args)

@@ -1,0 +1,44 @@
+"""Triggers that wait for a time."""
+
+from collections.abc import AsyncIterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from orchestrator.sdk import timezone
+from orchestrator.triggers.base import BaseTrigger, TaskSuccessEvent, TriggerEvent, pause
+
+_LONGEST_SLEEP = 60
+"""Seconds. A sleep does not notice the clock being set, or the machine being suspended."""
+
+
+class DateTimeTrigger(BaseTrigger):
+    """Fires at `moment`, which is also the event's payload."""
+
+    def __init__(self, moment: datetime, *, end_from_trigger: bool = False) -> None:
+        super().__init__()
+        if not isinstance(moment, datetime):
+            raise TypeError(f"moment must be a datetime, not {type(moment).__name__}")
+        if timezone.is_naive(moment):
+            raise ValueError("moment must have a time zone")
+        self.moment = timezone.convert_to_utc(moment)
+        self.end_from_trigger = end_from_trigger
+
+    @property
+    def fires_at(self) -> datetime | None:
+        """When the scheduler can wake the task by itself; None for a subclass that waits in its own way."""
+        return self.moment if type(self).run is DateTimeTrigger.run else None
+
+    def serialize(self) -> tuple[str, dict[str, Any]]:
+        return f"{__name__}.DateTimeTrigger", {"moment": self.moment, "end_from_trigger": self.end_from_trigger}
+
+    async def run(self) -> AsyncIterator[TriggerEvent]:
+        while (left := self.moment.timestamp() - timezone.utcnow().timestamp()) > 0:
+            await pause(min(left, _LONGEST_SLEEP))
+        yield TaskSuccessEvent() if self.end_from_trigger else TriggerEvent(self.moment)
+
+
+class TimeDeltaTrigger(DateTimeTrigger):
+    """Fires `delta` after it was made."""
+
+    def __init__(self, delta: timedelta, *, end_from_trigger: bool = False) -> None:
+        super().__init__(timezone.utcnow() + delta, end_from_trigger=end_from_trigger)
