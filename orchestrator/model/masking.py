@@ -30,6 +30,18 @@ def is_sensitive(name: str, extra_words: str = "") -> bool:
     return any(word in name.lower() for word in words)
 
 
+def secrets_within(value: object, extra_words: str = "", is_secret: bool = False) -> Iterator[str]:
+    """The strings that parsed JSON holds, at any depth, under names that sound secret."""
+    if isinstance(value, dict):
+        for name, item in value.items():
+            yield from secrets_within(item, extra_words, is_secret or is_sensitive(name, extra_words))
+    elif isinstance(value, list):
+        for item in value:
+            yield from secrets_within(item, extra_words, is_secret)
+    elif is_secret and isinstance(value, str):
+        yield value
+
+
 def _spellings(secret: str) -> Iterator[str]:
     """A secret as it is, and as it looks inside a URL, a repr or JSON. Each line of a key counts by itself too."""
     yield from (secret, secret.strip(), repr(secret)[1:-1], json.dumps(secret)[1:-1])
@@ -51,6 +63,11 @@ class Masker:
         self._secrets |= spellings
         self._pattern = None
         return True
+
+    def copy(self) -> "Masker":
+        twin = Masker()
+        twin._secrets, twin._pattern = set(self._secrets), self._pattern
+        return twin
 
     def mask(self, text: str) -> str:
         return self._mask(text.encode(errors="backslashreplace")).decode()

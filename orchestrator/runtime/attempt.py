@@ -1,0 +1,279 @@
+"""One try of a task, from its context to its outcome and its callbacks."""
+
+import contextlib
+import getpass
+import inspect
+import logging
+import os
+import sys
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime
+from typing import Any
+
+import msgspec
+
+from orchestrator.model.orders import Outcome, Resume, RunTry
+from orchestrator.model.records import RunRecord
+from orchestrator.model.spec import TriggerSpec
+from orchestrator.model.states import TaskState
+from orchestrator.runtime import rendered, results, tracebacks
+from orchestrator.runtime.callbacks import announce, call_each
+from orchestrator.runtime.interrupts import interruptible
+from orchestrator.sdk import plugins
+from orchestrator.sdk.arguments import plain_utc
+from orchestrator.sdk.context import set_current_context
+from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.exceptions import (
+    AirflowException,
+    AirflowFailException,
+    AirflowRescheduleException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    TaskDeferred,
+)
+from orchestrator.sdk.instances import DagRun, TaskInstance
+from orchestrator.sdk.link import masker, server
+from orchestrator.sdk.objects import decode, encode
+from orchestrator.sdk.operator import TRIGGER_TIMEOUT, BaseOperator
+from orchestrator.sdk.templating import render_text
+from orchestrator.sdk.timezone import convert_to_utc
+
+log = logging.getLogger("airflow.task")
+LONGEST_MAP_LABEL = 250
+
+
+def run_try(
+    dag: DAG,
+    order: RunTry,
+    finish: Callable[[Outcome], TaskState | None],
+    source_hash: str | None = None,
+    on_rendered: Callable[[str], None] | None = None,
+    *,
+    post_mortem: Callable[[BaseException], None] | None = None,
+) -> None:
+    """`finish` is called once, and answers with the state that the instance was given, if it knows.
+
+    `on_rendered` gets the template fields before the task executes, and `post_mortem` the error that failed it.
+    """
+    if reason := _mismatch(dag, order):
+        finish(Outcome(kind="handed_back", error=reason, source_hash=source_hash))
+        return
+    attempt = _Attempt(dag, order, on_rendered)
+    with contextlib.ExitStack() as until_the_end:
+        until_the_end.enter_context(set_current_context(attempt.context))
+        outcome = attempt.run(until_the_end)
+        if post_mortem and attempt.error:
+            post_mortem(attempt.error)
+        state = finish(msgspec.structs.replace(outcome, source_hash=source_hash))
+        if state and state in order.callbacks:
+            attempt.ti.end_date = datetime.now(UTC)
+            announce(attempt.ti, state, attempt.error)
+    if isinstance(attempt.error, KeyboardInterrupt):
+        raise attempt.error
+
+
+def render_only(dag: DAG, order: RunTry) -> dict[str, Any]:
+    """The task's template fields as they would be for this try: whole, as plain values, with secrets masked."""
+    dag.get_task(order.instance.task_id)
+    attempt = _Attempt(dag, order)
+    with set_current_context(attempt.context):
+        attempt.prepare()
+    return rendered.shown_fields(attempt.task, room=sys.maxsize)
+
+
+def _mismatch(dag: DAG, order: RunTry) -> str | None:
+    """The file has been edited, and the server has yet to hear of it."""
+    task = dag.task_dict.get(order.instance.task_id)
+    if task is None:
+        return f"The DAG {dag.dag_id!r} no longer has the task {order.instance.task_id!r}."
+    if task.get_needs_expansion() != (order.instance.map_index >= 0):
+        return f"The task {task.task_id!r} is {'now' if task.get_needs_expansion() else 'no longer'} mapped."
+    return None
+
+
+class _Attempt:
+    def __init__(self, dag: DAG, order: RunTry, on_rendered: Callable[[str], None] | None = None) -> None:
+        self.dag = dag
+        self.order = order
+        self.on_rendered = on_rendered
+        self.ti = ti = TaskInstance.of(order.instance, DagRun(order.run, dag))
+        ti.is_current, ti.test_mode, ti.reschedules = True, order.test_mode, order.reschedules
+        ti.state, ti.start_date = TaskState.RUNNING, ti.start_date or datetime.now(UTC)
+        ti.first_start_date = ti.first_start_date or ti.start_date
+        ti.next_method = order.resume.method if order.resume else None
+        self.context = ti.get_template_context()
+        self.error: BaseException | None = None
+        self.fields: dict[str, Any] | None = None
+        """None until the task has been rendered."""
+        self.xcoms: dict[str, str] = {}
+
+    @property
+    def task(self) -> BaseOperator:
+        task: BaseOperator = self.ti.task
+        return task
+
+    def run(self, until_the_end: contextlib.ExitStack) -> Outcome:
+        pid = os.getpid()
+        try:
+            with interruptible(self.order.deadline, self._on_kill):
+                self.prepare()
+                until_the_end.enter_context(_environment(self.ti))
+                outcome = self._perform()
+        except BaseException as error:
+            outcome = self._outcome_of(error)
+        if os.getpid() != pid:
+            os._exit(int(self.error is not None))  # A process that the task forked must not report for it.
+        return msgspec.structs.replace(
+            outcome,
+            xcoms=self.xcoms,
+            skips=tuple(dict.fromkeys(self.ti.skips)),
+            rendered=rendered.as_json(self.fields) if self.fields else None,
+            links=self._links(),
+            map_label=self.ti.rendered_map_index,
+        )
+
+    def prepare(self) -> None:
+        ti, context = self.ti, self.context
+        _infer_interval(self.dag, ti.dag_run)
+        ti.task = context["task"] = self.task.unmap(context, context.from_tasks)
+        self.task.params = context["params"]
+        plugins.run_mutation_hook(ti)
+        self.task.resolve_template_files()
+        self.task.render_template_fields(context)
+        self.fields = rendered.shown_fields(self.task)
+
+    def _perform(self) -> Outcome:
+        task, context = self.task, self.context
+        if task.run_as_user and task.run_as_user != getpass.getuser():
+            raise AirflowFailException(f"orch cannot run a task as another user (run_as_user={task.run_as_user!r}).")
+        if self.on_rendered and self.fields:
+            self.on_rendered(rendered.as_json(self.fields))
+        plugins.notify_listeners("on_task_instance_running", previous_state=TaskState.QUEUED, task_instance=self.ti)
+        results.run_to_end(task.pre_execute(context=context), context)
+        call_each(task.on_execute_callback, "on_execute_callback", context)
+        try:
+            result = results.run_to_end(self._execute(), context)
+        except TaskDeferred as wish:
+            return Outcome(kind="deferred", deferral=results.deferral_of(wish, self.order.deadline))
+        except SystemExit as end:
+            if end.code:
+                raise
+            result = None
+        finally:
+            self._label_instance()
+        xcoms = results.xcoms_of(task, result)
+        length = results.output_length(task, result)
+        self.xcoms = xcoms
+        if task._post_execute_hook or type(task).post_execute is not BaseOperator.post_execute:
+            self._push_early()
+        results.run_to_end(task.post_execute(context=context, result=result), context)
+        updates = context["outlet_events"].updates() if task.outlets else ()
+        return Outcome(kind="success", output_length=length, asset_updates=updates)
+
+    def _execute(self) -> Any:
+        task = self.task
+        if self.order.resume:
+            return self._resume(self.order.resume)
+        if task.start_from_trigger and (start := task.start_trigger_args):
+            trigger = TriggerSpec(start.trigger_cls, encode(start.trigger_kwargs or {}))
+            task.defer(trigger=trigger, method_name=start.next_method, kwargs=start.next_kwargs, timeout=start.timeout)
+        return task.execute(self.context)
+
+    def _resume(self, resume: Resume) -> Any:
+        match resume.ends_as:
+            case TaskState.SUCCESS:
+                return None
+            case TaskState.SKIPPED:
+                raise AirflowSkipException("The trigger ended the task as skipped.")
+            case TaskState.FAILED:
+                raise AirflowException(resume.error or "The trigger ended the task as failed.")
+        if resume.timed_out or resume.error:
+            failure = {"error": TRIGGER_TIMEOUT if resume.timed_out else resume.error}
+            return self.task.resume_execution("__fail__", failure, self.context)
+        event = None if resume.event is None else decode(resume.event)
+        return self.task.resume_execution(resume.method, {**decode(resume.kwargs), "event": event}, self.context)
+
+    def _outcome_of(self, error: BaseException) -> Outcome:
+        if isinstance(error, AirflowSkipException):
+            log.info("Skipped. %s", error)
+            return Outcome(kind="skipped")
+        if isinstance(error, AirflowRescheduleException) and isinstance(error.reschedule_date, datetime):
+            return Outcome(kind="reschedule", reschedule_at=plain_utc(convert_to_utc(error.reschedule_date)))
+        self.error = error
+        log.error("Task failed with exception\n%s", tracebacks.authors_traceback(error))
+        is_fatal = isinstance(error, AirflowFailException | AirflowSensorTimeout)
+        return Outcome(kind="fatal" if is_fatal else "failed", error=tracebacks.summary(error))
+
+    def _on_kill(self) -> None:
+        if self.fields is not None:
+            call_each(self.task.on_kill, "method")
+
+    def _label_instance(self) -> None:
+        """After `execute`, which may add to the context what the template needs."""
+        if (template := self.context.get("map_index_template")) and self.ti.map_index >= 0:
+            try:
+                label = render_text(template, self.context, self.dag.get_template_env(force_sandboxed=True))
+                self.ti.rendered_map_index = masker.mask(label)[:LONGEST_MAP_LABEL]
+            except Exception as error:
+                log.warning("map_index_template cannot be rendered: %s", tracebacks.summary(error))
+
+    def _push_early(self) -> None:
+        """For code that reads the return value back before the outcome has carried it to the server."""
+        for key, value in self.xcoms.items():
+            server().push_xcom(key, value)
+
+    def _links(self) -> dict[str, str]:
+        links: dict[str, str] = {}
+
+        def add(link: Any) -> None:
+            takes_key = "ti_key" in inspect.signature(link.get_link).parameters
+            url = (
+                link.get_link(self.task, ti_key=self.ti.key)
+                if takes_key
+                else link.get_link(self.task, self.ti.logical_date)
+            )
+            if url:
+                links[str(link.name)] = masker.mask(str(url))
+
+        def add_all() -> None:
+            if found := plugins.extra_links_for(self.task):
+                self._push_early()
+            for link in found:
+                call_each(add, "extra link", link)
+
+        if self.fields is not None:
+            call_each(add_all, "extra links")
+        return links
+
+
+def _infer_interval(dag: DAG, run: DagRun) -> None:
+    record: RunRecord = run.record
+    if record.logical_date and not record.data_interval_start:
+        interval = dag.timetable.infer_manual_data_interval(run_after=convert_to_utc(record.logical_date))
+        run.data_interval_start, run.data_interval_end = start, end = [plain_utc(each) for each in interval]
+        server().set_run_interval(start, end)
+
+
+@contextlib.contextmanager
+def _environment(ti: TaskInstance) -> Iterator[None]:
+    """The `AIRFLOW_CTX_*` variables, for the programs that a task starts."""
+    date, email = ti.logical_date and ti.logical_date.isoformat(), ti.task.email
+    facts = {
+        "DAG_ID": ti.dag_id,
+        "TASK_ID": ti.task_id,
+        "DAG_RUN_ID": ti.run_id,
+        "TRY_NUMBER": ti.try_number,
+        "EXECUTION_DATE": date,
+        "LOGICAL_DATE": date,
+        "DAG_OWNER": ti.task.owner,
+        "DAG_EMAIL": ",".join(map(str, email)) if isinstance(email, list | tuple) else email,
+    }
+    added = {f"AIRFLOW_CTX_{name}": str(value) for name, value in facts.items() if value}
+    replaced = {name: os.environ[name] for name in added if name in os.environ}
+    os.environ.update(added)
+    try:
+        yield
+    finally:
+        for name in added:
+            os.environ.pop(name, None)
+        os.environ.update(replaced)

@@ -1,0 +1,54 @@
+"""Where authors' own modules are found, and how they are kept from going stale."""
+
+import os
+import site
+import sys
+import zlib
+from collections.abc import Mapping
+from importlib import machinery
+from typing import Any
+
+import orchestrator
+from orchestrator.config import settings
+
+_INSTALLED = tuple(
+    folder + os.sep
+    for folder in (
+        *site.getsitepackages(),
+        site.getusersitepackages(),
+        os.path.dirname(os.__file__),
+        os.path.dirname(orchestrator.__file__),
+    )
+)
+
+
+class _ContentCheckedLoader(machinery.SourceFileLoader):
+    def path_stats(self, path: str) -> Mapping[str, Any]:
+        """Python trusts a .pyc whose source has the same size and second. A checksum stands in for that second."""
+        source = self.get_data(path)
+        return {"mtime": zlib.crc32(source), "size": len(source)}
+
+
+def add_authors_folders() -> None:
+    if _find_authors_modules not in sys.path_hooks:
+        sys.path_hooks.insert(0, _find_authors_modules)
+    for folder in _home_folders():
+        sys.path_importer_cache.pop(folder, None)
+        if folder not in sys.path:
+            sys.path.append(folder)
+
+
+def _home_folders() -> list[str]:
+    return [str(folder) for folder in (settings().dags_folder, settings().home / "config", settings().plugins_folder)]
+
+
+def _find_authors_modules(folder: str) -> machinery.FileFinder:
+    # A folder of the home counts even while it is missing, or Python would never look there again.
+    if folder not in _home_folders() and ((folder + os.sep).startswith(_INSTALLED) or not os.path.isdir(folder)):
+        raise ImportError(f"{folder} holds no modules of an author")
+    return machinery.FileFinder(
+        folder,
+        (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
+        (_ContentCheckedLoader, machinery.SOURCE_SUFFIXES),
+        (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
+    )

@@ -1,0 +1,83 @@
+"""A try's template fields as they are shown to people: plain JSON, of bounded size, with secrets masked."""
+
+import json
+import math
+from collections.abc import Mapping
+from typing import Any
+
+from orchestrator.config import settings
+from orchestrator.model.masking import MASK, is_sensitive
+from orchestrator.sdk.link import masker
+from orchestrator.sdk.operator import BaseOperator
+from orchestrator.sdk.xcom import LazySequence
+
+LONGEST_FIELD = 16_384
+_CUT = "... (cut)"
+_DEEPEST = 20
+_SMALLEST_COST = 16
+
+
+def shown_fields(task: BaseOperator, room: int = LONGEST_FIELD) -> dict[str, Any]:
+    """`room` is about how many characters each field may take."""
+    return {name: _Field(room).show(getattr(task, name, None)) for name in task.template_fields}
+
+
+def as_json(fields: dict[str, Any]) -> str:
+    """Masks once more, for the secrets that the task has read since its fields were rendered."""
+
+    def mask(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {masker.mask(name): mask(item) for name, item in value.items()}
+        if isinstance(value, list):
+            return list(map(mask, value))
+        return masker.mask(value) if isinstance(value, str) else value
+
+    return json.dumps(mask(fields))
+
+
+class _Field:
+    def __init__(self, room: int) -> None:
+        self.room = room
+
+    def show(self, value: Any, depth: int = 0) -> Any:
+        self.room -= _SMALLEST_COST
+        if depth > _DEEPEST:
+            return _CUT
+        if isinstance(value, LazySequence):
+            return "<the values of a mapped task>"
+        if isinstance(value, Mapping):
+            return self._show_mapping(value, depth + 1)
+        if isinstance(value, list | tuple | set | frozenset):
+            return self._show_items(value, depth + 1)
+        if value is None or isinstance(value, bool):
+            return value
+        text = self._show_text(value)
+        is_number = type(value) is int or (type(value) is float and math.isfinite(value))
+        return value if is_number and text == str(value) else text
+
+    def _show_text(self, value: Any) -> str:
+        try:
+            text = masker.mask(str(value))
+        except Exception:
+            text = f"<{type(value).__name__}>"
+        room = max(self.room, 0) + _SMALLEST_COST
+        self.room -= len(text)
+        return text if len(text) <= room else text[:room] + _CUT
+
+    def _show_items(self, items: Any, depth: int) -> list[Any]:
+        shown: list[Any] = []
+        for item in items:
+            if self.room <= 0:
+                return [*shown, _CUT]
+            shown.append(self.show(item, depth))
+        return shown
+
+    def _show_mapping(self, mapping: Mapping[Any, Any], depth: int) -> dict[str, Any]:
+        shown: dict[str, Any] = {}
+        for key in mapping:
+            if self.room <= 0:
+                return {**shown, _CUT: None}
+            name = self._show_text(key)
+            is_secret = is_sensitive(name, settings().core.sensitive_var_conn_names)
+            shown[name] = MASK if is_secret else self.show(mapping[key], depth)
+        return shown

@@ -1,0 +1,91 @@
+"""What becomes of a task's return value, and of its wish to defer."""
+
+import logging
+from collections.abc import Generator, Mapping
+from datetime import UTC, datetime, timedelta
+from typing import Any
+
+from orchestrator.config import settings
+from orchestrator.model.orders import Deferral, Resume
+from orchestrator.model.spec import TriggerSpec
+from orchestrator.model.states import TaskState
+from orchestrator.operators.callables import awaited
+from orchestrator.sdk.arguments import plain_utc
+from orchestrator.sdk.assets import Metadata
+from orchestrator.sdk.context import Context
+from orchestrator.sdk.exceptions import (
+    AirflowException,
+    TaskDeferred,
+    UnmappableXComLengthPushed,
+    UnmappableXComTypePushed,
+    XComForMappingNotPushed,
+)
+from orchestrator.sdk.instances import check_xcom_key
+from orchestrator.sdk.objects import encode
+from orchestrator.sdk.operator import BaseOperator
+from orchestrator.sdk.to_spec import trigger_spec
+from orchestrator.sdk.xcom import XCOM_RETURN_KEY
+from orchestrator.sdk.xcom_arg import is_mappable
+
+log = logging.getLogger("airflow.task")
+
+
+def run_to_end(result: Any, context: Context) -> Any:
+    """Calling a generator or a coroutine function has not yet run it."""
+    if not isinstance(result, Generator):
+        return awaited(result)
+    while True:
+        try:
+            item = next(result)
+        except StopIteration as end:
+            return end.value
+        if isinstance(item, Metadata):
+            context["outlet_events"].record(item)
+        else:
+            log.warning("The task yielded a %s, which is ignored: only Metadata has a meaning.", type(item).__name__)
+
+
+def xcoms_of(task: BaseOperator, result: Any) -> dict[str, str]:
+    if result is None or not task.do_xcom_push:
+        return {}
+    if task.multiple_outputs and not isinstance(result, Mapping):
+        raise AirflowException(f"A task with multiple_outputs must return a dict, not {type(result).__name__}.")
+    values = {**(result if task.multiple_outputs else {}), XCOM_RETURN_KEY: result}
+    try:
+        return {check_xcom_key(key): encode(value) for key, value in values.items()}
+    except Exception as error:
+        error.add_note("while storing the task's return value")
+        raise
+
+
+def output_length(task: BaseOperator, result: Any) -> int | None:
+    """Fails the task if others map over a value that cannot be mapped over."""
+    has_value = result is not None and task.do_xcom_push
+    if task.get_needs_expansion():
+        return 1 if has_value else None
+    if not task.is_mapped_over:
+        return None
+    subject = f"Other tasks map over what {task.task_id!r} returns"
+    if not has_value:
+        reason = "it returned None" if task.do_xcom_push else "it has do_xcom_push=False"
+        raise XComForMappingNotPushed(f"{subject}, but {reason}.")
+    if not is_mappable(result):
+        raise UnmappableXComTypePushed(f"{subject}, which must be a list or a dict, not {type(result).__name__}.")
+    if len(result) > (limit := settings().core.max_map_length):
+        raise UnmappableXComLengthPushed(f"{subject}: {len(result):,} items, and [core] max_map_length is {limit:,}.")
+    return len(result)
+
+
+def deferral_of(wish: TaskDeferred, deadline: datetime | None) -> Deferral:
+    method, kwargs, trigger = wish.method_name, encode(wish.kwargs or {}), wish.trigger
+    timeout = None if wish.timeout is None else datetime.now(UTC) + timedelta(seconds=wish.timeout.total_seconds())
+    limit = min(filter(None, (timeout, deadline)), default=None)
+    fires_at = getattr(trigger, "fires_at", None)
+    if fires_at is None:
+        spec = trigger if isinstance(trigger, TriggerSpec) else trigger_spec(trigger)
+        return Deferral(resume=Resume(method=method, kwargs=kwargs), trigger=spec, until=limit)
+    if limit and limit < fires_at:
+        return Deferral(resume=Resume(method=method, kwargs=kwargs, timed_out=True), until=limit)
+    ends_as = TaskState.SUCCESS if getattr(trigger, "end_from_trigger", False) else None
+    resume = Resume(method=method, kwargs=kwargs, event=encode(fires_at), ends_as=ends_as)
+    return Deferral(resume=resume, until=plain_utc(fires_at))

@@ -1,0 +1,173 @@
+"""How an operator gets its arguments: explicit ones first, then `default_args`, then its own defaults."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+import re
+from collections.abc import Callable, Collection, Iterable, Mapping
+from datetime import UTC, date, datetime, time, timedelta, tzinfo
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import pendulum
+
+from orchestrator.errors import closest, did_you_mean
+from orchestrator.model.spec import MAX_ID_LENGTH
+from orchestrator.sdk import scope
+from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
+from orchestrator.sdk.timezone import default_timezone
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.operator import BaseOperator
+
+_ID = re.compile(r"[\w.-]+")
+
+
+class _NotSet:
+    """Stands for an argument that was left out, where None has a meaning."""
+
+    def __repr__(self) -> str:
+        return "NOTSET"
+
+    def __reduce__(self) -> str:
+        return "NOTSET"
+
+
+NOTSET: Any = _NotSet()
+ArgNotSet = _NotSet
+
+
+class Parameters(NamedTuple):
+    names: tuple[str, ...]
+    required: tuple[str, ...]
+    takes_any: bool
+
+
+@functools.cache
+def parameters_of(init: Callable[..., None]) -> Parameters:
+    _self, *every = inspect.signature(init).parameters.values()
+    named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    return Parameters(
+        names=tuple(each.name for each in named),
+        required=tuple(each.name for each in named if each.default is each.empty),
+        takes_any=any(each.kind is each.VAR_KEYWORD for each in every),
+    )
+
+
+def accepted_by(cls: type) -> frozenset[str]:
+    """The names of all arguments of a class and of its bases."""
+    inits = [vars(base)["__init__"] for base in cls.__mro__[:-1] if "__init__" in vars(base)]
+    return frozenset(name for init in inits for name in parameters_of(init).names)
+
+
+def refuse_unknown(what: str, given: Iterable[str], known: Collection[str]) -> None:
+    if unknown := [name for name in given if name not in known]:
+        names = ", ".join(map(repr, unknown))
+        raise InvalidArguments(f"{what} has no argument {names}.{did_you_mean(unknown[0], known)}")
+
+
+def defaults_for(kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    """The `default_args` in force for a task that is made with `kwargs`: its DAG's, its groups' and its own."""
+    group = kwargs.get("task_group")
+    dag = kwargs.get("dag") or (group.dag if group else scope.current_dag())
+    group = group or scope.current_group(dag)
+    own = kwargs.get("default_args") or {}
+    if not isinstance(own, Mapping):
+        raise InvalidArguments(f"default_args must be a dict, not {type(own).__name__}")
+    return {**(dag.default_args if dag else {}), **(group.default_args if group else {}), **own}
+
+
+def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
+    """Wrap one `__init__` of an operator's class, so that `default_args` fill the arguments that it names."""
+
+    @functools.wraps(init)
+    def construct(self: BaseOperator, *args: Any, **kwargs: Any) -> None:
+        names, required, takes_any = parameters_of(init)
+        mapped = self.mapped_from
+        defaults = defaults_for(kwargs) if mapped is None else mapped.default_args
+        if defaults:
+            for name in names[len(args) :]:
+                if name in defaults and name not in kwargs and name != "params":
+                    kwargs[name] = defaults[name]
+            if takes_any:
+                kwargs["default_args"] = defaults
+        for name in required[len(args) :]:
+            if name not in kwargs:
+                raise _missing(type(self), name, kwargs)
+        init(self, *args, **kwargs)
+        if mapped is None and type(self).__init__ is construct:
+            self.set_xcomargs_dependencies()
+
+    construct.fills_defaults = True  # type: ignore[attr-defined]
+    return construct
+
+
+def _missing(cls: type, name: str, given: Iterable[str]) -> InvalidArguments:
+    misspelt = closest(name, set(given) - accepted_by(cls))
+    if misspelt:
+        return InvalidArguments(f"{cls.__name__} has no argument {misspelt!r}. Did you mean {name!r}?")
+    return InvalidArguments(f"{cls.__name__} is missing the keyword argument {name!r}.")
+
+
+def check_id(kind: str, name: object) -> str:
+    if not isinstance(name, str):
+        raise InvalidArguments(f"A {kind} must be a string, not {name!r}.")
+    if len(name) > MAX_ID_LENGTH:
+        raise InvalidDefinition(f"The {kind} {name[:40]!r}... is longer than {MAX_ID_LENGTH} characters.")
+    if not _ID.fullmatch(name) or not name.strip("."):
+        raise InvalidDefinition(f"The {kind} {name!r} must be made of letters, digits, dashes, dots and underscores.")
+    return name
+
+
+def as_duration(name: str, given: object) -> timedelta | None:
+    """A bare number means seconds."""
+    if given is None or isinstance(given, timedelta):
+        return given
+    if isinstance(given, int | float):
+        return timedelta(seconds=given)
+    raise InvalidArguments(f"{name} must be a timedelta, not {given!r}.")
+
+
+def as_count(name: str, given: Any, least: int | None = 0) -> int:
+    """A string of digits is welcome, as it comes from a Variable or the environment."""
+    try:
+        count = int(given)
+    except (TypeError, ValueError):
+        raise InvalidArguments(f"{name} must be a whole number, not {given!r}.") from None
+    if least is not None and count < least:
+        raise InvalidDefinition(f"{name} must be at least {least}, not {count}.")
+    return count
+
+
+def as_moment(name: str, given: object, zone: tzinfo | None = None) -> pendulum.DateTime | None:
+    """A date as an aware time in its own zone. One that names no zone is in `zone`, or else in the default one."""
+    if given is None or (isinstance(given, pendulum.DateTime) and given.tzinfo):
+        return given
+    if isinstance(given, str):
+        try:
+            given = pendulum.parse(given, tz=None)
+        except ValueError:
+            raise InvalidDefinition(f"{name} is not a date: {given!r}. Write it as 2024-01-31.") from None
+    if not isinstance(given, date):
+        raise InvalidArguments(f"{name} must be a datetime, not {given!r}.")
+    moment = given if isinstance(given, datetime) else datetime.combine(given, time())
+    if moment.tzinfo is None:
+        moment = datetime.combine(moment.date(), moment.time(), zone or default_timezone())
+    return pendulum.instance(moment)
+
+
+def as_utc(name: str, given: object, zone: tzinfo | None = None) -> pendulum.DateTime | None:
+    moment = as_moment(name, given, zone)
+    return moment if moment is None or moment.tzinfo is pendulum.UTC else moment.in_timezone(pendulum.UTC)
+
+
+def plain_utc(moment: datetime) -> datetime:
+    """An aware time as the standard library's class, which is the only one that can be sent to the server."""
+    return datetime.combine(moment.date(), moment.time(), UTC) - (moment.utcoffset() or timedelta())
+
+
+def as_list(given: Any) -> list[Any]:
+    """For arguments that take one thing or several."""
+    if given is None:
+        return []
+    return list(given) if isinstance(given, list | tuple | set | frozenset) else [given]

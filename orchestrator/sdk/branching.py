@@ -1,0 +1,51 @@
+"""Ruling out tasks downstream: what branches and short circuits are made of."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from orchestrator.errors import did_you_mean
+from orchestrator.sdk.context import get_current_context
+from orchestrator.sdk.exceptions import AirflowException
+from orchestrator.sdk.instances import TaskInstance
+
+
+class SkipMixin:
+    """The skips are stored with the task's result, so a task that is cleared later is skipped again."""
+
+    def skip(self, *args: Any, tasks: Iterable[Any] | None = None, **ignored: Any) -> None:
+        """Airflow 2 calls this with `(dag_run, execution_date, tasks)`, and Airflow 3 with `(ti, tasks)`."""
+        if tasks is None:
+            tasks = args[1] if isinstance(args[0], TaskInstance) else args[2]
+        _rule_out(get_current_context()["ti"], [getattr(task, "task_id", task) for task in tasks])
+
+    def skip_all_except(self, ti: TaskInstance, branch_task_ids: str | Iterable[str] | None) -> None:
+        """Skip each task directly downstream that is neither chosen nor downstream of one that is."""
+        chosen = _chosen_tasks(ti, branch_task_ids)
+        ti.log.info("Following %s", ", ".join(sorted(chosen)) or "no branch")
+        others = ti.task.downstream_task_ids - chosen
+        _rule_out(ti, others - ti.task.dag.reachable_from(chosen))
+
+
+def _chosen_tasks(ti: TaskInstance, choice: object) -> set[str]:
+    """The id of a group stands for the group's first tasks."""
+    dag = ti.task.dag
+    names = [] if choice is None else list(choice) if isinstance(choice, Iterable) else [choice]
+    chosen: set[str] = set()
+    for name in [choice] if isinstance(choice, str) else names:
+        if not isinstance(name, str):
+            raise AirflowException(f"A branch must return a task id, a list of them, or None, not {name!r}.")
+        if task := dag.task_dict.get(dag.moved_id(name, ti.task.subdag_id)):
+            chosen.update([task.task_id, *(first.task_id for first in task.roots)])
+        elif name in dag.task_group_dict:
+            chosen.update(task.task_id for task in dag.task_group_dict[name].roots)
+        else:
+            after = sorted(ti.task.downstream_task_ids)
+            hint = did_you_mean(name, after) or f" After it come: {', '.join(after[:20]) or 'no tasks'}."
+            raise AirflowException(f"The branch {ti.task_id!r} chose {name!r}, which is no task of this DAG.{hint}")
+    return chosen
+
+
+def _rule_out(ti: TaskInstance, task_ids: Iterable[str]) -> None:
+    if skipped := sorted(task_ids):
+        ti.log.info("Skipping %s", ", ".join(skipped))
+        ti.skips += skipped

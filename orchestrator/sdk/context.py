@@ -1,0 +1,242 @@
+"""The context: all that a task and its templates know of their run."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Iterator, Mapping, MutableMapping
+from contextlib import contextmanager
+from datetime import datetime, timedelta
+from typing import TYPE_CHECKING, Any
+
+import pendulum
+
+from orchestrator.model.states import RunState, RunType
+from orchestrator.sdk import macros
+from orchestrator.sdk.arguments import NOTSET
+from orchestrator.sdk.asset_events import InletEvents, OutletEvents, TriggeringEvents
+from orchestrator.sdk.configuration import conf
+from orchestrator.sdk.connection import Connection
+from orchestrator.sdk.exceptions import AirflowException, AirflowNotFoundException
+from orchestrator.sdk.instances import DagRun, TaskInstance
+from orchestrator.sdk.link import server
+from orchestrator.sdk.params import params_of_try
+from orchestrator.sdk.variable import Variable
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.dag import DAG
+
+
+class _Later(functools.partial[Any]):
+    """A value that is worked out when it is first read."""
+
+
+class Context(MutableMapping[str, Any]):
+    """Reads like a dict. Most values are worked out only if they are read, as some take a request to the server."""
+
+    def __init__(self, values: Mapping[str, Any] | None = None, **more: Any) -> None:
+        self._values: dict[str, Any] = {**(values._values if isinstance(values, Context) else values or {}), **more}
+        self.from_tasks: set[int] = getattr(values, "from_tasks", set())
+        """The ids of mapped arguments that other tasks returned, which are data and never templates."""
+
+    @classmethod
+    def of(cls, ti: TaskInstance) -> Context:
+        facts = _Facts(ti)
+        recipes = _RECIPES if ti.dag_run.logical_date is None else _RECIPES | _DATED_RECIPES
+        return cls({name: _Later(recipe, facts) for name, recipe in recipes.items()})
+
+    def __getitem__(self, name: str) -> Any:
+        value = self._values[name]
+        if type(value) is _Later:
+            value = self._values[name] = value()
+        return value
+
+    def __setitem__(self, name: str, value: Any) -> None:
+        self._values[name] = value
+
+    def __delitem__(self, name: str) -> None:
+        del self._values[name]
+
+    def __contains__(self, name: object) -> bool:
+        return name in self._values
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._values)
+
+    def __len__(self) -> int:
+        return len(self._values)
+
+    def __repr__(self) -> str:
+        return repr(dict(self))
+
+    def __or__(self, other: Mapping[str, Any]) -> Context:
+        return Context(self, **other)
+
+    def copy(self) -> Context:
+        return Context(self)
+
+    __copy__ = copy
+
+
+_current: list[Context] = []
+
+
+def get_current_context() -> Context:
+    if not _current:
+        raise AirflowException("get_current_context() works only inside a running task.")
+    return _current[-1]
+
+
+@contextmanager
+def set_current_context(context: Context) -> Iterator[Context]:
+    _current.append(context)
+    try:
+        yield context
+    finally:
+        _current.pop()
+
+
+class _Lookup:
+    """`var.value.name`, `var.json["name"]`, `conn.get("name", default)`."""
+
+    def __init__(self, find: Callable[[str], Any]) -> None:
+        self.__find = find
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith(("__", "_Lookup")):
+            raise AttributeError(name)
+        return self.__find(name)
+
+    def __getitem__(self, name: str) -> Any:
+        return self.__find(name)
+
+    def get(self, key: str, default: Any = NOTSET, default_conn: Any = NOTSET) -> Any:
+        default = default_conn if default is NOTSET else default
+        try:
+            return self.__find(key)
+        except (KeyError, AirflowNotFoundException):
+            if default is NOTSET:
+                raise
+            return default
+
+    def __iter__(self) -> Iterator[Any]:
+        raise TypeError("Variables and connections can be read by name, but not listed.")
+
+
+def _moment(given: datetime | None) -> pendulum.DateTime | None:
+    if given is None:
+        return None
+    return pendulum.DateTime(*given.utctimetuple()[:6], given.microsecond, tzinfo=pendulum.UTC)
+
+
+class _Facts:
+    """What several values of one context are made from."""
+
+    def __init__(self, ti: TaskInstance) -> None:
+        self.ti = ti
+        self.run = ti.dag_run
+        self.dag: DAG = self.run.get_dag()
+
+    @functools.cached_property
+    def date(self) -> pendulum.DateTime:
+        moment = _moment(self.run.logical_date or self.run.run_after)
+        assert moment
+        return moment
+
+    @functools.cached_property
+    def next_date(self) -> pendulum.DateTime | None:
+        if self.run.external_trigger:
+            return self.date
+        if self.run.run_type not in (RunType.SCHEDULED, RunType.BACKFILL):
+            return None
+        return self.dag.following_schedule(self.date)
+
+    @functools.cached_property
+    def previous_date(self) -> pendulum.DateTime | None:
+        return self.date if self.run.external_trigger else self.dag.previous_schedule(self.date)
+
+    @functools.cached_property
+    def last_success(self) -> DagRun | None:
+        return self.run.get_previous_dagrun(RunState.SUCCESS)
+
+    @functools.cached_property
+    def params(self) -> dict[str, Any]:
+        return params_of_try(self.dag.params, self.ti.task.params if self.ti.task else {}, self.run.conf)
+
+    @functools.cached_property
+    def outlet_events(self) -> OutletEvents:
+        return OutletEvents(self.lets("outlets"))
+
+    def lets(self, name: str) -> list[Any]:
+        return getattr(self.ti.task, name, [])
+
+    def instance_count(self) -> int | None:
+        length = self.dag.task_dict[self.ti.task_id].expansion() if self.ti.map_index >= 0 else None
+        return length.resolve(server().count_map_items) if length else None
+
+    def key(self) -> str:
+        last = self.date.strftime("%Y%m%d") if self.run.logical_date else self.run.run_id
+        return f"{self.dag.dag_id}__{self.ti.task_id}__{last}"
+
+
+_Recipe = Callable[[_Facts], Any]
+
+
+def _formatted(style: str, date_of: _Recipe) -> _Recipe:
+    return lambda facts: macros.FILTERS[style](date_of(facts))
+
+
+def _of_last_success(name: str) -> _Recipe:
+    return lambda facts: _moment(getattr(facts.last_success, name, None))
+
+
+_VARIABLES = {
+    "value": _Lookup(Variable.get),
+    "json": _Lookup(functools.partial(Variable.get, deserialize_json=True)),
+}
+_RECIPES: dict[str, _Recipe] = {
+    "conf": lambda facts: conf,
+    "conn": lambda facts: _Lookup(Connection.get),
+    "dag": lambda facts: facts.dag,
+    "dag_run": lambda facts: facts.run,
+    "expanded_ti_count": _Facts.instance_count,
+    "inlets": lambda facts: facts.lets("inlets"),
+    "inlet_events": lambda facts: InletEvents(facts.lets("inlets")),
+    "macros": lambda facts: macros,
+    "map_index_template": lambda facts: getattr(facts.ti.task, "map_index_template", None),
+    "outlets": lambda facts: facts.lets("outlets"),
+    "outlet_events": lambda facts: facts.outlet_events,
+    "params": lambda facts: facts.params,
+    "prev_data_interval_start_success": _of_last_success("data_interval_start"),
+    "prev_data_interval_end_success": _of_last_success("data_interval_end"),
+    "prev_execution_date_success": _of_last_success("logical_date"),
+    "prev_start_date_success": _of_last_success("start_date"),
+    "prev_end_date_success": _of_last_success("end_date"),
+    "run_id": lambda facts: facts.run.run_id,
+    "task": lambda facts: facts.ti.task,
+    "task_instance": lambda facts: facts.ti,
+    "task_instance_key_str": _Facts.key,
+    "task_reschedule_count": lambda facts: facts.ti.reschedules,
+    "test_mode": lambda facts: facts.ti.test_mode,
+    "ti": lambda facts: facts.ti,
+    "triggering_asset_events": lambda facts: TriggeringEvents(facts.run, by_uri=False),
+    "triggering_dataset_events": lambda facts: TriggeringEvents(facts.run, by_uri=True),
+    "var": lambda facts: dict(_VARIABLES),
+}
+_DAYS: dict[str, _Recipe] = {
+    "": lambda facts: facts.date,
+    "next_": lambda facts: facts.next_date,
+    "prev_": lambda facts: facts.previous_date,
+    "yesterday_": lambda facts: facts.date.date() - timedelta(days=1),
+    "tomorrow_": lambda facts: facts.date.date() + timedelta(days=1),
+}
+_DATED_RECIPES: dict[str, _Recipe] = {
+    "logical_date": _DAYS[""],
+    "data_interval_start": lambda facts: _moment(facts.run.data_interval_start),
+    "data_interval_end": lambda facts: _moment(facts.run.data_interval_end),
+    **{f"{day}execution_date": _DAYS[day] for day in ("", "next_", "prev_")},
+    **{day + style: _formatted(style, _DAYS[day]) for day in _DAYS for style in ("ds", "ds_nodash")},
+    **{style: _formatted(style, _DAYS[""]) for style in ("ts", "ts_nodash", "ts_nodash_with_tz")},
+}
+"""Absent from a run that has no logical date, as in Airflow 3."""
+CONTEXT_NAMES = frozenset({*_RECIPES, *_DATED_RECIPES, "templates_dict"})
+"""All that a task's function may ask for by name."""

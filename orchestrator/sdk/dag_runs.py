@@ -1,0 +1,91 @@
+"""What a DAG can tell of its schedule, and of its runs so far."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from typing import Any, cast
+
+import pendulum
+
+from orchestrator.model.timetables import CronIntervals, DeltaIntervals
+from orchestrator.sdk.arguments import as_utc, plain_utc
+from orchestrator.sdk.instances import DagRun, TaskInstance
+from orchestrator.sdk.link import server
+from orchestrator.sdk.timetables import DataInterval, timetable_spec
+
+_FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
+
+
+class DagRuns:
+    dag_id: str
+    timetable: Any
+
+    def following_schedule(self, dttm: datetime) -> pendulum.DateTime | None:
+        after = plain_utc(dttm)
+        ticks = timetable_spec(self.timetable).between(after + timedelta(microseconds=1), _FAR_FUTURE, after)
+        return next((pendulum.instance(tick.logical_date) for tick in ticks), None)
+
+    def previous_schedule(self, dttm: datetime) -> pendulum.DateTime | None:
+        spec, before = timetable_spec(self.timetable), plain_utc(dttm)
+        if not isinstance(spec, CronIntervals | DeltaIntervals):
+            return None
+        start, end = spec.manual_interval(before)
+        return pendulum.instance(end if end < before else start)
+
+    def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> list[pendulum.DateTime]:
+        first, last = plain_utc(start_date), plain_utc(end_date or datetime.now(UTC))
+        ticks = timetable_spec(self.timetable).between(first, last, first)
+        return [pendulum.instance(tick.logical_date) for tick in ticks]
+
+    date_range = get_run_dates
+
+    def get_run_data_interval(self, run: DagRun) -> DataInterval:
+        return DataInterval(
+            *cast(Any, (as_utc("start", run.data_interval_start), as_utc("end", run.data_interval_end)))
+        )
+
+    def get_is_paused(self, session: object = None) -> bool | None:
+        record = server().get_dag(self.dag_id)
+        return record.is_paused if record else None
+
+    def get_is_active(self, session: object = None) -> bool | None:
+        record = server().get_dag(self.dag_id)
+        return record.is_active if record else None
+
+    is_paused = property(get_is_paused)
+
+    def get_dagrun(
+        self, execution_date: datetime | None = None, run_id: str | None = None, session: object = None
+    ) -> DagRun | None:
+        return next(iter(DagRun.find(self.dag_id, run_id, execution_date)), None)
+
+    def get_last_dagrun(self, session: object = None, include_externally_triggered: bool = False) -> DagRun | None:
+        return DagRun.latest(self.dag_id, external_trigger=None if include_externally_triggered else False)
+
+    def get_latest_execution_date(self, session: object = None) -> datetime | None:
+        run = DagRun.latest(self.dag_id)
+        return run.logical_date if run else None
+
+    latest_execution_date = property(get_latest_execution_date)
+
+    def get_dagruns_between(self, start_date: datetime, end_date: datetime, session: object = None) -> list[DagRun]:
+        return DagRun.find(self.dag_id, execution_start_date=start_date, execution_end_date=end_date)
+
+    def get_active_runs(self) -> list[datetime | None]:
+        return [run.logical_date for run in DagRun.find(self.dag_id, state="running")]
+
+    def get_num_active_runs(self, external_trigger: bool | None = None, session: object = None) -> int:
+        return len(DagRun.find(self.dag_id, state="running", external_trigger=external_trigger))
+
+    def get_task_instances(
+        self,
+        start_date: datetime | None = None,
+        end_date: datetime | None = None,
+        state: str | Iterable[str | None] | None = None,
+        session: object = None,
+    ) -> list[TaskInstance]:
+        """Those of the last 30 days, unless told another start."""
+        since = start_date or datetime.now(UTC) - timedelta(days=30)
+        runs = DagRun.find(self.dag_id, execution_start_date=since, execution_end_date=end_date)
+        return [ti for run in runs for ti in run.get_task_instances(state)]

@@ -1,0 +1,141 @@
+"""Edges between tasks: `>>`, `<<`, labels and the chaining functions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import pairwise
+from typing import TYPE_CHECKING, Any, Self, TypeVar
+
+from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.operator import BaseOperator
+
+Other = TypeVar("Other", bound="Nodes")
+
+
+class Node:
+    """Whatever can stand beside `>>`: a task, a task's output, a group or a label."""
+
+    @property
+    def roots(self) -> Sequence[BaseOperator]:
+        """The tasks that an edge into this node arrives at."""
+        raise NotImplementedError
+
+    @property
+    def leaves(self) -> Sequence[BaseOperator]:
+        """The tasks that an edge out of this node starts from."""
+        raise NotImplementedError
+
+    def set_downstream(self, task_or_task_list: Nodes, edge_modifier: EdgeModifier | None = None) -> None:
+        connect([self], as_nodes(task_or_task_list), edge_modifier)
+
+    def set_upstream(self, task_or_task_list: Nodes, edge_modifier: EdgeModifier | None = None) -> None:
+        connect(as_nodes(task_or_task_list), [self], edge_modifier)
+
+    def __rshift__(self, other: Other) -> Other:
+        self.set_downstream(other)
+        return other
+
+    def __lshift__(self, other: Other) -> Other:
+        self.set_upstream(other)
+        return other
+
+    def __rrshift__(self, other: Nodes) -> Self:
+        self.set_upstream(other)
+        return self
+
+    def __rlshift__(self, other: Nodes) -> Self:
+        self.set_downstream(other)
+        return self
+
+
+Nodes = Node | Iterable[Node]
+
+
+class EdgeModifier(Node):
+    """A label on the edges that pass through it: `check >> Label("no errors") >> publish`."""
+
+    def __init__(self, label: str | None = None) -> None:
+        self.label = label
+        self.before: list[Node] = []
+        self.after: list[Node] = []
+
+    @property
+    def roots(self) -> Sequence[BaseOperator]:
+        return [task for node in self.after for task in node.roots]
+
+    @property
+    def leaves(self) -> Sequence[BaseOperator]:
+        return [task for node in self.before for task in node.leaves]
+
+
+Label = EdgeModifier
+
+
+def as_nodes(given: Any) -> list[Node]:
+    if isinstance(given, Node):
+        return [given]
+    nodes = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    for node in nodes:
+        if not isinstance(node, Node):
+            hint = " Call it first, as in `my_task()`." if callable(node) else ""
+            raise InvalidArguments(f"Only tasks, groups and labels can depend on each other, not {node!r}.{hint}")
+    return nodes
+
+
+def connect(upstream: Sequence[Node], downstream: Sequence[Node], modifier: EdgeModifier | None = None) -> None:
+    # Both ends are found first, because a new edge inside a group changes that group's roots and leaves.
+    ends = [(node, node.roots) for node in downstream]
+    for before, leaves in [(node, node.leaves) for node in upstream]:
+        for after, roots in ends:
+            label = modifier.label if modifier else None
+            if isinstance(before, EdgeModifier):
+                before.after.append(after)
+                label = before.label
+            if isinstance(after, EdgeModifier):
+                after.before.append(before)
+                label = after.label
+            for leaf in leaves:
+                for root in roots:
+                    add_edge(leaf, root, label)
+
+
+def add_edge(before: BaseOperator, after: BaseOperator, label: str | None = None) -> None:
+    dag = before.get_dag() or after.get_dag()
+    if dag is None:
+        raise InvalidDefinition(
+            f"Neither {before.task_id!r} nor {after.task_id!r} is in a DAG. "
+            "Create them inside `with DAG(...)`, or pass `dag=`."
+        )
+    before.dag = after.dag = dag
+    before.downstream_task_ids.add(after.task_id)
+    after.upstream_task_ids.add(before.task_id)
+    if label:
+        dag.set_edge_info(before.task_id, after.task_id, {"label": label})
+
+
+def chain(*tasks: Nodes) -> None:
+    """Link each step to the next. Two lists side by side are linked item by item."""
+    for before, after in pairwise(tasks):
+        upstream, downstream = as_nodes(before), as_nodes(after)
+        if isinstance(before, Node) or isinstance(after, Node):
+            connect(upstream, downstream)
+        elif len(upstream) == len(downstream):
+            for one, other in zip(upstream, downstream, strict=True):
+                connect([one], [other])
+        else:
+            raise InvalidDefinition(
+                f"chain() links lists item by item, but these have {len(upstream)} and {len(downstream)} items. "
+                "chain_linear() links every item to every other."
+            )
+
+
+def chain_linear(*elements: Nodes) -> None:
+    """Link everything in each step to everything in the next."""
+    for before, after in pairwise(map(as_nodes, elements)):
+        connect(before, after)
+
+
+def cross_downstream(from_tasks: Nodes, to_tasks: Nodes) -> None:
+    chain_linear(from_tasks, to_tasks)

@@ -1,0 +1,396 @@
+"""Runs and task instances, as authors' code sees them: `dag_run` and `ti`."""
+
+from __future__ import annotations
+
+import functools
+import getpass
+from collections.abc import Iterable
+from datetime import datetime
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from urllib.parse import quote, urlencode
+
+import msgspec
+
+from orchestrator.config import settings
+from orchestrator.model.protocol import RunQuery, XComQuery
+from orchestrator.model.records import InstanceRecord, RunRecord
+from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.sdk import xcom
+from orchestrator.sdk.arguments import as_list, as_utc, plain_utc
+from orchestrator.sdk.exceptions import AirflowException, DagRunNotFound, InvalidArguments
+from orchestrator.sdk.link import server
+from orchestrator.sdk.log import LoggingMixin
+from orchestrator.sdk.objects import decode, encode
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.context import Context
+    from orchestrator.sdk.dag import DAG
+    from orchestrator.sdk.operator import BaseOperator
+
+MAX_KEY_LENGTH = 512
+
+
+class DagRun:
+    def __init__(self, record: RunRecord, dag: DAG | None = None) -> None:
+        self.record = record
+        self.dag = dag
+        self.id = record.id
+        self.dag_id = record.dag_id
+        self.run_id = record.run_id
+        self.run_type = record.run_type
+        self.state = record.state
+        self.run_after = record.run_after
+        self.logical_date = self.execution_date = record.logical_date
+        self.data_interval_start = record.data_interval_start
+        self.data_interval_end = record.data_interval_end
+        self.queued_at = record.queued_at
+        self.start_date = record.start_date
+        self.end_date = record.end_date
+        self.note = record.note
+        self.external_trigger = record.run_type is RunType.MANUAL
+        self.is_backfill = record.run_type is RunType.BACKFILL
+
+    def __repr__(self) -> str:
+        return f"<DagRun {self.dag_id} @ {self.logical_date}: {self.run_id}, state:{self.state}>"
+
+    @functools.cached_property
+    def conf(self) -> dict[str, Any]:
+        return decode(self.record.conf) or {}
+
+    @classmethod
+    def find(
+        cls,
+        dag_id: str | Iterable[str] | None = None,
+        run_id: str | Iterable[str] | None = None,
+        execution_date: datetime | Iterable[datetime] | None = None,
+        state: str | None = None,
+        external_trigger: bool | None = None,
+        no_backfills: bool = False,
+        run_type: str | None = None,
+        session: object = None,
+        execution_start_date: datetime | None = None,
+        execution_end_date: datetime | None = None,
+        logical_date: datetime | Iterable[datetime] | None = None,
+    ) -> list[Self]:
+        """Oldest first."""
+        query = RunQuery(
+            dag_ids=tuple(as_list(dag_id)) or None,
+            run_ids=tuple(as_list(run_id)) or None,
+            states=(RunState(state),) if state else None,
+            run_types=_run_types(run_type, external_trigger, no_backfills),
+            logical_dates=tuple(filter(None, map(_instant, as_list(execution_date or logical_date)))) or None,
+            since=_instant(execution_start_date),
+            until=_instant(execution_end_date),
+        )
+        return [cls(record) for record in server().find_runs(query)]
+
+    @classmethod
+    def latest(
+        cls, dag_id: str, state: str | None = None, before: datetime | None = None, external_trigger: bool | None = None
+    ) -> Self | None:
+        query = RunQuery(
+            dag_ids=(dag_id,),
+            states=(RunState(state),) if state else None,
+            run_types=_run_types(None, external_trigger),
+            before=_instant(before),
+            newest_first=True,
+            limit=1,
+        )
+        return next(map(cls, server().find_runs(query)), None)
+
+    def get_state(self) -> RunState:
+        return self.state
+
+    def get_dag(self) -> DAG:
+        if self.dag is None:
+            raise AirflowException(f"The DAG {self.dag_id!r} is not loaded in this process.")
+        return self.dag
+
+    def get_previous_dagrun(self, state: str | None = None, session: object = None) -> DagRun | None:
+        run = self.latest(self.dag_id, state, before=self.logical_date or self.run_after)
+        return DagRun(run.record, self.dag) if run else None
+
+    def get_task_instances(
+        self, state: str | Iterable[str | None] | None = None, session: object = None
+    ) -> list[TaskInstance]:
+        states = as_list(state)
+        return [ti for ti in self.instances_of(None) if not states or ti.state in states]
+
+    task_instances = property(get_task_instances)
+
+    def get_task_instance(self, task_id: str, session: object = None, *, map_index: int = -1) -> TaskInstance | None:
+        return next((ti for ti in self.instances_of((task_id,)) if ti.map_index == map_index), None)
+
+    def instances_of(self, task_ids: tuple[str, ...] | None) -> list[TaskInstance]:
+        records = server().find_instances(RunQuery(dag_ids=(self.dag_id,), run_ids=(self.run_id,)), task_ids)
+        return [TaskInstance.of(record, self) for record in records]
+
+
+class TaskInstanceKey(NamedTuple):
+    dag_id: str
+    task_id: str
+    run_id: str
+    try_number: int = 1
+    map_index: int = -1
+
+
+class TaskInstance(LoggingMixin):
+    """`TaskInstance(task, execution_date)` looks one up. A running task gets its own as `ti`."""
+
+    is_current = False
+    """This process runs its try or its callbacks, so the server knows whom a push comes from."""
+    test_mode = False
+    reschedules = 0
+    next_method: str | None = None
+    rendered_map_index: str | None = None
+    context: Context | None = None
+
+    def __init__(
+        self,
+        task: BaseOperator,
+        execution_date: datetime | None = None,
+        run_id: str | None = None,
+        state: str | None = None,
+        map_index: int = -1,
+    ) -> None:
+        run = task.dag.get_dagrun(execution_date, run_id) if execution_date or run_id else None
+        if run is None:
+            raise DagRunNotFound(f"The DAG {task.dag_id!r} has no run {run_id or execution_date}.")
+        run.dag = task.dag
+        blank = InstanceRecord(
+            dag_id=run.dag_id, run_id=run.run_id, task_id=task.task_id, map_index=map_index, state=TaskState.NONE
+        )
+        self._adopt(blank, run)
+        self.refresh_from_db()
+
+    @classmethod
+    def of(cls, record: InstanceRecord, run: DagRun) -> Self:
+        ti = cls.__new__(cls)
+        ti._adopt(record, run)
+        return ti
+
+    def _adopt(self, record: InstanceRecord, run: DagRun) -> None:
+        self.dag_run = run
+        self.task: Any = run.dag.task_dict.get(record.task_id) if run.dag else None
+        self.dag_id = record.dag_id
+        self.run_id = record.run_id
+        self.task_id = record.task_id
+        self.map_index = record.map_index
+        self.logical_date = self.execution_date = run.logical_date
+        self.skips: list[str] = []
+        """The tasks that this try has ruled out."""
+        self._read(record)
+
+    def _read(self, record: InstanceRecord) -> None:
+        self.record = record
+        self.state: TaskState | None = None if record.state is TaskState.NONE else record.state
+        self.try_number = record.try_number
+        self.max_tries = record.max_tries
+        self.queued_dttm = record.queued_at
+        self.start_date = record.start_date
+        self.end_date = record.end_date
+        self.first_start_date = record.first_start_date or record.start_date
+        self.hostname = record.hostname
+
+    def __repr__(self) -> str:
+        index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
+        return f"<TaskInstance: {self.dag_id}.{self.task_id} {self.run_id}{index} [{self.state}]>"
+
+    def __getattr__(self, name: str) -> Any:
+        if name in ("pool", "pool_slots", "queue", "executor", "executor_config", "task_display_name"):
+            return getattr(self.task, name, None)
+        if name in _OF_THE_TASK:
+            return getattr(self.task, _OF_THE_TASK[name], None)
+        raise AttributeError(f"A task instance has no attribute {name!r}.")
+
+    @property
+    def key(self) -> TaskInstanceKey:
+        return TaskInstanceKey(self.dag_id, self.task_id, self.run_id, self.try_number, self.map_index)
+
+    @property
+    def id(self) -> str:
+        return "/".join(map(str, self.record.key))
+
+    job_id = id
+
+    @property
+    def prev_attempted_tries(self) -> int:
+        return self.try_number
+
+    @property
+    def duration(self) -> float | None:
+        return (self.end_date - self.start_date).total_seconds() if self.start_date and self.end_date else None
+
+    @property
+    def unixname(self) -> str:
+        return getpass.getuser()
+
+    @property
+    def log_url(self) -> str:
+        base = settings().webserver.base_url.rstrip("/")
+        dag, run, task = (quote(part, safe="") for part in (self.dag_id, self.run_id, self.task_id))
+        index = f"?{urlencode({'map_index': self.map_index})}" if self.map_index >= 0 else ""
+        return f"{base}/dags/{dag}/runs/{run}/tasks/{task}{index}"
+
+    mark_success_url = log_url
+
+    def get_dagrun(self, session: object = None) -> DagRun:
+        return self.dag_run
+
+    def get_template_context(self, session: object = None) -> Context:
+        if self.context is None:
+            from orchestrator.sdk.context import Context  # A context holds its instance.
+
+            self.context = Context.of(self)
+        return self.context
+
+    def refresh_from_db(self, session: object = None) -> None:
+        if stored := self.dag_run.get_task_instance(self.task_id, map_index=self.map_index):
+            self._read(stored.record)
+
+    def current_state(self, session: object = None) -> TaskState | None:
+        stored = self.dag_run.get_task_instance(self.task_id, map_index=self.map_index)
+        return stored.state if stored else None
+
+    def set_state(self, state: str | None, session: object = None) -> bool:
+        """Mark the instance as success, failed or skipped, or clear it with None."""
+        target = TaskState(state or TaskState.NONE)
+        server().mark_task(self.dag_id, self.run_id, self.task_id, self.map_index, target)
+        self._read(msgspec.structs.replace(self.record, state=target))
+        return True
+
+    def is_eligible_to_retry(self) -> bool:
+        return self.try_number <= self.max_tries
+
+    def get_previous_dagrun(self, state: str | None = None, session: object = None) -> DagRun | None:
+        return self.dag_run.get_previous_dagrun(state)
+
+    def get_previous_ti(self, state: str | None = None, session: object = None) -> TaskInstance | None:
+        """This task's instance in the last earlier run, or in the last earlier run that has `state`."""
+        run = self.get_previous_dagrun(state)
+        return run.get_task_instance(self.task_id) if run else None
+
+    previous_ti = property(get_previous_ti)
+
+    @property
+    def previous_ti_success(self) -> TaskInstance | None:
+        return self.get_previous_ti(RunState.SUCCESS)
+
+    def get_previous_execution_date(self, state: str | None = None, session: object = None) -> datetime | None:
+        previous = self.get_previous_ti(state)
+        return as_utc("date", previous.logical_date) if previous else None
+
+    def get_previous_start_date(self, state: str | None = None, session: object = None) -> datetime | None:
+        previous = self.get_previous_ti(state)
+        return as_utc("date", previous.start_date) if previous else None
+
+    @staticmethod
+    def get_dagrun_state(dag_id: str, run_id: str) -> RunState:
+        for run in DagRun.find(dag_id, run_id):
+            return run.state
+        raise DagRunNotFound(f"The DAG {dag_id!r} has no run {run_id!r}.")
+
+    @staticmethod
+    def get_dr_count(
+        dag_id: str,
+        logical_dates: list[datetime] | None = None,
+        run_ids: list[str] | None = None,
+        states: list[str] | None = None,
+    ) -> int:
+        return sum(not states or run.state in states for run in DagRun.find(dag_id, run_ids, logical_dates))
+
+    @staticmethod
+    def get_task_states(
+        dag_id: str,
+        map_index: int | None = None,
+        task_ids: list[str] | None = None,
+        task_group_id: str | None = None,
+        logical_dates: list[datetime] | None = None,
+        run_ids: list[str] | None = None,
+    ) -> dict[str, dict[str, TaskState | None]]:
+        """By run id and task id. An instance of a mapped task stands as `task_0`."""
+        if task_group_id is not None:
+            dag = server().get_dag(dag_id)
+            task_ids = [*(task_ids or ()), *(dag.groups.get(task_group_id, ()) if dag else ())]
+        return {
+            run.run_id: {
+                ti.task_id if ti.map_index < 0 else f"{ti.task_id}_{ti.map_index}": ti.state
+                for ti in run.instances_of(None if task_ids is None else tuple(task_ids))
+                if map_index in (None, ti.map_index)
+            }
+            for run in DagRun.find(dag_id, run_ids, logical_dates)
+        }
+
+    @classmethod
+    def get_ti_count(cls, dag_id: str, *, states: list[str] | None = None, **filters: Any) -> int:
+        runs = cls.get_task_states(dag_id, **filters).values()
+        return sum(not states or state in states for run in runs for state in run.values())
+
+    def xcom_push(self, key: str, value: Any, execution_date: datetime | None = None, session: object = None) -> None:
+        if not self.is_current:
+            raise AirflowException(f"Only the task {self.task_id!r} itself can push its XComs.")
+        server().push_xcom(check_xcom_key(key), encode(value))
+
+    def xcom_pull(
+        self,
+        task_ids: str | Iterable[str] | None = None,
+        dag_id: str | None = None,
+        key: str | None = xcom.XCOM_RETURN_KEY,
+        include_prior_dates: bool = False,
+        session: object = None,
+        *,
+        map_indexes: int | Iterable[int] | None = None,
+        default: Any = None,
+        run_id: str | None = None,
+    ) -> Any:
+        """One task's value, or a list if several tasks or map indexes are named, or the task is mapped."""
+        dag = self.dag_run.dag
+        is_dialect_3 = dag is not None and dag.dialect == 3
+        if task_ids is None and is_dialect_3:
+            task_ids = self.task_id
+        if dag and dag.subdag_prefixes and (subdag := dag_id or self.task.subdag_id) in dag.subdag_prefixes:
+            moved = [dag.moved_id(name, subdag) for name in as_list(task_ids)]
+            dag_id, task_ids = None, moved[0] if isinstance(task_ids, str) else moved or None
+        query = XComQuery(
+            dag_id=dag_id or self.dag_id,
+            run_id=run_id or self.run_id,
+            key=key,
+            task_ids=None if task_ids is None else (task_ids,) if isinstance(task_ids, str) else tuple(task_ids),
+            map_indexes=None if map_indexes is None else tuple(_indexes(map_indexes)),
+            include_prior_dates=include_prior_dates,
+        )
+        if not isinstance(task_ids, str | None) or not isinstance(map_indexes, int | None):
+            return xcom.pull_many(query, gaps=[default] if is_dialect_3 else [])
+        source = dag.task_dict.get(task_ids) if dag and task_ids else None
+        whole = XComQuery(dag_id=self.dag_id, run_id=self.run_id, key=xcom.XCOM_RETURN_KEY, task_ids=query.task_ids)
+        if self.is_current and source and source.get_needs_expansion() and query == whole:
+            return xcom.InstanceValues(self, source.task_id) or default
+        return xcom.pull_one(msgspec.structs.replace(query, latest_only=True), default)
+
+
+_OF_THE_TASK = {"operator": "task_type", "operator_name": "operator_name", "priority_weight": "priority_weight_total"}
+
+
+def check_xcom_key(key: object) -> str:
+    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH or "\0" in key:
+        raise InvalidArguments(f"An XCom key is a string of 1 to {MAX_KEY_LENGTH} characters, not {key!r:.80}.")
+    return key
+
+
+def _indexes(given: int | Iterable[int]) -> Iterable[int]:
+    return (given,) if isinstance(given, int) else given
+
+
+def _instant(given: object) -> datetime | None:
+    moment = as_utc("A run's date", given)
+    return plain_utc(moment) if moment else None
+
+
+def _run_types(only: str | None, external: bool | None, no_backfills: bool = False) -> tuple[RunType, ...] | None:
+    types = tuple(
+        each
+        for each in RunType
+        if only in (None, each) and external in (None, each is RunType.MANUAL)
+        if not (no_backfills and each is RunType.BACKFILL)
+    )
+    return None if len(types) == len(RunType) else types

@@ -1,0 +1,117 @@
+"""Storing objects of authors' own classes, and of well-known libraries, as values."""
+
+import dataclasses
+import enum
+import importlib
+import sys
+from collections.abc import Sequence
+from pathlib import PurePath
+from typing import Any
+
+from orchestrator.model import values
+from orchestrator.model.values import Foreign, Unstorable
+
+_DATAFRAME = "pandas:DataFrame"
+
+
+def encode(value: Any) -> str:
+    return values.dumps(value, _reduce)
+
+
+def decode(text: str) -> Any:
+    return values.loads(text, _revive)
+
+
+def _reduce(value: Any) -> Any:
+    cls = type(value)
+    library = cls.__module__.partition(".")[0]
+    if library == "numpy" and hasattr(value, "tolist"):
+        return value.tolist()
+    if library == "pandas" and cls.__name__ == "DataFrame":
+        return Foreign(_DATAFRAME, _frame_state(value))
+    if isinstance(value, Sequence):
+        return list(value)
+    return Foreign(f"{cls.__module__}:{cls.__qualname__}", _state_of(value))
+
+
+def _state_of(value: Any) -> Any:
+    cls = type(value)
+    if hasattr(cls, "serialize") and hasattr(cls, "deserialize"):
+        state = [value.serialize(), getattr(cls, "__version__", 0)]
+    elif isinstance(value, enum.Enum | PurePath):
+        state = [value.value if isinstance(value, enum.Enum) else str(value)]
+    elif hasattr(cls, "model_validate"):
+        state = [value.model_dump(mode="json", by_alias=True)]
+    elif dataclasses.is_dataclass(cls):
+        state = [{field.name: getattr(value, field.name) for field in dataclasses.fields(cls)}]
+    elif hasattr(cls, "__attrs_attrs__"):
+        state = [{field.name: getattr(value, field.name) for field in cls.__attrs_attrs__}]
+    else:
+        raise Unstorable(
+            f"a value of type {cls.__qualname__} cannot be stored. Use plain data, a dataclass, an attrs or pydantic "
+            "class, or a class with serialize() and deserialize()"
+        )
+    if "<locals>" in cls.__qualname__:
+        raise Unstorable(f"a {cls.__name__} cannot be stored: define its class at the top of a module")
+    return state
+
+
+def _revive(foreign: Foreign) -> Any:
+    if foreign.classpath == _DATAFRAME:
+        return _frame_from(foreign.state)
+    cls, state = _find_class(foreign.classpath), foreign.state[0]
+    # Only the kinds of class that `_state_of` stores are built, so a forged value cannot call what it likes.
+    if hasattr(cls, "serialize") and hasattr(cls, "deserialize"):
+        return cls.deserialize(*foreign.state)
+    if issubclass(cls, enum.Enum | PurePath):
+        return cls(state)
+    if hasattr(cls, "model_validate"):
+        return cls.model_validate(state)
+    if not dataclasses.is_dataclass(cls) and not hasattr(cls, "__attrs_attrs__"):
+        raise Unstorable(f"a stored {foreign.classpath} cannot be read: it is no longer a class that can be stored")
+    value = object.__new__(cls)
+    for name, item in state.items():
+        object.__setattr__(value, name, item)
+    return value
+
+
+def _find_class(classpath: str) -> Any:
+    module, _, name = classpath.partition(":")
+    try:
+        found: Any = sys.modules.get(module) or importlib.import_module(module)
+        for part in name.split("."):
+            found = getattr(found, part)
+    except (ImportError, AttributeError):
+        found = None
+    if not isinstance(found, type):
+        raise Unstorable(f"a stored {name} cannot be read here, where its class {classpath} cannot be imported")
+    return found
+
+
+def _frame_state(frame: Any) -> dict[str, Any]:
+    """Column by column, with the types, so that no Parquet library is needed."""
+
+    def column(series: Any) -> list[Any]:
+        dtype = str(series.dtype)
+        cells = series.tolist()
+        if not dtype.startswith("float"):
+            cells = [None if missing else cell for cell, missing in zip(cells, series.isna().tolist(), strict=True)]
+        return [dtype, cells]
+
+    levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
+    return {
+        "index": [column(level) for level in levels],
+        "index_names": list(frame.index.names),
+        "columns": [column(series) for _, series in frame.items()],
+        "column_names": frame.columns.tolist(),
+    }
+
+
+def _frame_from(state: dict[str, Any]) -> Any:
+    pandas = importlib.import_module("pandas")
+    levels = [pandas.Index(cells, dtype=dtype) for dtype, cells in state["index"]]
+    index = levels[0] if len(levels) == 1 else pandas.MultiIndex.from_arrays(levels)
+    columns = [pandas.Series(cells, dtype=dtype) for dtype, cells in state["columns"]]
+    frame = pandas.DataFrame(dict(enumerate(columns)), index=pandas.RangeIndex(len(index)))
+    frame.index, frame.columns = index.set_names(state["index_names"]), pandas.Index(state["column_names"])
+    return frame

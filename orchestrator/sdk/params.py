@@ -1,0 +1,144 @@
+"""Params: values with defaults and a JSON Schema, which a run's conf may override."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import ItemsView, Iterator, Mapping, MutableMapping, ValuesView
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.errors import UserError
+from orchestrator.model.params import check_value
+from orchestrator.sdk.arguments import NOTSET
+from orchestrator.sdk.exceptions import InvalidArguments, ParamValidationError
+from orchestrator.sdk.templating import AnyContext, Resolvable
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.dag import DAG
+
+
+class Param:
+    """`Param(3, type="integer", minimum=1)`: the keywords are a JSON Schema."""
+
+    def __init__(self, default: Any = NOTSET, description: str | None = None, **kwargs: Any) -> None:
+        self.value = default
+        self.description = description
+        self.schema: dict[str, Any] = kwargs.pop("schema") if "schema" in kwargs else kwargs
+
+    @property
+    def has_value(self) -> bool:
+        return self.value is not NOTSET and self.value is not None
+
+    def resolve(self, value: Any = NOTSET, suppress_exception: bool = False, name: str = "value") -> Any:
+        """`value`, or else the default, checked against the schema."""
+        value = self.value if value is NOTSET else value
+        try:
+            if value is NOTSET:
+                raise UserError(f"The param {name!r} has no default, and was given no value.")
+            if self.schema:
+                check_value(name, value, self.schema)
+        except UserError as error:
+            if suppress_exception:
+                return None
+            raise ParamValidationError(str(error)) from None
+        return value
+
+    def dump(self) -> dict[str, Any]:
+        value = None if self.value is NOTSET else self.value
+        return {"value": value, "description": self.description, "schema": self.schema}
+
+    def __repr__(self) -> str:
+        return f"Param({self.value!r})"
+
+
+class ParamsDict(MutableMapping[str, Any]):
+    """Reads like a dict of values, and remembers the `Param` behind each."""
+
+    def __init__(self, dict_obj: Mapping[str, Any] | None = None, suppress_exception: bool = False) -> None:
+        self._params: dict[str, Param] = {}
+        self.suppress_exception = suppress_exception
+        if dict_obj:
+            self.declare(dict_obj)
+
+    def declare(self, params: Mapping[str, Any]) -> None:
+        """Add params. A plain value for a known name becomes its default, and keeps its schema."""
+        if not isinstance(params, Mapping):
+            raise InvalidArguments(f"params must be a dict, not {type(params).__name__}")
+        for name, value in params.items():
+            if not isinstance(value, Param):
+                known = self._params.get(name) or Param()
+                value = Param(value, known.description, schema=known.schema)
+            self._params[name] = value
+
+    def get_param(self, key: str) -> Param:
+        return self._params[key]
+
+    def __getitem__(self, key: str) -> Any:
+        param = self._params[key]
+        return param.resolve(NOTSET, self.suppress_exception, key) if param.value is NOTSET else param.value
+
+    def __setitem__(self, key: str, value: Any) -> None:
+        if key in self._params and not isinstance(value, Param):
+            self._params[key].resolve(value, self.suppress_exception, key)
+        self.declare({key: value})
+
+    def __delitem__(self, key: str) -> None:
+        del self._params[key]
+
+    def __contains__(self, key: object) -> bool:
+        return key in self._params
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._params)
+
+    def __len__(self) -> int:
+        return len(self._params)
+
+    def __eq__(self, other: object) -> bool:
+        return self.dump() == (other.dump() if isinstance(other, ParamsDict) else other)
+
+    def __repr__(self) -> str:
+        return repr(self.dump())
+
+    def __copy__(self) -> ParamsDict:
+        return ParamsDict(self, self.suppress_exception)
+
+    def items(self) -> ItemsView[str, Any]:
+        """With `Param` objects as the values, as in Airflow."""
+        return self._params.items()
+
+    def values(self) -> ValuesView[Any]:
+        return self._params.values()
+
+    def dump(self) -> dict[str, Any]:
+        return {name: None if param.value is NOTSET else param.value for name, param in self._params.items()}
+
+    def validate(self) -> dict[str, Any]:
+        return {name: param.resolve(NOTSET, self.suppress_exception, name) for name, param in self._params.items()}
+
+
+def params_of_try(dag_params: ParamsDict, task_params: Mapping[str, Any], conf: Mapping[str, Any]) -> dict[str, Any]:
+    """A run's conf overrides the task's params, which override the DAG's."""
+    declared = ParamsDict(dag_params)
+    declared.declare(task_params)
+    values = {}
+    for name, param in declared.items():
+        value = conf[name] if name in conf else copy.deepcopy(param.value)
+        # The DAG's own params were checked before the run began, and the checker is slow to load.
+        is_checked = value is not NOTSET and name in dag_params and dag_params.get_param(name) is param
+        values[name] = value if is_checked else param.resolve(value, name=name)
+    return {**values, **conf}
+
+
+class DagParam(Resolvable):
+    """An argument of a `@dag` function, which a task receives with the value that it has in that run."""
+
+    def __init__(self, current_dag: DAG, name: str, default: Any = NOTSET) -> None:
+        if default is not NOTSET or name not in current_dag.params:
+            current_dag.params.declare({name: default})
+        self.name = name
+
+    def resolve(self, context: AnyContext) -> Any:
+        return context["params"][self.name]
+
+    def __str__(self) -> str:
+        return f"{{{{ params[{self.name!r}] }}}}"

@@ -1,0 +1,48 @@
+"""The `with` blocks that are open while a DAG file runs."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.dag import DAG
+    from orchestrator.sdk.groups import TaskGroup
+    from orchestrator.sdk.teardown import Bracket
+
+dags: list[DAG] = []
+groups: list[TaskGroup] = []
+brackets: list[Bracket] = []
+_collections: list[list[DAG]] = []
+
+
+def current_dag() -> DAG | None:
+    return dags[-1] if dags else None
+
+
+def current_group(dag: DAG | None = None) -> TaskGroup | None:
+    """The innermost open group of `dag`, or else its root group."""
+    dag = dag or current_dag()
+    if groups and (dag is None or groups[-1].dag is dag):
+        return groups[-1]
+    return dag.task_group if dag else None
+
+
+def register(dag: DAG) -> None:
+    """Make `dag` one of the DAGs of the file that is being loaded, although no global may name it."""
+    if _collections:
+        _collections[-1].append(dag)
+
+
+@contextmanager
+def fresh() -> Iterator[list[DAG]]:
+    """Run a file with no block open, and collect the DAGs that it registers."""
+    outer = dags[:], groups[:], brackets[:]
+    dags[:], groups[:], brackets[:] = [], [], []
+    _collections.append([])
+    try:
+        yield _collections[-1]
+    finally:
+        _collections.pop()
+        dags[:], groups[:], brackets[:] = outer

@@ -1,0 +1,264 @@
+"""Turns an author's DAG into the plain data that the server works from."""
+
+import contextlib
+import json
+from collections.abc import Iterator
+from datetime import datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from orchestrator.errors import did_you_mean
+from orchestrator.model.orders import ParsedDag
+from orchestrator.model.params import check_params
+from orchestrator.model.spec import DagDates, DagSpec, GroupSpec, ParamSpec, TaskSpec, TriggerSpec, Watcher
+from orchestrator.model.states import RunState, TaskState
+from orchestrator.model.timetables import Custom
+from orchestrator.model.values import Unstorable
+from orchestrator.model.zones import zone_name
+from orchestrator.sdk.arguments import NOTSET, accepted_by, as_count, as_duration, as_list, as_utc, plain_utc
+from orchestrator.sdk.asset_events import asset_keys
+from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.exceptions import InvalidDefinition
+from orchestrator.sdk.groups import MappedTaskGroup, TaskGroup
+from orchestrator.sdk.link import server
+from orchestrator.sdk.objects import encode
+from orchestrator.sdk.operator import BaseOperator, trigger_rule_of
+from orchestrator.sdk.params import ParamsDict
+from orchestrator.sdk.plugins import has_listeners
+from orchestrator.sdk.timetables import asset_condition_of, timetable_spec, upcoming_ticks
+
+TASK_EVENTS = {
+    TaskState.SUCCESS: ("on_success_callback", "on_task_instance_success"),
+    TaskState.FAILED: ("on_failure_callback", "on_task_instance_failed"),
+    TaskState.UP_FOR_RETRY: ("on_retry_callback", "on_task_instance_failed"),
+    TaskState.SKIPPED: ("on_skipped_callback", "on_task_instance_skipped"),
+}
+RUN_EVENTS = {
+    RunState.RUNNING: ("", "on_dag_run_running"),
+    RunState.SUCCESS: ("on_success_callback", "on_dag_run_success"),
+    RunState.FAILED: ("on_failure_callback", "on_dag_run_failed"),
+}
+"""For each state: the attribute that holds its callbacks, and the hook of its listeners."""
+
+_WEIGHT_RULES = ("downstream", "upstream", "absolute")
+_DOCS = ("doc", "doc_md", "doc_rst", "doc_json", "doc_yaml")
+
+
+def parse_dag(dag: DAG) -> ParsedDag:
+    dag.validate()
+    spec = _dag_spec(dag)
+    if dag.timetable.can_be_scheduled:
+        _check_schedulable(dag, spec)
+    return ParsedDag(spec, _dates(dag, spec))
+
+
+def warnings_about(dag: DAG) -> Iterator[str]:
+    """What the DAG says that has no effect."""
+    classes = {BaseOperator, *(task.operator_class for task in dag.tasks)}
+    known = frozenset().union(*map(accepted_by, classes))
+    for name in sorted(map(str, dag.default_args.keys() - known)):
+        hint = " It is an argument of DAG itself." if name in accepted_by(DAG) else did_you_mean(name, known)
+        yield f"No task of the DAG {dag.dag_id!r} takes the default_args key {name!r}.{hint}"
+    if dag.access_control:
+        yield f"The DAG {dag.dag_id!r} sets access_control, which orch does not enforce."
+    if custom := [task.task_id for task in dag.tasks if _is_custom_rule(task.weight_rule)]:
+        yield f"The task {custom[0]!r} has a custom weight_rule, which orch lacks: its own priority_weight counts."
+
+
+def trigger_spec(trigger: Any) -> TriggerSpec:
+    classpath, kwargs = trigger.serialize()
+    return TriggerSpec(classpath, encode(kwargs))
+
+
+def _dag_spec(dag: DAG) -> DagSpec:
+    heard = {state for state, (_, hook) in TASK_EVENTS.items() if has_listeners(hook)}
+    callbacks = [
+        str(state) for state, (name, hook) in RUN_EVENTS.items() if getattr(dag, name, None) or has_listeners(hook)
+    ]
+    max_active_runs = as_count("max_active_runs", dag.max_active_runs)
+    paused = dag.is_paused_upon_creation
+    return DagSpec(
+        dag_id=dag.dag_id,
+        tasks=tuple(_task_spec(task, heard) for task in dag.topological_sort()),
+        timetable=timetable_spec(dag.timetable),
+        dialect=dag.dialect,
+        timezone=zone_name(dag.timezone),
+        catchup=bool(dag.catchup),
+        assets=asset_condition_of(dag.timetable),
+        watchers=tuple(_watchers(dag)),
+        params=dict(_params(dag)),
+        max_active_runs=min(max_active_runs, dag.timetable.active_runs_limit or max_active_runs),
+        max_active_tasks=as_count("max_active_tasks", dag.max_active_tasks),
+        max_consecutive_failed_dag_runs=as_count(
+            "max_consecutive_failed_dag_runs", dag.max_consecutive_failed_dag_runs
+        ),
+        dagrun_timeout=_duration(dag, "dagrun_timeout"),
+        fail_fast=bool(dag.fail_fast),
+        is_paused_upon_creation=None if paused is None else bool(paused),
+        callbacks=(*callbacks, *(["sla_miss"] if dag.sla_miss_callback else [])),
+        groups=tuple(map(_group_spec, dag.task_group_dict.values())),
+        edge_labels=tuple(
+            (before, after, _text(info["label"]))
+            for before, edges in dag.edge_info.items()
+            for after, info in edges.items()
+            if info.get("label")
+        ),
+        display_name=None if dag.dag_display_name == dag.dag_id else _text(dag.dag_display_name),
+        description=_text(dag.description) if dag.description else None,
+        doc_md=_markdown(dag),
+        tags=tuple(sorted({_text(tag) for tag in as_list(dag.tags)})),
+    )
+
+
+def _task_spec(task: BaseOperator, heard: set[TaskState]) -> TaskSpec:
+    own = {state for state, (name, _) in TASK_EVENTS.items() if getattr(task, name)}
+    outlets = asset_keys(task.outlets)
+    has_work = TaskState.SUCCESS in own or task.on_execute_callback or outlets or task.is_mapped_over
+    is_noop = bool(task.inherits_from_empty_operator) and not has_work
+    mapped_group = task.get_closest_mapped_task_group()
+    backoff = task.retry_exponential_backoff
+    return TaskSpec(
+        task_id=task.task_id,
+        operator=task.operator_name,
+        downstream=tuple(sorted(task.downstream_task_ids)),
+        group=task.task_group.group_id if task.task_group else None,
+        trigger_rule=trigger_rule_of(task.trigger_rule),
+        is_noop=is_noop,
+        is_setup=bool(task.is_setup),
+        is_teardown=bool(task.is_teardown),
+        on_failure_fail_dagrun=bool(task.on_failure_fail_dagrun),
+        expansion=task.expansion(),
+        mapped_group=mapped_group.group_id if mapped_group else None,
+        retries=max(0, as_count("retries", task.retries or 0, None)),
+        retry_delay=_duration(task, "retry_delay") or timedelta(),
+        retry_backoff=2.0 if backoff is True else float(backoff or 0),
+        max_retry_delay=_duration(task, "max_retry_delay"),
+        execution_timeout=_duration(task, "execution_timeout") or None,
+        sla=_duration(task, "sla"),
+        depends_on_past=bool(task.depends_on_past),
+        wait_for_downstream=bool(task.wait_for_downstream),
+        ignore_first_depends_on_past=bool(task.ignore_first_depends_on_past),
+        wait_for_past_depends_before_skipping=bool(task.wait_for_past_depends_before_skipping),
+        pool=_text(task.pool),
+        pool_slots=as_count("pool_slots", task.pool_slots, 1),
+        priority_weight=as_count("priority_weight", task.priority_weight, None),
+        weight_rule=_weight_rule(task.weight_rule),
+        max_active_tis_per_dag=_limit(task, "max_active_tis_per_dag"),
+        max_active_tis_per_dagrun=_limit(task, "max_active_tis_per_dagrun"),
+        queue=_text(task.queue or "default"),
+        executor=_text(task.executor) if task.executor else None,
+        executor_config=_json(task.executor_config) if task.executor_config else None,
+        callbacks=() if is_noop else tuple(str(state) for state in TASK_EVENTS if state in own or state in heard),
+        email=_addresses(task.email),
+        email_on_failure=bool(task.email_on_failure),
+        email_on_retry=bool(task.email_on_retry),
+        inlets=asset_keys(task.inlets),
+        outlets=outlets,
+        marks=getattr(task, "marks", None),
+        owner=_text(task.owner or "airflow"),
+        display_name=None if task.task_display_name == task.task_id else _text(task.task_display_name),
+        color=None if task.ui_color == BaseOperator.ui_color else _text(task.ui_color),
+        docs={name: _text(text) for name in _DOCS if (text := getattr(task, name))},
+    )
+
+
+def _group_spec(group: TaskGroup) -> GroupSpec:
+    return GroupSpec(
+        group_id=group.node_id,
+        label=_text(group.group_display_name or group.label),
+        parent=group.parent_group.group_id if group.parent_group else None,
+        tooltip=_text(group.tooltip or ""),
+        is_mapped=isinstance(group, MappedTaskGroup),
+    )
+
+
+def _dates(dag: DAG, spec: DagSpec) -> DagDates:
+    start, end = map(_instant, dag.time_restriction[:2])
+    windows = {}
+    for task in dag.tasks:
+        first, last = task.start_date, task.end_date
+        window = (_instant(first) if first != start else None, _instant(last) if last != end else None)
+        if any(window):
+            windows[task.task_id] = window
+    record = server().get_dag(dag.dag_id) if isinstance(spec.timetable, Custom) else None
+    upcoming = upcoming_ticks(dag, record.last_tick if record else None)
+    return DagDates(start=start, end=end, task_windows=windows, upcoming=upcoming)
+
+
+def _check_schedulable(dag: DAG, spec: DagSpec) -> None:
+    if dag.has_default_schedule and dag.time_restriction.earliest is None:
+        return  # With neither a schedule nor a start, it runs only when it is triggered.
+    if dag.catchup and dag.time_restriction.earliest is None:
+        raise InvalidDefinition(f"The DAG {dag.dag_id!r} has a schedule to catch up on, so it needs a start_date.")
+    try:
+        check_params(spec.params, {})
+    except ValueError as error:
+        raise InvalidDefinition(
+            f"The DAG {dag.dag_id!r} has a schedule, so each of its params needs a valid default. {error}"
+        ) from None
+
+
+def _params(dag: DAG) -> Iterator[tuple[str, ParamSpec]]:
+    for name, param in ParamsDict(dag.params).items():
+        # An object that only templates use, such as a function, is nothing that a run's conf could set.
+        with contextlib.suppress(Unstorable):
+            default = None if param.value is NOTSET else encode(param.value)
+            description = _text(param.description) if param.description else None
+            yield str(name), ParamSpec(default=default, description=description, schema=_json(param.schema))
+
+
+def _watchers(dag: DAG) -> Iterator[Watcher]:
+    condition = dag.timetable.asset_condition
+    for asset in condition.iter_members() if condition else ():
+        for watcher in getattr(asset, "watchers", ()):
+            yield Watcher(asset.key, trigger_spec(watcher.trigger))
+
+
+def _markdown(dag: DAG) -> str | None:
+    text = _text(dag.doc_md or "")
+    if text.endswith(".md") and "\n" not in text:
+        with contextlib.suppress(OSError):
+            return Path(dag.folder, text).read_text("utf-8-sig", errors="replace")
+    return text or None
+
+
+def _is_custom_rule(rule: Any) -> bool:
+    return not isinstance(rule, str) or "." in _text(rule)
+
+
+def _weight_rule(rule: Any) -> Any:
+    name = "absolute" if _is_custom_rule(rule) else _text(rule)
+    if name not in _WEIGHT_RULES:
+        raise InvalidDefinition(f"There is no weight_rule {name!r}. The rules are {', '.join(_WEIGHT_RULES)}.")
+    return name
+
+
+def _addresses(given: Any) -> tuple[str, ...]:
+    parts = (part for each in as_list(given) if each for part in _text(each).replace(";", ",").split(","))
+    return tuple(filter(None, map(str.strip, parts)))
+
+
+def _limit(task: BaseOperator, name: str) -> int | None:
+    return None if (limit := getattr(task, name)) is None else as_count(name, limit)
+
+
+def _duration(owner: object, name: str) -> timedelta | None:
+    length = as_duration(name, getattr(owner, name))
+    return length if length is None or type(length) is timedelta else timedelta(seconds=length.total_seconds())
+
+
+def _instant(given: object) -> datetime | None:
+    moment = as_utc("A date", given)
+    return plain_utc(moment) if moment else None
+
+
+def _text(given: Any) -> str:
+    """Also for a member of an author's enum, and for text with bytes in it that are no UTF-8."""
+    return str(getattr(given, "value", given)).encode(errors="replace").decode()
+
+
+def _json(value: Any) -> str:
+    def simplify(item: Any) -> Any:
+        return item.to_dict() if hasattr(item, "to_dict") else sorted(item) if isinstance(item, set) else str(item)
+
+    return json.dumps(value, default=simplify)

@@ -1,0 +1,80 @@
+"""Variables: named settings, from `AIRFLOW_VAR_<KEY>` in the environment or else from the database."""
+
+import contextlib
+import json
+import logging
+import os
+from typing import Any
+
+from orchestrator.config import settings
+from orchestrator.model.masking import is_sensitive, secrets_within
+from orchestrator.sdk import link
+from orchestrator.sdk.arguments import NOTSET
+
+ENV_PREFIX = "AIRFLOW_VAR_"
+log = logging.getLogger(__name__)
+
+
+class Variable:
+    @classmethod
+    def get(cls, key: str, default_var: Any = NOTSET, deserialize_json: bool = False, *, default: Any = NOTSET) -> Any:
+        """Raises `KeyError` if there is no such variable and no default."""
+        text = cls.get_variable_from_secrets(key)
+        if text is None:
+            if default_var is NOTSET and default is NOTSET:
+                raise KeyError(f"Variable {key} does not exist")
+            return default if default_var is NOTSET else default_var
+        try:
+            return json.loads(text) if deserialize_json else text
+        except json.JSONDecodeError as error:
+            error.add_note(f"The variable {key!r} does not hold JSON.")
+            raise
+
+    @staticmethod
+    def get_variable_from_secrets(key: str) -> str | None:
+        text = os.environ.get(ENV_PREFIX + key.upper())
+        text = link.server().get_variable(key) if text is None else text
+        if text is not None:
+            _hide_secrets(key, text)
+        return text
+
+    @staticmethod
+    def set(
+        key: str, value: Any, description: str | None = None, serialize_json: bool = False, session: object = None
+    ) -> None:
+        text = json.dumps(value, indent=2) if serialize_json else str(value)
+        _hide_secrets(key, text)
+        if (name := ENV_PREFIX + key.upper()) in os.environ:
+            log.warning("The variable %s is stored, but reading it gives %s for as long as that is set.", key, name)
+        link.server().set_variable(key, text, description)
+
+    @classmethod
+    def update(cls, key: str, value: Any, serialize_json: bool = False, session: object = None) -> None:
+        """Like `set`, for a variable that must exist."""
+        cls.get(key)
+        cls.set(key, value, serialize_json=serialize_json)
+
+    @classmethod
+    def setdefault(cls, key: str, default: Any, description: str | None = None, deserialize_json: bool = False) -> Any:
+        value = cls.get(key, None, deserialize_json)
+        if value is not None:
+            return value
+        if default is None:
+            raise ValueError(f"Variable.setdefault({key!r}, ...) needs a default other than None.")
+        cls.set(key, default, description, deserialize_json)
+        return default
+
+    @staticmethod
+    def delete(key: str, session: object = None) -> int:
+        return int(link.server().delete_variable(key))
+
+
+def _hide_secrets(key: str, text: str) -> None:
+    """All of a variable with a telling name, and the fields with such names in one that holds JSON."""
+    words = settings().core.sensitive_var_conn_names
+    if is_secret := is_sensitive(key, words):
+        link.hide(text)
+    if is_sensitive(text, words) or is_secret:
+        with contextlib.suppress(ValueError, RecursionError):
+            for secret in secrets_within(json.loads(text), words, is_secret):
+                link.hide(secret)

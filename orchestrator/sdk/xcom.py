@@ -1,0 +1,170 @@
+"""XCom: the values that tasks hand to each other."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from orchestrator.model.protocol import RunQuery, XComQuery
+from orchestrator.model.records import XComRecord
+from orchestrator.sdk.arguments import plain_utc
+from orchestrator.sdk.exceptions import InvalidArguments
+from orchestrator.sdk.link import server
+from orchestrator.sdk.objects import decode
+
+if TYPE_CHECKING:
+    from orchestrator.sdk.instances import TaskInstance
+
+XCOM_RETURN_KEY = "return_value"
+
+
+class LazySequence(Sequence[Any]):
+    """Reads like a list, but fetches only what is asked for."""
+
+    def _item(self, index: int) -> Any:
+        raise NotImplementedError
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return list(self)[index]
+        if index < 0 and (index := index + len(self)) < 0:
+            raise IndexError("list index out of range")
+        return self._item(index)
+
+    def __iter__(self) -> Iterator[Any]:
+        return map(self._item, range(len(self)))
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, list | tuple | LazySequence) and list(self) == list(other)
+
+    def __add__(self, other: Iterable[Any]) -> list[Any]:
+        return [*self, *other]
+
+    def __radd__(self, other: Iterable[Any]) -> list[Any]:
+        return [*other, *self]
+
+    def __repr__(self) -> str:
+        return repr(list(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (list(self),)
+
+
+class MappedOutput(LazySequence):
+    """The items of what a task of this run returned. Those of a mapped task are its instances' values."""
+
+    def __init__(self, ti: TaskInstance, task_id: str) -> None:
+        self._ti = ti
+        self._task_id = task_id
+
+    @functools.cached_property
+    def _length(self) -> int:
+        return server().count_map_items(self._task_id)
+
+    def __len__(self) -> int:
+        return self._length
+
+    def _item(self, index: int) -> Any:
+        text = server().pull_map_item(self._task_id, index)
+        if text is None:
+            raise IndexError(f"The output of {self._task_id!r} has no item {index}.")
+        return decode(text)
+
+
+class InstanceValues(MappedOutput):
+    """What all instances of a mapped task returned. A loop over them makes one request, not one for each."""
+
+    _values: list[Any] | None = None
+
+    def _item(self, index: int) -> Any:
+        return super()._item(index) if self._values is None else self._values[index]
+
+    def __iter__(self) -> Iterator[Any]:
+        if self._values is None:
+            ti = self._ti
+            query = XComQuery(dag_id=ti.dag_id, run_id=ti.run_id, key=XCOM_RETURN_KEY, task_ids=(self._task_id,))
+            self._values = [decode(record.value) for record in server().pull_xcoms(query)]
+        return iter(self._values or ())
+
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(list(self))
+
+
+def pull_one(query: XComQuery, default: Any) -> Any:
+    """The newest value. If no map index was asked for and the task is mapped, a list of all its instances'."""
+    records = server().pull_xcoms(query)
+    if not records:
+        return default
+    newest = records[0]
+    if query.map_indexes is not None or newest.map_index < 0:
+        return decode(newest.value)
+    if query.latest_only:
+        task_ids = (newest.task_id,)
+        records = server().pull_xcoms(
+            XComQuery(dag_id=query.dag_id, run_id=newest.run_id, key=newest.key, task_ids=task_ids)
+        )
+    return [decode(record.value) for record in records]
+
+
+def pull_many(query: XComQuery, gaps: Sequence[Any]) -> list[Any]:
+    """Values in the order of the query's tasks and map indexes. `gaps` is what a task with no value adds."""
+    by_task: dict[str, list[XComRecord]] = {task_id: [] for task_id in query.task_ids or ()}
+    for record in server().pull_xcoms(query):
+        by_task.setdefault(record.task_id, []).append(record)
+    rank = {index: position for position, index in enumerate(query.map_indexes or ())}
+    values: list[Any] = []
+    for task_id in query.task_ids or by_task:
+        records = sorted(by_task[task_id], key=lambda record: rank.get(record.map_index, 0))
+        values.extend([decode(record.value) for record in records] or gaps)
+    return values
+
+
+class XCom:
+    """Reads a value of any run. A task's own run is easier to read with `ti.xcom_pull`."""
+
+    XCOM_RETURN_KEY = XCOM_RETURN_KEY
+
+    @staticmethod
+    def get_one(
+        execution_date: datetime | None = None,
+        key: str | None = None,
+        task_id: str | None = None,
+        dag_id: str | None = None,
+        include_prior_dates: bool = False,
+        session: object = None,
+        *,
+        run_id: str | None = None,
+        map_index: int | None = None,
+    ) -> Any:
+        if (run_id is None) == (execution_date is None):
+            raise InvalidArguments("XCom.get_one() takes either run_id or execution_date.")
+        runs = RunQuery(
+            dag_ids=(dag_id,) if dag_id else None,
+            run_ids=(run_id,) if run_id else None,
+            logical_dates=(plain_utc(execution_date),) if execution_date and not include_prior_dates else None,
+            until=plain_utc(execution_date) if execution_date else None,
+            newest_first=True,
+            limit=1 if dag_id else None,
+        )
+        for run in server().find_runs(runs):
+            query = XComQuery(
+                dag_id=run.dag_id,
+                run_id=run.run_id,
+                key=key,
+                task_ids=(task_id,) if task_id else None,
+                map_indexes=None if map_index is None else (map_index,),
+                include_prior_dates=include_prior_dates,
+                latest_only=True,
+            )
+            for record in server().pull_xcoms(query):
+                return decode(record.value)
+        return None
+
+    @staticmethod
+    def get_value(*, ti_key: Any, key: str | None = None, session: object = None) -> Any:
+        """The value of the instance that `ti.key` names. Extra links are built with this."""
+        return XCom.get_one(
+            key=key, task_id=ti_key.task_id, dag_id=ti_key.dag_id, run_id=ti_key.run_id, map_index=ti_key.map_index
+        )
