@@ -36,14 +36,14 @@ class Bracket:
 
     def __exit__(self, *error: object) -> None:
         scope.brackets.pop()
-        ends = [*self.setups, *self.teardowns]
-        for task in ends:
-            self.members.pop(task.task_id, None)
-        inside = self.members.keys()
-        connect(self.setups, [task for task in self.members.values() if inside.isdisjoint(task.upstream_task_ids)])
-        connect([task for task in self.members.values() if inside.isdisjoint(task.downstream_task_ids)], self.teardowns)
+        # As in Airflow, only loose ends are tied: a task that has an edge, even to outside the block, is left alone.
+        work = [task for task in self.members.values() if not (task.is_setup or task.is_teardown)]
+        connect(self.setups, [task for task in work if not task.upstream_task_ids] or work[:1])
+        last = [task for task in work if not task.downstream_task_ids] or work[-1:]
+        connect(last, self.teardowns)
         if scope.brackets:
-            scope.brackets[-1].add_task([*ends, *self.members.values()])
+            connect(scope.brackets[-1].setups, self.setups)
+            connect(self.teardowns or last, scope.brackets[-1].teardowns)
 
 
 class OpensBracket(Node):
