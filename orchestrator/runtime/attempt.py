@@ -138,7 +138,8 @@ class _Attempt:
         ti.task = context["task"] = self.task.unmap(context, context.from_tasks)
         self.task.params = context["params"]
         plugins.run_mutation_hook(ti)
-        self.task.resolve_template_files()
+        if not self.task.mapped_from:  # A mapped value may be another task's data, whatever it ends with.
+            self.task.resolve_template_files()
         self.task.render_template_fields(context)
         self.fields = rendered.shown_fields(self.task)
 

@@ -81,3 +81,13 @@ def run_sla_callback(dag: DAG, order: SlaCallback) -> None:
         "\n".join(f"{each.task_id} on {date.isoformat()}" for each in group) for group in (order.missed, order.blocking)
     )
     call_each(dag.sla_miss_callback, "sla_miss_callback", dag, *lists, misses, blocking)
+
+
+def run_job(dag: DAG, order: TaskCallback | DagCallback | SlaCallback) -> None:
+    match order:
+        case TaskCallback():
+            run_task_callback(dag, order)
+        case DagCallback():
+            run_dag_callback(dag, order)
+        case SlaCallback():
+            run_sla_callback(dag, order)

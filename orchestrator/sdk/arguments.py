@@ -7,14 +7,14 @@ import inspect
 import re
 from collections.abc import Callable, Collection, Iterable, Mapping
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, NoReturn
 
 import pendulum
 
 from orchestrator.errors import closest, did_you_mean
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.sdk import scope
-from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
+from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition, Unsupported
 from orchestrator.sdk.timezone import default_timezone
 
 if TYPE_CHECKING:
@@ -107,6 +107,15 @@ def _missing(cls: type, name: str, given: Iterable[str]) -> InvalidArguments:
     if misspelt:
         return InvalidArguments(f"{cls.__name__} has no argument {misspelt!r}. Did you mean {name!r}?")
     return InvalidArguments(f"{cls.__name__} is missing the keyword argument {name!r}.")
+
+
+def unsupported(what: str, advice: str) -> Callable[..., NoReturn]:
+    """A method of Airflow's that only says what to use in its place."""
+
+    def refuse(*args: Any, **kwargs: Any) -> NoReturn:
+        raise Unsupported(f"orch has no {what}. Use {advice}.")
+
+    return refuse
 
 
 def check_id(kind: str, name: object) -> str:

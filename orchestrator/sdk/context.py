@@ -160,7 +160,7 @@ class _Facts:
 
     @functools.cached_property
     def params(self) -> dict[str, Any]:
-        return params_of_try(self.dag.params, self.ti.task.params if self.ti.task else {}, self.run.conf)
+        return params_of_try(self.dag.params, getattr(self.ti.task, "params", None) or {}, self.run.conf)
 
     @functools.cached_property
     def outlet_events(self) -> OutletEvents:

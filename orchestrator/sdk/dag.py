@@ -27,6 +27,7 @@ from orchestrator.sdk.arguments import (
     as_utc,
     check_id,
     refuse_unknown,
+    unsupported,
 )
 from orchestrator.sdk.dag_graph import DagGraph
 from orchestrator.sdk.dag_runs import DagRuns
@@ -35,7 +36,7 @@ from orchestrator.sdk.log import LoggingMixin
 from orchestrator.sdk.operator import Callbacks
 from orchestrator.sdk.params import DagParam, ParamsDict
 from orchestrator.sdk.templating import make_environment
-from orchestrator.sdk.timetables import TimeRestriction, create_timetable
+from orchestrator.sdk.timetables import DataInterval, TimeRestriction, create_timetable
 from orchestrator.sdk.timezone import default_timezone
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep
@@ -270,8 +271,16 @@ class DAG(DagGraph, DagRuns, LoggingMixin):
         test_dag = importlib.import_module("orchestrator.inprocess").test_dag
         return test_dag(self, logical_date=date, conf=run_conf, **options)
 
-    def cli(self) -> None:
-        sys.exit(f"Use the orch command, as in `orch dags test {self.dag_id}`.")
+    def next_dagrun_info(self, last_automated_dagrun: DataInterval | None, *, restricted: bool = True) -> Any:
+        restriction = self.time_restriction if restricted else TimeRestriction(None, None, catchup=True)
+        return self.timetable.next_dagrun_info(
+            last_automated_data_interval=last_automated_dagrun, restriction=restriction
+        )
+
+    cli = unsupported("dag.cli()", "the orch command, as in `orch dags test`")
+    run = unsupported("dag.run()", "dag.test() or `orch dags backfill`")
+    clear = unsupported("dag.clear()", "`orch tasks clear`, or set_state(None) on a task instance")
+    create_dagrun = unsupported("dag.create_dagrun()", "dag.test() or TriggerDagRunOperator")
 
 
 class SdkDAG(DAG):

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import TYPE_CHECKING, Any, Self, TypeVar
 
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
 
 if TYPE_CHECKING:
+    from orchestrator.sdk.groups import TaskGroup
     from orchestrator.sdk.operator import BaseOperator
 
 Other = TypeVar("Other", bound="Nodes")
@@ -89,16 +90,23 @@ def connect(upstream: Sequence[Node], downstream: Sequence[Node], modifier: Edge
     ends = [(node, node.roots) for node in downstream]
     for before, leaves in [(node, node.leaves) for node in upstream]:
         for after, roots in ends:
-            label = modifier.label if modifier else None
+            first, second, label = leaves, roots, modifier.label if modifier else None
             if isinstance(before, EdgeModifier):
                 before.after.append(after)
-                label = before.label
+                first, label = [task for node in before.before for task in _widened(node, roots).leaves], before.label
             if isinstance(after, EdgeModifier):
                 after.before.append(before)
-                label = after.label
-            for leaf in leaves:
-                for root in roots:
-                    add_edge(leaf, root, label)
+                second, label = [task for node in after.after for task in _widened(node, leaves).roots], after.label
+            for leaf, root in product(first, second):
+                add_edge(leaf, root, label)
+
+
+def _widened(node: Node, others: Sequence[BaseOperator]) -> Node:
+    """As in Airflow, a labelled edge that leaves a task's group is drawn from the whole group."""
+    group: TaskGroup | None = getattr(getattr(node, "operator", node), "task_group", None)
+    if group is None or group.is_root or hasattr(node, "children") or any(map(group.has_task, others)):
+        return node
+    return group
 
 
 def add_edge(before: BaseOperator, after: BaseOperator, label: str | None = None) -> None:

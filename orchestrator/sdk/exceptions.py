@@ -71,6 +71,10 @@ class InvalidDefinition(AirflowException, ValueError):
     """A DAG, group or task that cannot work as it is written."""
 
 
+class Unsupported(AirflowException, NotImplementedError):
+    """Something of Airflow's that orch does in another way."""
+
+
 class AirflowConfigException(AirflowException):
     pass
 

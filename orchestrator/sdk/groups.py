@@ -128,7 +128,10 @@ class TaskGroup(Node):
         return task
 
     def has_task(self, task: BaseOperator) -> bool:
-        return any(member.task_id == task.task_id for member in self)
+        group = task.task_group
+        while group and group is not self:
+            group = group.parent_group
+        return group is self
 
     def get_task_group_dict(self) -> dict[str | None, TaskGroup]:
         groups: dict[str | None, TaskGroup] = {self.group_id: self}

@@ -7,20 +7,21 @@ import getpass
 from collections.abc import Iterable
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, NamedTuple, Self
-from urllib.parse import quote, urlencode
 
 import msgspec
 
 from orchestrator.config import settings
+from orchestrator.links import log_url
 from orchestrator.model.protocol import RunQuery, XComQuery
-from orchestrator.model.records import InstanceRecord, RunRecord
+from orchestrator.model.records import InstanceRecord, RunRecord, TryKey
 from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.sdk import xcom
-from orchestrator.sdk.arguments import as_list, as_utc, plain_utc
+from orchestrator.sdk.arguments import as_list, as_utc, plain_utc, unsupported
 from orchestrator.sdk.exceptions import AirflowException, DagRunNotFound, InvalidArguments
 from orchestrator.sdk.link import server
 from orchestrator.sdk.log import LoggingMixin
 from orchestrator.sdk.objects import decode, encode
+from orchestrator.sdk.timezone import convert_to_utc, utcnow
 
 if TYPE_CHECKING:
     from orchestrator.sdk.context import Context
@@ -153,15 +154,14 @@ class TaskInstance(LoggingMixin):
         state: str | None = None,
         map_index: int = -1,
     ) -> None:
-        run = task.dag.get_dagrun(execution_date, run_id) if execution_date or run_id else None
-        if run is None:
-            raise DagRunNotFound(f"The DAG {task.dag_id!r} has no run {run_id or execution_date}.")
-        run.dag = task.dag
+        stored = task.dag.get_dagrun(execution_date, run_id) if execution_date or run_id else None
+        run = DagRun(stored.record if stored else _imagined_run(task.dag, execution_date, run_id), task.dag)
         blank = InstanceRecord(
             dag_id=run.dag_id, run_id=run.run_id, task_id=task.task_id, map_index=map_index, state=TaskState.NONE
         )
         self._adopt(blank, run)
-        self.refresh_from_db()
+        if stored:
+            self.refresh_from_db()
 
     @classmethod
     def of(cls, record: InstanceRecord, run: DagRun) -> Self:
@@ -227,10 +227,7 @@ class TaskInstance(LoggingMixin):
 
     @property
     def log_url(self) -> str:
-        base = settings().webserver.base_url.rstrip("/")
-        dag, run, task = (quote(part, safe="") for part in (self.dag_id, self.run_id, self.task_id))
-        index = f"?{urlencode({'map_index': self.map_index})}" if self.map_index >= 0 else ""
-        return f"{base}/dags/{dag}/runs/{run}/tasks/{task}{index}"
+        return log_url(settings(), TryKey(self.dag_id, self.run_id, self.task_id, self.map_index, self.try_number))
 
     mark_success_url = log_url
 
@@ -243,6 +240,13 @@ class TaskInstance(LoggingMixin):
 
             self.context = Context.of(self)
         return self.context
+
+    def render_templates(self, context: Context | None = None) -> BaseOperator:
+        task: BaseOperator = self.task
+        task.render_template_fields(context or self.get_template_context())
+        return task
+
+    run = unsupported("ti.run()", "dag.test() or `orch tasks test`")
 
     def refresh_from_db(self, session: object = None) -> None:
         if stored := self.dag_run.get_task_instance(self.task_id, map_index=self.map_index):
@@ -375,6 +379,23 @@ def check_xcom_key(key: object) -> str:
     if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH or "\0" in key:
         raise InvalidArguments(f"An XCom key is a string of 1 to {MAX_KEY_LENGTH} characters, not {key!r:.80}.")
     return key
+
+
+def _imagined_run(dag: DAG, date: datetime | None, run_id: str | None) -> RunRecord:
+    """Authors' tests build an instance for any date, to get a context that they can render with."""
+    moment = convert_to_utc(date or utcnow())
+    start, end = map(plain_utc, dag.timetable.infer_manual_data_interval(run_after=moment))
+    return RunRecord(
+        id=0,
+        dag_id=dag.dag_id,
+        run_id=run_id or f"manual__{moment.isoformat()}",
+        run_type=RunType.MANUAL,
+        state=RunState.QUEUED,
+        run_after=plain_utc(moment),
+        logical_date=plain_utc(moment),
+        data_interval_start=start,
+        data_interval_end=end,
+    )
 
 
 def _indexes(given: int | Iterable[int]) -> Iterable[int]:

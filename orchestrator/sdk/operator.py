@@ -22,6 +22,7 @@ from orchestrator.sdk.arguments import (
     as_utc,
     check_id,
     refuse_unknown,
+    unsupported,
     with_defaults,
 )
 from orchestrator.sdk.dependencies import add_edge
@@ -339,6 +340,9 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
             error = kwargs.get("error")
             raise (TaskDeferralTimeout if error == TRIGGER_TIMEOUT else TaskDeferralError)(error)
         return getattr(self, next_method)(context, **kwargs)
+
+    run: Any = unsupported("task.run()", "dag.test() or `orch tasks test`")
+    clear: Any = unsupported("task.clear()", "`orch tasks clear`, or set_state(None) on a task instance")
 
     @staticmethod
     def xcom_push(context: AnyContext, key: str, value: Any, execution_date: datetime | None = None) -> None:

@@ -54,7 +54,7 @@ def parse_dag(dag: DAG) -> ParsedDag:
 
 def warnings_about(dag: DAG) -> Iterator[str]:
     """What the DAG says that has no effect."""
-    classes = {BaseOperator, *(task.operator_class for task in dag.tasks)}
+    classes: set[type] = {BaseOperator, *(task.operator_class for task in dag.tasks)}
     known = frozenset().union(*map(accepted_by, classes))
     for name in sorted(map(str, dag.default_args.keys() - known)):
         hint = " It is an argument of DAG itself." if name in accepted_by(DAG) else did_you_mean(name, known)

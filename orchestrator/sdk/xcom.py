@@ -86,10 +86,10 @@ class InstanceValues(MappedOutput):
             ti = self._ti
             query = XComQuery(dag_id=ti.dag_id, run_id=ti.run_id, key=XCOM_RETURN_KEY, task_ids=(self._task_id,))
             self._values = [decode(record.value) for record in server().pull_xcoms(query)]
-        return iter(self._values or ())
+        yield from self._values
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        yield from list(self)[::-1]
 
 
 def pull_one(query: XComQuery, default: Any) -> Any:

@@ -141,6 +141,14 @@ def test_every_way_to_draw_an_edge():
     }
 
 
+def test_a_labelled_edge_out_of_a_group_starts_at_the_groups_end():
+    with DAG("d") as dag:
+        with TaskGroup("g"):
+            (first := step("a")) >> Label("inside") >> step("b")
+        first >> Label("out") >> step("z")
+    assert edges(dag) == {"g.a>g.b", "g.b>z"}
+
+
 def test_what_follows_a_group_waits_for_its_work_and_not_its_teardown():
     with DAG("d") as dag:
         with TaskGroup("g") as with_work:

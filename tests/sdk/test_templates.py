@@ -7,6 +7,7 @@ import pytest
 from orchestrator.model.states import RunType
 from orchestrator.runtime.attempt import render_only
 from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.instances import TaskInstance
 from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.params import Param
 from orchestrator.sdk.templating import literal, make_environment
@@ -93,6 +94,11 @@ def test_conf_overrides_params_and_a_tasks_own_schema_is_checked(bench):
     bench.run_fields["conf"] = '{"n": 0, "extra": "e"}'
     assert bench.result(echo("{{ params }}", params={"n": 3, "m": 4})) == "{'n': 0, 'm': 4, 'extra': 'e'}"
     assert "'n' is not valid" in bench.attempt(echo("x", params={"n": Param(3, minimum=1)})).error
+
+
+def test_an_authors_test_can_render_with_an_instance_of_its_own(bench):
+    ti = TaskInstance(echo("{{ ds }} {{ data_interval_start | ds }}"), execution_date=datetime(2020, 5, 6))
+    assert ti.render_templates().value == "2020-05-06 2020-05-05"
 
 
 def test_render_only_gives_whole_plain_values(bench):
