@@ -1,7 +1,9 @@
 """Where a try's log lies, and how it is read: by try and offset, never whole."""
 
+import contextlib
 import hashlib
 import os
+import time
 from pathlib import Path
 from urllib.parse import quote
 
@@ -9,11 +11,17 @@ from orchestrator.config import Settings
 from orchestrator.model.records import TryKey
 
 CHUNK = 1 << 20
+TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%z"
 
 
 def path_of(settings: Settings, key: TryKey) -> Path:
     task = key.task_id if key.map_index < 0 else f"{key.task_id}[{key.map_index}]"
-    return settings.logs_folder.joinpath(_name(key.dag_id), _name(key.run_id), f"{_name(task)}.{key.try_number}.log")
+    return folder_of(settings, key.dag_id, key.run_id) / f"{_name(task)}.{key.try_number}.log"
+
+
+def folder_of(settings: Settings, *ids: str) -> Path:
+    """Of a DAG, or of a DAG and a run."""
+    return settings.logs_folder.joinpath(*map(_name, ids))
 
 
 def size(settings: Settings, key: TryKey) -> int:
@@ -34,6 +42,25 @@ def read(settings: Settings, key: TryKey, offset: int, most: int = CHUNK) -> byt
 
 def tail(settings: Settings, key: TryKey, most: int) -> str:
     return read(settings, key, max(0, size(settings, key) - most), most).decode(errors="replace")
+
+
+def note_line(text: str) -> bytes:
+    """orch's own words in a log."""
+    return f"[{time.strftime(TIME_FORMAT)}] orch - {text}\n".encode()
+
+
+def append_note(settings: Settings, key: TryKey, text: str) -> None:
+    with contextlib.suppress(OSError), open(open_for_append(str(path_of(settings, key))), "wb") as log:
+        log.write(note_line(text))
+
+
+def open_for_append(path: str) -> int:
+    flags = os.O_WRONLY | os.O_CREAT | os.O_APPEND
+    try:
+        return os.open(path, flags, 0o600)
+    except FileNotFoundError:
+        os.makedirs(os.path.dirname(path), 0o700, exist_ok=True)
+        return os.open(path, flags, 0o600)
 
 
 def _name(identifier: str) -> str:

@@ -51,6 +51,12 @@ def reopen(tx: Connection, run_pks: Collection[int], now: datetime, **columns: A
         tx.execute(finished.values(state=RunState.QUEUED, queued_at=now, start_date=None, end_date=None, is_test=False))
 
 
+def end(tx: Connection, run_pks: Collection[int], state: RunState, now: datetime) -> None:
+    """Touch the runs, and give them a final state that their tasks have not earned."""
+    started = sa.func.coalesce(dag_run.c.start_date, sa.literal(now, dag_run.c.start_date.type))
+    touch(tx, run_pks, state=state, start_date=started, end_date=now)
+
+
 def clear(tx: Connection, instance_pks: Collection[int], now: datetime) -> None:
     """Their runs must have been reopened in this transaction."""
     for live, idle in _lock(tx, instance_pks, TaskState.NONE, now):

@@ -1,0 +1,232 @@
+"""Backfills: a run for each tick in a range of dates, on the scheduler's normal path, even if the DAG is paused."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from datetime import datetime
+from enum import StrEnum
+from itertools import islice
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from orchestrator.actions.mark import succeed
+from orchestrator.actions.selection import is_among, place_of, with_setups
+from orchestrator.actions.ticks import ticks_between
+from orchestrator.actions.trigger import check_conf, runnable_dag
+from orchestrator.clock import utcnow
+from orchestrator.errors import NotFound, UserError
+from orchestrator.model.plan import Plan
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.runs import DagStatus, run_id_for
+from orchestrator.model.spec import DagSpec, Value
+from orchestrator.model.states import FAILURES, RunState, RunType, TaskState
+from orchestrator.model.ticks import Tick
+from orchestrator.model.timetables import Continuous, Never
+from orchestrator.store import audit, backfills, dags, inbox, interventions, runs, targets
+from orchestrator.store.backfills import Progress
+from orchestrator.store.database import Database
+from orchestrator.store.targets import Target, TargetRun
+
+MAX_RUNS = 100_000
+_INSTANCES_AT_ONCE = 5000
+"""Keeps each transaction short, since on SQLite everyone else waits for it."""
+
+
+class BackfillRequest(Value, frozen=True, kw_only=True):
+    dag_id: str
+    first: datetime
+    last: datetime
+    """Both inclusive, and on the logical date."""
+    reset: bool = False
+    newest_first: bool = False
+    mark_success: bool = False
+    conf: str | None = None
+    """Encoded by `model.values`. Without one, a run that exists keeps its own."""
+
+
+class Step(StrEnum):
+    CREATE = "create"
+    RESUME = "resume"
+    """What has succeeded stays, and the rest runs."""
+    RESET = "reset"
+    KEEP = "keep"
+
+
+class PlannedRun(NamedTuple):
+    tick: Tick
+    step: Step
+    existing: TargetRun | None
+
+
+class BackfillPlan(NamedTuple):
+    request: BackfillRequest
+    runs: list[PlannedRun]
+    """In the order in which they start. Dates that lie in the future have none."""
+
+    @property
+    def work(self) -> list[PlannedRun]:
+        return [run for run in self.runs if run.step is not Step.KEEP]
+
+
+def preview_backfill(db: Database, request: BackfillRequest) -> BackfillPlan:
+    with db.read() as tx:
+        dag, spec = runnable_dag(tx, request.dag_id)
+        if request.newest_first and dags.plan(tx, dag.version_id).looks_back:
+            raise UserError(f"{dag.dag_id} cannot run backwards, because some of its tasks depend on their past.")
+    if not request.mark_success:
+        check_conf(spec, request.conf or "{}")
+    ticks = _ticks(db, dag, spec, request)
+    with db.read() as tx:
+        return BackfillPlan(
+            request, _plan_runs(tx, request, ticks[::-1] if request.newest_first else ticks, lock=False)
+        )
+
+
+def start_backfill(db: Database, plan: BackfillPlan, actor: str) -> int:
+    """Returns the backfill's id. Each date is looked at afresh, so a plan that has aged does no harm."""
+    request = plan.request
+    with db.write() as tx:
+        dag, spec = runnable_dag(tx, request.dag_id)
+        backfill_id = backfills.create(
+            tx, dag.dag_id, request.first, request.last, utcnow(), newest_first=request.newest_first
+        )
+        flags = "".join(f", {name}" for name in ("reset", "mark_success") if getattr(request, name))
+        audit.record(tx, actor, "backfill", dag.dag_id, f"{request.first} to {request.last}{flags}")
+    ticks, at_once = (run.tick for run in plan.work), 1 + _INSTANCES_AT_ONCE // (len(spec.tasks) + 10)
+    try:
+        while batch := list(islice(ticks, at_once)):
+            try:
+                _enlist(db, request, backfill_id, batch, actor)
+            except IntegrityError:
+                # The scheduler has just made one of these runs, which a second look finds.
+                _enlist(db, request, backfill_id, batch, actor)
+    except KeyboardInterrupt:
+        cancel_backfill(db, backfill_id, actor)
+        raise
+    return backfill_id
+
+
+def progress(db: Database, backfill_id: int) -> Progress:
+    with db.read() as tx:
+        return _progress(tx, backfill_id)
+
+
+def cancel_backfill(db: Database, backfill_id: int, actor: str, *, finish_started: bool = True) -> int:
+    """Delete the runs that it made and that have not started, and return their number.
+
+    Its other unfinished runs become ordinary ones, which wait while the DAG is paused.
+    """
+    with db.write() as tx:
+        dag_id = _progress(tx, backfill_id).dag_id
+        deleted = backfills.delete_unstarted(tx, backfill_id)
+        left = backfills.unfinished(tx, backfill_id)
+        released = [pk for pk, state in left.items() if state is RunState.QUEUED or not finish_started]
+        interventions.touch(tx, released, backfill_id=None)
+        inbox.post(tx, "dag", [dag_id])
+        audit.record(tx, actor, "cancel_backfill", dag_id, f"{deleted} runs had not started")
+    return deleted
+
+
+def _progress(tx: Connection, backfill_id: int) -> Progress:
+    if found := backfills.find(tx, backfill_id):
+        return found
+    raise NotFound("backfill", str(backfill_id))
+
+
+def _ticks(db: Database, dag: DagStatus, spec: DagSpec, request: BackfillRequest) -> list[Tick]:
+    first, last, now = request.first, request.last, utcnow()
+    if isinstance(spec.timetable, Never | Continuous):
+        raise UserError(
+            f"{dag.dag_id} has no schedule of dates to fill. For a single date: orch dags trigger {dag.dag_id} -e DATE"
+        )
+    if first > last:
+        raise UserError(f"The range starts at {first.isoformat()}, which is after its end, {last.isoformat()}.")
+    if first > now:
+        raise UserError(f"The range starts at {first.isoformat()}, which is in the future.")
+    ticks = list(islice(ticks_between(db, dag, spec, first, min(last, now), dag.dates.start), MAX_RUNS + 1))
+    if not ticks:
+        raise UserError(
+            f"{dag.dag_id} has no run with a logical date from {first.isoformat()} to {min(last, now).isoformat()}. "
+            f"Its schedule is: {spec.timetable.in_words}."
+        )
+    if len(ticks) > MAX_RUNS:
+        raise UserError(
+            f"A backfill may have {MAX_RUNS:,} runs, and this one reaches that at {ticks[-2].start.isoformat()}. "
+            "Fill the range in parts."
+        )
+    return ticks
+
+
+def _plan_runs(tx: Connection, request: BackfillRequest, ticks: Sequence[Tick], *, lock: bool) -> list[PlannedRun]:
+    since, until = sorted((ticks[0].logical_date, ticks[-1].logical_date))
+    found = targets.find_runs(tx, RunQuery(dag_ids=(request.dag_id,), since=since, until=until), lock=lock)
+    by_date = {run.logical_date: run for run in found if not run.is_test}
+
+    def step_for(run: TargetRun | None) -> Step:
+        if run is None:
+            return Step.CREATE
+        return Step.RESET if request.reset else Step.KEEP if run.state is RunState.SUCCESS else Step.RESUME
+
+    return [PlannedRun(tick, step_for(run := by_date.get(tick.logical_date)), run) for tick in ticks]
+
+
+def _enlist(db: Database, request: BackfillRequest, backfill_id: int, ticks: Sequence[Tick], actor: str) -> None:
+    with db.write() as tx:
+        dag, now = dags.get(tx, request.dag_id), utcnow()
+        plan = dags.plan(tx, dag.version_id)
+        planned = _plan_runs(tx, request, ticks, lock=True)
+        reused = [run.existing for run in planned if run.existing and run.step is not Step.KEEP]
+        conf = {} if request.conf is None else {"conf": request.conf}
+        interventions.reopen(tx, [run.id for run in reused], now, backfill_id=backfill_id, **conf)
+        instances = list(targets.find_instances(tx, reused))
+        if not request.mark_success:
+            interventions.clear(
+                tx, [each.pk for each in (instances if request.reset else _to_redo(plan, instances))], now
+            )
+        for tick, step, _ in planned:
+            if step is Step.CREATE:
+                _create(tx, dag, plan.spec, tick, request.conf or "{}", backfill_id, now)
+        if request.mark_success:
+            _succeed(tx, request, ticks, f"It was marked success by {actor}, in a backfill.", now)
+        inbox.post(tx, "dag", [dag.dag_id])
+
+
+def _create(
+    tx: Connection, dag: DagStatus, spec: DagSpec, tick: Tick, conf: str, backfill_id: int, now: datetime
+) -> None:
+    run_id = run_id_for(RunType.BACKFILL, spec.dialect, tick.logical_date, tick.run_after)
+    if runs.existing(tx, dag.dag_id, run_id, tick.logical_date):
+        return
+    runs.create(
+        tx,
+        dag,
+        RunType.BACKFILL,
+        now,
+        run_id=run_id,
+        run_after=min(tick.run_after, now),  # As in Airflow, an interval that is still open runs at once.
+        logical_date=tick.logical_date,
+        interval=(tick.start, tick.end),
+        conf=conf,
+        backfill_id=backfill_id,
+    )
+
+
+def _succeed(tx: Connection, request: BackfillRequest, ticks: Sequence[Tick], reason: str, now: datetime) -> None:
+    found = (run.existing for run in _plan_runs(tx, request, ticks, lock=True))
+    unfinished = [run for run in found if run and run.state is not RunState.SUCCESS]
+    instances = [each for each in targets.find_instances(tx, unfinished) if each.state is not TaskState.SUCCESS]
+    succeed(tx, unfinished, instances, reason, now)
+
+
+def _to_redo(plan: Plan, instances: Collection[Target]) -> Iterator[Target]:
+    """Besides failures: what a failed run skipped, perhaps for a time-out, and a retry that Ctrl-C has caused."""
+    by_run = defaultdict(list)
+    for each in instances:
+        if each.task_id in plan.tasks:
+            by_run[each.run.id].append(each)
+    for of_run in by_run.values():
+        undone = FAILURES | {TaskState.SKIPPED if of_run[0].run.state is RunState.FAILED else TaskState.UP_FOR_RETRY}
+        places = with_setups(plan, {place_of(each) for each in of_run if each.state in undone})
+        task_ids = {task_id for task_id, _ in places}
+        yield from (each for each in of_run if each.task_id in task_ids and is_among(each, places))

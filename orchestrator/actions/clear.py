@@ -1,0 +1,121 @@
+"""Clearing: task instances start over with all their retries, and their runs go back through the gate."""
+
+import json
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from orchestrator.actions.selection import Impact, Selection, chosen_places, chosen_runs, impact_on, with_setups
+from orchestrator.clock import utcnow
+from orchestrator.errors import UserError
+from orchestrator.model.plan import Plan
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.states import UNFINISHED_RUN
+from orchestrator.store import audit, dags, interventions, targets
+from orchestrator.store.database import Database
+from orchestrator.store.targets import Target, TargetRun
+
+
+class _Link(NamedTuple):
+    """Where markers lead, and how many more of them may follow from there."""
+
+    dag_id: str
+    task_id: str
+    depth_left: int
+
+
+def preview_clear(db: Database, selection: Selection) -> Impact:
+    with db.read() as tx:
+        return _impact(tx, selection, lock=False)
+
+
+def clear(db: Database, selection: Selection, actor: str) -> Impact:
+    with db.write() as tx:
+        return clear_within(tx, selection, actor)
+
+
+def clear_within(tx: Connection, selection: Selection, actor: str) -> Impact:
+    impact, now = _impact(tx, selection, lock=True), utcnow()
+    reopen(tx, impact.runs, now)
+    interventions.clear(tx, [target.pk for target in (*impact.chosen, *impact.freed)], now)
+    for dag_id in {run.dag_id for run in impact.runs}:
+        origin = "" if dag_id == selection.dag_id else f"by a marker, from {selection.dag_id}: "
+        audit.record(tx, actor, "clear", dag_id, f"{origin}{selection}")
+    return impact
+
+
+def reopen(tx: Connection, locked_runs: Collection[TargetRun], now: datetime) -> None:
+    """A finished run leaves its backfill, and so heeds the pause switch. One under way is still that backfill's."""
+    interventions.touch(tx, [run.id for run in locked_runs if run.state in UNFINISHED_RUN])
+    interventions.reopen(tx, [run.id for run in locked_runs if run.state not in UNFINISHED_RUN], now, backfill_id=None)
+
+
+def _impact(tx: Connection, selection: Selection, *, lock: bool) -> Impact:
+    plan = dags.plan(tx, dags.get(tx, selection.dag_id).version_id)
+    first = _impact_in(tx, plan, chosen_runs(tx, selection, lock=lock), selection)
+    if not selection.other_dags:
+        return first
+    chosen = {target.pk: target for target in first.chosen}
+    freed = list(first.freed)
+    pending = list(_links(tx, plan, first.chosen, None))
+    while pending:
+        link, dates = pending.pop(0)
+        plan = dags.plan(tx, dags.get(tx, link.dag_id).version_id)
+        in_range = targets.find_runs(
+            tx, RunQuery(dag_ids=(link.dag_id,), since=min(dates), until=max(dates)), lock=lock
+        )
+        onward = Selection(
+            dag_id=link.dag_id,
+            task_ids=(link.task_id,),
+            downstream=True,
+            only_failed=selection.only_failed,
+            only_running=selection.only_running,
+        )
+        further = _impact_in(tx, plan, [run for run in in_range if run.logical_date in dates], onward)
+        new = [target for target in further.chosen if target.pk not in chosen]
+        chosen |= {target.pk: target for target in new}
+        freed += further.freed
+        pending += _links(tx, plan, new, link.depth_left)
+    return Impact(list(chosen.values()), list({t.pk: t for t in freed if t.pk not in chosen}.values()))
+
+
+def _impact_in(tx: Connection, plan: Plan, of_runs: Collection[TargetRun], selection: Selection) -> Impact:
+    places = chosen_places(plan, selection)
+    return impact_on(tx, plan, of_runs, places and with_setups(plan, places), selection)
+
+
+def _links(
+    tx: Connection, plan: Plan, cleared: Collection[Target], depth_left: int | None
+) -> Iterator[tuple[_Link, set[datetime]]]:
+    """The first marker of a chain says how long the chain may be. One that has never run means its own date."""
+    marks = {task.task_id: task.marks for task in plan.spec.tasks if task.marks}
+    markers = [target for target in cleared if target.task_id in marks]
+    rendered = targets.last_rendered(tx, [marker.pk for marker in markers])
+    links = defaultdict(set)
+    for marker in markers:
+        mark, fields = marks[marker.task_id], json.loads(rendered.get(marker.pk, "{}"))
+        depth = mark.recursion_depth if depth_left is None else depth_left
+        if depth <= 0:
+            raise UserError(
+                f"The chain of markers that reaches {plan.spec.dag_id}.{marker.task_id} is longer than its first "
+                "marker's recursion_depth. Nothing was cleared."
+            )
+        written = fields.get("logical_date") or fields.get("execution_date")
+        if date := _marked_date(written, marker) if written else marker.run.logical_date:
+            dag_id, task_id = fields.get("external_dag_id", mark.dag_id), fields.get("external_task_id", mark.task_id)
+            links[_Link(dag_id, task_id, depth - 1)].add(date)
+    return iter(links.items())
+
+
+def _marked_date(written: object, marker: Target) -> datetime:
+    try:
+        date = datetime.fromisoformat(str(written))
+    except ValueError:
+        raise UserError(
+            f"The marker {marker.run.dag_id}.{marker.task_id} of {marker.run.run_id} names the date {written!r}, "
+            "which cannot be read. Nothing was cleared."
+        ) from None
+    return date if date.tzinfo else date.replace(tzinfo=UTC)

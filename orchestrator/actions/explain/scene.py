@@ -1,0 +1,108 @@
+"""What the scheduler would be looking at, read from the database as it is needed."""
+
+import contextlib
+from collections.abc import Iterator
+from datetime import datetime, tzinfo
+from functools import cached_property
+
+from sqlalchemy import Connection
+
+from orchestrator.actions.explain.answers import Subject, roughly
+from orchestrator.clock import utcnow
+from orchestrator.model.graph import Instance, RunGraph
+from orchestrator.model.limits import Claim, Usage, claims_of
+from orchestrator.model.states import OCCUPYING, UNFINISHED_RUN, TaskState
+from orchestrator.store import dags, instances, jobs, pools, runs, waits
+from orchestrator.store.database import Database
+from orchestrator.store.jobs import Job
+from orchestrator.store.leadership import Leader
+from orchestrator.store.runs import RunStatus
+
+
+class RunView:
+    def __init__(self, tx: Connection, run: RunStatus, graph: RunGraph) -> None:
+        self._tx = tx
+        self.run = run
+        self.graph = graph
+        self.previous: RunView | None = None
+        self.is_finished = run.state not in UNFINISHED_RUN
+        self.subject = subject_of_run(run)
+
+    def subject_of(self, instance: Instance) -> Subject:
+        return self.subject._replace(task_id=instance.task_id, map_index=instance.map_index, state=instance.state)
+
+    @cached_property
+    def details(self) -> dict[int, waits.Detail]:
+        return waits.details(self._tx, self.run.id)
+
+
+class Scene:
+    def __init__(self, db: Database, tx: Connection, dag_id: str, leader: Leader | None, zone: tzinfo) -> None:
+        self.settings = db.settings
+        self.tx = tx
+        self.leader = leader
+        self.now = utcnow()
+        self.dag = dags.get(tx, dag_id)
+        self.plan = dags.plan(tx, self.dag.version_id)
+        self._zone = zone
+        self._views: dict[int, RunView] = {}
+
+    @classmethod
+    @contextlib.contextmanager
+    def open(cls, db: Database, dag_id: str, leader: Leader | None, zone: tzinfo) -> Iterator["Scene"]:
+        with db.read() as tx:
+            yield cls(db, tx, dag_id, leader, zone)
+
+    def view(self, run_pk: int) -> RunView:
+        if run_pk not in self._views:
+            view = self._views[run_pk] = self._load(runs.statuses(self.tx, [run_pk])[0])
+            plan = view.graph.plan
+            if plan.looks_back and (previous := runs.previous(self.tx, view.run, catchup=plan.spec.catchup)):
+                view.previous = self._load(previous)
+                view.graph.previous = view.previous.graph
+        return self._views[run_pk]
+
+    @cached_property
+    def running(self) -> list[RunStatus]:
+        """This DAG's runs that have passed the gate, oldest first."""
+        return sorted(
+            (run for run in runs.running(self.tx) if run.dag_id == self.dag.dag_id), key=lambda r: r.sort_date
+        )
+
+    @cached_property
+    def holders(self) -> list[instances.Placed]:
+        return instances.in_states(self.tx, OCCUPYING | {TaskState.DEFERRED})
+
+    @cached_property
+    def usage(self) -> Usage:
+        usage = Usage(self.leader.parallelism if self.leader else self.settings.core.parallelism, pools.load(self.tx))
+        for each in self.holders:
+            usage.take(each.instance.pk, self.claims_of(each), is_deferred=each.instance.state is TaskState.DEFERRED)
+        return usage
+
+    @cached_property
+    def scheduled(self) -> list[instances.Placed]:
+        return instances.in_states(self.tx, [TaskState.SCHEDULED])
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        return jobs.of_dag(self.tx, self.dag.dag_id)
+
+    def claims_of(self, placed: instances.Placed) -> tuple[Claim, ...]:
+        plan = dags.plan(self.tx, placed.version_id)
+        task = plan.tasks.get(placed.instance.task_id)
+        return claims_of(plan.spec, task, placed.run_pk) if task else ()
+
+    def time(self, moment: datetime) -> str:
+        return moment.astimezone(self._zone).isoformat(" ", "seconds")
+
+    def when(self, moment: datetime) -> str:
+        distance = roughly(moment - self.now)
+        return f"{self.time(moment)} ({f'in {distance}' if moment > self.now else f'{distance} ago'})"
+
+    def _load(self, run: RunStatus) -> RunView:
+        return RunView(self.tx, run, runs.graph(self.tx, run.id, run.version_id, self.settings.core.max_map_length))
+
+
+def subject_of_run(run: RunStatus) -> Subject:
+    return Subject(run.dag_id, run.run_id, state=run.state)

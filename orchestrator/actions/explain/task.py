@@ -1,0 +1,247 @@
+"""What a task instance waits for, or how it came to end as it did."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from datetime import timedelta
+
+from orchestrator.actions.explain.answers import MOST_NAMED, Answer, Cause, Subject, listed, with_states
+from orchestrator.actions.explain.dag import obstacles
+from orchestrator.actions.explain.gate import about_gate
+from orchestrator.actions.explain.scene import RunView, Scene
+from orchestrator.actions.explain.slots import about_slots
+from orchestrator.errors import NotFound
+from orchestrator.model.graph import UNMAPPED, Instance, RunGraph, Wait
+from orchestrator.model.rules import TriggerRule
+from orchestrator.model.states import FAILURES, FINISHED, OCCUPYING, STOPPING, RunState, TaskState
+from orchestrator.store.jobs import AwaitTrigger
+
+_UPSTREAM_WAITS = {
+    Wait.UPSTREAM: (Cause.UPSTREAM, "It waits for"),
+    Wait.SETUP: (Cause.SETUP, "It waits for its setup"),
+    Wait.MAP_INPUT: (Cause.MAP_INPUT, "It waits to map over the result of"),
+}
+
+
+def about_task(scene: Scene, view: RunView, task_id: str, map_index: int) -> Iterator[Answer]:
+    """Followed by the answers for the tasks at the root of its wait or its failure."""
+    of_task = view.graph.instances.get(task_id, {})
+    if not of_task:
+        yield _absent(scene, view, task_id)
+        return
+    if map_index != UNMAPPED and map_index not in of_task:
+        raise NotFound(f"instance of {task_id} with the map index", str(map_index))
+    chosen = list(of_task.values()) if map_index == UNMAPPED else [of_task[map_index]]
+    if not view.is_finished and any(each.state not in FINISHED | OCCUPYING for each in chosen):
+        yield from obstacles(scene, view.run)
+        yield from about_gate(scene, view.run)
+    answers = list(about_instances(scene, view, chosen))
+    yield from answers
+    for answer in answers:
+        if answer.cause in (Cause.UPSTREAM, Cause.SETUP, Cause.MAP_INPUT, Cause.BLOCKED):
+            roots = (view.graph.instances[root.task_id or ""][root.map_index] for root in answer.blockers)
+            yield from about_instances(scene, view, roots)
+
+
+def about_instances(scene: Scene, view: RunView, chosen: Iterable[Instance]) -> Iterator[Answer]:
+    """One instance speaks for the others of its mapped task that are in the same state."""
+    alike = defaultdict(list)
+    for instance in chosen:
+        alike[instance.task_id, instance.state].append(instance)
+    for (task_id, state), group in alike.items():
+        first, *others = _about_instance(scene, view, min(group, key=lambda instance: instance.map_index))
+        more = f"\nOther instances of {task_id} in the state {state}: {len(group) - 1:,}." if group[1:] else ""
+        yield from (first._replace(text=first.text + more), *others)
+
+
+def waits_only_for_upstream(graph: RunGraph, instance: Instance) -> bool:
+    is_judged = instance.state is TaskState.NONE and instance.task_id in graph.plan.tasks
+    return is_judged and graph.assess(instance) in _UPSTREAM_WAITS
+
+
+def _about_instance(scene: Scene, view: RunView, instance: Instance) -> list[Answer]:
+    subject, state = view.subject_of(instance), instance.state
+    if state is TaskState.REMOVED or (instance.task_id not in view.graph.plan.tasks and state not in OCCUPYING):
+        is_gone = instance.task_id not in view.graph.plan.tasks
+        why = "The DAG no longer has this task." if is_gone else "The task no longer maps over this index."
+        return [Answer(subject, Cause.REMOVED, why)]
+    if state in FINISHED:
+        return [_ended(scene, view, instance)]
+    if state in OCCUPYING:
+        return [_handed_out(scene, view, instance)]
+    if view.is_finished:
+        return [Answer(subject, Cause.RUN_ENDED, "Its run has ended without it. Clear it to run it.")]
+    if state is TaskState.NONE:
+        return [_unscheduled(view, instance) or _ready(scene, view, subject)]
+    if state is TaskState.SCHEDULED:
+        return list(about_slots(scene, view, instance)) or [_ready(scene, view, subject)]
+    return [_asleep(scene, view, instance)]
+
+
+def _absent(scene: Scene, view: RunView, task_id: str) -> Answer:
+    admitted = {task.task_id for task in scene.plan.tasks_on(view.run.logical_date, scene.dag.dates)}
+    if task_id not in admitted:
+        why = "the run's date lies outside the task's own start_date and end_date"
+    elif view.is_finished:
+        why = f"it was added later. To run it: `orch tasks mark {view.run.dag_id} queued --run-id {view.run.run_id}`"
+    else:
+        why = "it is new, and the scheduler has yet to add it"
+    return Answer(
+        view.subject._replace(task_id=task_id, state=None), Cause.NOT_IN_RUN, f"It is not in this run: {why}."
+    )
+
+
+def _ready(scene: Scene, view: RunView, subject: Subject) -> Answer:
+    if view.run.state is RunState.QUEUED:
+        return Answer(subject, Cause.RUN_NOT_STARTED, "It waits for its run to start.")
+    is_held_up = any(answer.cause is not Cause.FILE_BROKEN for answer in obstacles(scene, view.run))
+    then = ", and waits only for its DAG to be scheduled" if is_held_up else ": the scheduler moves it on its next step"
+    return Answer(subject, Cause.READY, f"It is ready{then}.")
+
+
+def _unscheduled(view: RunView, instance: Instance) -> Answer | None:
+    graph, subject = view.graph, view.subject_of(instance)
+    wait = graph.assess(instance)
+    if isinstance(wait, TaskState):
+        return None
+    if wait is Wait.PAST:
+        return _past(view, instance)
+    cause, opening = _UPSTREAM_WAITS[wait]
+    direct = _awaited(graph, instance)
+    roots = _roots(direct, lambda above: _awaited(graph, above) if waits_only_for_upstream(graph, above) else [])
+    rule = graph.plan.tasks[instance.task_id].trigger_rule
+    text = f"{opening} {with_states(map(view.subject_of, direct), subject)}"
+    text += f", by its trigger rule {rule}." if wait is Wait.UPSTREAM and rule is not TriggerRule.ALL_SUCCESS else "."
+    if set(roots) != set(direct):
+        text += f" At the root of the wait: {with_states(map(view.subject_of, roots), subject)}."
+    return Answer(subject, cause, text, blockers=tuple(map(view.subject_of, roots[:MOST_NAMED])))
+
+
+def _past(view: RunView, instance: Instance) -> Answer:
+    assert view.previous
+    task, subject, before = view.graph.plan.tasks[instance.task_id], view.subject_of(instance), view.previous
+    option = "wait_for_downstream" if task.wait_for_downstream else "depends_on_past"
+    unmet = [
+        before.subject_of(each)
+        for task_id in view.graph.unmet_in_past(task)
+        for each in before.graph.instances.get(task_id, {}).values()
+        if each.state not in FINISHED - FAILURES
+    ]
+    if not unmet:
+        text = (
+            f"It has {option} without ignore_first_depends_on_past, and the run before, {before.run.run_id}, lacks it."
+        )
+        return Answer(subject, Cause.DEPENDS_ON_PAST, text, blockers=(before.subject,))
+    text = f"It has {option}, and waits for the success of {with_states(unmet, subject)}."
+    if any(each.state in FAILURES for each in unmet):
+        text += " Clear what failed there, or mark it success."
+    return Answer(subject, Cause.DEPENDS_ON_PAST, text, blockers=tuple(unmet[:MOST_NAMED]))
+
+
+def _asleep(scene: Scene, view: RunView, instance: Instance) -> Answer:
+    subject, detail, due_at = view.subject_of(instance), view.details[instance.pk], instance.due_at
+    when = scene.when(due_at or scene.now)
+    if detail.handed_back_at:
+        limit = detail.handed_back_at + timedelta(seconds=scene.settings.core.broken_file_timeout)
+        text = f"Its file cannot give the task just now. This uses no retry until {scene.when(limit)}."
+        return Answer(subject, Cause.HANDED_BACK, f"{text} The cause: {instance.reason}")
+    if instance.state is TaskState.UP_FOR_RETRY:
+        most = detail.tries_before_clear + view.graph.plan.tasks[instance.task_id].retries + 1
+        text = f"Try {detail.try_number + 1} of {most} is due at {when}. The last one failed: {instance.reason}"
+        return Answer(subject, Cause.RETRY, text, due_at)
+    if instance.state is TaskState.UP_FOR_RESCHEDULE:
+        return Answer(
+            subject, Cause.RESCHEDULE, f"What it looks for is not there yet. It looks again at {when}.", due_at
+        )
+    if not any(job.instance_pk == instance.pk and isinstance(job.payload, AwaitTrigger) for job in scene.jobs):
+        return Answer(subject, Cause.DEFERRED, f"It is deferred until {when}, and holds no process.", due_at)
+    limit_text = f"It times out at {when}." if due_at else "It has no time-out."
+    return Answer(subject, Cause.DEFERRED, f"It is deferred until its trigger fires. {limit_text}", due_at)
+
+
+def _handed_out(scene: Scene, view: RunView, instance: Instance) -> Answer:
+    subject, detail = view.subject_of(instance), view.details[instance.pk]
+    if instance.state is TaskState.QUEUED:
+        text = f"It was queued at {scene.when(detail.queued_at or scene.now)}, and no worker has claimed it yet."
+        return Answer(subject, Cause.UNCLAIMED, text)
+    if instance.state in STOPPING:
+        then = f"becomes {detail.stop_as}" if detail.stop_as else "starts over"
+        grace = f"{scene.settings.core.killed_task_cleanup_time:g} s"
+        text = f"It is being stopped on {detail.hostname}, and {then} once its processes are gone. They get {grace}."
+        return Answer(subject, Cause.STOPPING, text)
+    text = (
+        f"Try {detail.try_number} is running on {detail.hostname}, since {scene.when(detail.start_date or scene.now)}."
+    )
+    return Answer(subject, Cause.RUNNING, text)
+
+
+def _ended(scene: Scene, view: RunView, instance: Instance) -> Answer:
+    graph, subject, detail = view.graph, view.subject_of(instance), view.details[instance.pk]
+    has_run = detail.try_number > detail.tries_before_clear
+    at = f" at {scene.when(detail.end_date)}" if detail.end_date else ""
+    reason = f" {instance.reason}" if instance.reason else ""
+    if instance.state is TaskState.SUCCESS:
+        return Answer(subject, Cause.SUCCEEDED, f"It succeeded{at}.{reason}")
+    if instance.state is TaskState.FAILED:
+        return Answer(subject, Cause.FAILED, f"It failed{at}{f', on try {detail.try_number}' * has_run}.{reason}")
+    if instance.state is TaskState.UPSTREAM_FAILED:
+        return _blocked(view, instance)
+    if reason or has_run:
+        return Answer(subject, Cause.SKIPPED, f"It {'skipped itself' if not reason else 'was skipped'}{at}.{reason}")
+    if chooser := graph.ruled_out_by(instance):
+        text = f"It was skipped because {view.subject_of(chooser).name} did not choose it."
+        return Answer(subject, Cause.SKIPPED, text, blockers=(view.subject_of(chooser),))
+    rule = graph.plan.tasks[instance.task_id].trigger_rule
+    above = [view.subject_of(each) for each in _needed(graph, instance) if each.state in FINISHED]
+    above.sort(key=lambda each: each.state != TaskState.SKIPPED)
+    text = f"It was skipped by its trigger rule, {rule}, after {with_states(above, subject)}."
+    if not above:
+        text = "It was skipped because of upstream tasks that have since been cleared."
+    return Answer(subject, Cause.SKIPPED, text, blockers=tuple(above[:MOST_NAMED]))
+
+
+def _blocked(view: RunView, instance: Instance) -> Answer:
+    graph, subject = view.graph, view.subject_of(instance)
+
+    def failures_above(below: Instance) -> list[Instance]:
+        is_blocked = below.state is TaskState.UPSTREAM_FAILED
+        return [each for each in _needed(graph, below) if each.state in FAILURES] if is_blocked else []
+
+    if roots := _roots(failures_above(instance), failures_above):
+        text = f"It was blocked by {with_states(map(view.subject_of, roots), subject)}, and runs if that is cleared."
+        return Answer(subject, Cause.BLOCKED, text, blockers=tuple(map(view.subject_of, roots[:MOST_NAMED])))
+    expansion = graph.plan.tasks[instance.task_id].expansion
+    if expansion and (sources := listed(expansion.sources())):
+        return Answer(subject, Cause.BLOCKED, f"It was blocked because {sources} gave it nothing to map over.")
+    return Answer(subject, Cause.BLOCKED, "It was blocked by an upstream failure that is no longer there. Clear it.")
+
+
+def _needed(graph: RunGraph, instance: Instance) -> list[Instance]:
+    """Its upstream instances, then its setups and the inputs of its map."""
+    task = graph.plan.tasks[instance.task_id]
+    indirect = (
+        *graph.plan.indirect_setups.get(task.task_id, ()),
+        *(task.expansion.sources() if task.expansion else ()),
+    )
+    others = (each for task_id in indirect for each in graph.instances.get(task_id, {}).values())
+    return list(dict.fromkeys((*graph.upstream_of(instance), *others)))
+
+
+def _awaited(graph: RunGraph, instance: Instance) -> list[Instance]:
+    among = graph.upstream_of(instance) if graph.assess(instance) is Wait.UPSTREAM else _needed(graph, instance)
+    return [each for each in among if each.state not in FINISHED]
+
+
+def _roots(starts: list[Instance], above: Callable[[Instance], list[Instance]]) -> list[Instance]:
+    """Where following `above` ends. A few instances speak for a mapped task, or two large ones would take hours."""
+    roots, seen, frontier = [], set(starts), list(starts)
+    followed: Counter[tuple[str, TaskState]] = Counter()
+    for instance in frontier:
+        if followed[instance.task_id, instance.state] == MOST_NAMED:
+            continue
+        if further := above(instance):
+            followed[instance.task_id, instance.state] += 1
+        else:
+            roots.append(instance)
+        frontier += [each for each in further if each not in seen]
+        seen.update(further)
+    return roots

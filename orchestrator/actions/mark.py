@@ -1,0 +1,165 @@
+"""Marking: a person, or another task, says how a task instance or a whole run has ended. Also their notes."""
+
+from collections.abc import Collection
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from orchestrator.actions.clear import clear_within, reopen
+from orchestrator.actions.selection import Impact, Selection, chosen_places, chosen_runs, impact_on
+from orchestrator.clock import utcnow
+from orchestrator.errors import NotFound, UserError
+from orchestrator.model.graph import UNMAPPED
+from orchestrator.model.plan import Plan
+from orchestrator.model.records import RunRecord
+from orchestrator.model.states import FINISHED, LIVE, RunState, TaskState
+from orchestrator.store import audit, dags, interventions, runs, targets
+from orchestrator.store.database import Database
+from orchestrator.store.targets import Target, TargetRun
+
+TASK_MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
+RUN_MARKS = (RunState.SUCCESS, RunState.FAILED, RunState.QUEUED)
+MAX_NOTE_LENGTH = 10_000
+
+
+def preview_mark(db: Database, selection: Selection, state: TaskState) -> Impact:
+    with db.read() as tx:
+        return _impact(tx, selection, state, lock=False)
+
+
+def mark(db: Database, selection: Selection, state: TaskState, actor: str) -> Impact:
+    """A running task is stopped, and takes the state once its processes are gone."""
+    with db.write() as tx:
+        return _mark(tx, selection, state, actor)
+
+
+def mark_instance(
+    db: Database, dag_id: str, run_id: str, task_id: str, map_index: int, state: TaskState, actor: str
+) -> Impact:
+    """The state `none` clears. For a mapped task, the index -1 means all its instances."""
+    selection = Selection(dag_id=dag_id, run_ids=(run_id,), instances=((task_id, map_index),))
+    with db.write() as tx:
+        _instances_of(tx, dag_id, run_id, task_id, map_index)
+        return clear_within(tx, selection, actor) if state is TaskState.NONE else _mark(tx, selection, state, actor)
+
+
+def preview_mark_run(db: Database, dag_id: str, run_id: str, state: RunState) -> Impact:
+    with db.read() as tx:
+        return Impact(_ended_with_run(tx, _run(tx, dag_id, run_id, lock=False), state)[0], [])
+
+
+def mark_run(db: Database, dag_id: str, run_id: str, state: RunState, actor: str) -> RunRecord:
+    """Success makes every task succeed; failure fails those that run and skips those that wait.
+
+    Teardowns with something to tear down still run, and the run ends after them; a second mark ends them too.
+    Queueing a finished run gives it the tasks that its DAG has gained since.
+    """
+    with db.write() as tx:
+        run, now = _run(tx, dag_id, run_id, lock=True), utcnow()
+        ended, awaits_teardown = _ended_with_run(tx, run, state)
+        reason = f"Its run was marked {state} by {actor}."
+        if state is RunState.QUEUED:
+            reopen(tx, [run], now)
+        elif awaits_teardown:
+            # The tasks' states will give the run's, so none of them may be merely skipped.
+            interventions.touch(tx, [run.id])
+            interventions.mark(tx, _keys(ended), TaskState(state), reason, now)
+        elif state is RunState.SUCCESS:
+            succeed(tx, [run], ended, reason, now)
+        else:
+            interventions.end(tx, [run.id], state, now)
+            interventions.halt(tx, run.id, reason, now, live_as=TaskState.FAILED)
+        audit.record(tx, actor, "mark_run", dag_id, f"{run_id} as {state}")
+        return runs.record(tx, run.id)
+
+
+def succeed(
+    tx: Connection, locked_runs: Collection[TargetRun], instances: Collection[Target], reason: str, now: datetime
+) -> None:
+    interventions.end(tx, [run.id for run in locked_runs], RunState.SUCCESS, now)
+    interventions.mark(tx, _keys(instances), TaskState.SUCCESS, reason, now)
+
+
+def set_run_note(db: Database, dag_id: str, run_id: str, note: str | None, actor: str) -> None:
+    with db.write() as tx:
+        targets.set_run_note(tx, runs.get(tx, dag_id, run_id).id, checked_note(note))
+        audit.record(tx, actor, "note", dag_id, run_id)
+
+
+def set_instance_note(
+    db: Database, dag_id: str, run_id: str, task_id: str, map_index: int, note: str | None, actor: str
+) -> None:
+    with db.write() as tx:
+        found = _instances_of(tx, dag_id, run_id, task_id, map_index)
+        targets.set_instance_note(tx, _keys(found), checked_note(note))
+        audit.record(tx, actor, "note", dag_id, f"{task_id} of {run_id}")
+
+
+def checked_note(note: str | None) -> str | None:
+    if note and len(note) > MAX_NOTE_LENGTH:
+        raise UserError(f"The note has {len(note):,} characters, and the limit is {MAX_NOTE_LENGTH:,}.")
+    return note or None
+
+
+def _impact(tx: Connection, selection: Selection, state: TaskState, *, lock: bool) -> Impact:
+    if state not in TASK_MARKS:
+        raise UserError(f"A task can be marked {', '.join(TASK_MARKS)}, but not {state}.")
+    plan = dags.plan(tx, dags.get(tx, selection.dag_id).version_id)
+    found = impact_on(tx, plan, chosen_runs(tx, selection, lock=lock), chosen_places(plan, selection), selection)
+    chosen = [target for target in found.chosen if target.state is not state]
+    changed_runs = {target.run.id for target in chosen if state is not TaskState.FAILED}
+    return Impact(chosen, [target for target in found.freed if target.run.id in changed_runs])
+
+
+def _mark(tx: Connection, selection: Selection, state: TaskState, actor: str) -> Impact:
+    impact, now = _impact(tx, selection, state, lock=True), utcnow()
+    has_work = {target.run.id for target in impact.freed}
+    if state is not TaskState.FAILED:
+        has_work |= {run.id for run in impact.runs if run.state is RunState.FAILED}
+    interventions.touch(tx, [run.id for run in impact.runs if run.id not in has_work])
+    reopen(tx, [run for run in impact.runs if run.id in has_work], now)
+    interventions.mark(tx, _keys(impact.chosen), state, f"It was marked {state} by {actor}.", now)
+    interventions.clear(tx, _keys(impact.freed), now)
+    if impact.chosen:
+        audit.record(tx, actor, "mark", selection.dag_id, f"as {state}: {selection}")
+    return impact
+
+
+def _run(tx: Connection, dag_id: str, run_id: str, *, lock: bool) -> TargetRun:
+    return chosen_runs(tx, Selection(dag_id=dag_id, run_ids=(run_id,)), lock=lock)[0]
+
+
+def _instances_of(tx: Connection, dag_id: str, run_id: str, task_id: str, map_index: int) -> list[Target]:
+    run = _run(tx, dag_id, run_id, lock=False)
+    of_task = [target for target in targets.find_instances(tx, [run], [task_id]) if target.task_id == task_id]
+    if not of_task:
+        raise NotFound(f"task in {run_id} called", task_id, (t.task_id for t in targets.find_instances(tx, [run])))
+    if found := [target for target in of_task if map_index in (UNMAPPED, target.map_index)]:
+        return found
+    raise NotFound(f"instance of {task_id} with the map index", str(map_index))
+
+
+def _ended_with_run(tx: Connection, run: TargetRun, state: RunState) -> tuple[list[Target], bool]:
+    """The instances that a run's mark changes, and whether teardowns are left to run."""
+    if state not in RUN_MARKS:
+        raise UserError(f"A run can be marked {', '.join(RUN_MARKS)}, but not {state}.")
+    if state is RunState.QUEUED:
+        return [], False
+    instances = list(targets.find_instances(tx, [run]))
+    plan = dags.plan(tx, runs.statuses(tx, [run.id])[0].version_id)
+    spared = _owed_teardowns(plan, instances) if run.state is RunState.RUNNING else set()
+    settled = {TaskState.SUCCESS} if state is RunState.SUCCESS else FINISHED
+    return [each for each in instances if each.state not in settled and each.task_id not in spared], bool(spared)
+
+
+def _owed_teardowns(plan: Plan, instances: Collection[Target]) -> set[str]:
+    unfinished = {each.task_id for each in instances if each.state not in FINISHED | {TaskState.SHUTDOWN}}
+    if all(plan.tasks[task_id].is_teardown for task_id in unfinished.intersection(plan.deciders)):
+        return set()
+    started = {each.task_id for each in instances if each.state in LIVE or each.state is TaskState.SUCCESS}
+    teardowns = (task.task_id for task in plan.spec.tasks if task.is_teardown and task.task_id in unfinished)
+    return {task_id for task_id in teardowns if not started.isdisjoint(plan.upstream[task_id])}
+
+
+def _keys(instances: Collection[Target]) -> list[int]:
+    return [target.pk for target in instances]

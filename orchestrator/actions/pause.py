@@ -1,0 +1,136 @@
+"""The pause switch, and what turning it on would start."""
+
+from datetime import datetime
+from itertools import islice, takewhile
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from orchestrator.actions.ticks import ticks_between
+from orchestrator.clock import utcnow
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.runs import DagStatus, ticks_after
+from orchestrator.model.spec import DagSpec
+from orchestrator.model.states import UNFINISHED_RUN
+from orchestrator.model.ticks import Tick
+from orchestrator.model.timetables import Continuous, Custom
+from orchestrator.store import audit, dags, inbox, targets
+from orchestrator.store.database import Database
+
+ASK_ABOVE = 1000
+"""A person is asked before more runs than this are started."""
+_COUNTED = 2000
+
+
+class Backlog(NamedTuple):
+    """The runs that a DAG starts once it is unpaused."""
+
+    due: int
+    """Ticks of the schedule that have passed and have no run."""
+    is_estimate: bool
+    first_date: datetime | None
+    waiting: int
+    """Runs that exist and have not finished."""
+    upcoming: Tick | None
+    """The next tick, if none is due."""
+
+    @property
+    def needs_consent(self) -> bool:
+        return self.due > ASK_ABOVE
+
+    def __str__(self) -> str:
+        parts = []
+        if self.due and self.first_date:
+            count = f"{'about ' if self.is_estimate else ''}{self.due:,} run{'s' * (self.due > 1)}"
+            parts.append(f"starts {count} now, {'from' if self.due > 1 else 'for'} {self.first_date.isoformat()}")
+        if self.waiting:
+            parts.append(f"carries on with {self.waiting:,} unfinished run{'s' * (self.waiting > 1)}")
+        if not parts:
+            parts.append("starts no runs now")
+        following = f"; its next run starts at {self.upcoming.run_after.isoformat()}" if self.upcoming else ""
+        return " and ".join(parts) + following
+
+
+def pause(db: Database, dag_id: str, actor: str) -> bool:
+    """Running tries finish, and no others start. Returns whether anything changed."""
+    with db.write() as tx:
+        return _switch(tx, dags.get(tx, dag_id), actor, is_paused=True)
+
+
+def unpause(db: Database, dag_id: str, actor: str, *, from_latest: bool = False) -> bool:
+    """With `from_latest`, the due ticks before the latest are passed over for good; a backfill can still run them."""
+    passed_over = _last_but_one(db, dag_id) if from_latest else None
+    with db.write() as tx:
+        dag = dags.get(tx, dag_id)
+        if passed_over and (dag.last_tick is None or dag.last_tick.start < passed_over.start):
+            dags.set_last_tick(tx, dag_id, passed_over)
+            inbox.post(tx, "dag", [dag_id])
+            audit.record(tx, actor, "skip_ticks", dag_id, f"up to {passed_over.logical_date.isoformat()}")
+        return _switch(tx, dag, actor, is_paused=False)
+
+
+def preview_unpause(db: Database, dag_id: str, *, from_latest: bool = False) -> Backlog:
+    """Takes no longer for a million ticks than for a few thousand: past those, it estimates."""
+    passed_over = _last_but_one(db, dag_id) if from_latest else None
+    with db.read() as tx:
+        dag = dags.get(tx, dag_id)
+        dag.last_tick = passed_over or dag.last_tick
+        return backlog(tx, dag, utcnow())
+
+
+def backlog(tx: Connection, dag: DagStatus, now: datetime) -> Backlog:
+    if not dag.is_active:
+        return Backlog(0, False, None, 0, None)
+    spec = dags.plan(tx, dag.version_id).spec
+    waiting = targets.count_runs(tx, RunQuery(dag_ids=(dag.dag_id,), states=tuple(UNFINISHED_RUN)))
+    due = _due(dag, spec, now, 1 if isinstance(spec.timetable, Continuous) else _COUNTED)
+    if not due:
+        return Backlog(0, False, None, waiting, next(ticks_after(spec, dag.dates, dag.last_tick, now), None))
+    counted = RunQuery(dag_ids=(dag.dag_id,), since=due[0].start, until=due[-1].start)
+    taken = {run.logical_date for run in targets.find_runs(tx, counted, lock=False) if not run.is_test}
+    new = [tick.logical_date for tick in due if tick.logical_date not in taken]
+    # An author's own timetable has told us of its next few ticks only.
+    is_cut_short = len(due) == _COUNTED or (isinstance(spec.timetable, Custom) and due[-1] == dag.dates.upcoming[-1])
+    beyond = _estimate_beyond(due, dag, now) if is_cut_short and spec.catchup else 0
+    count = len(new) + beyond
+    return Backlog(
+        int(float(f"{count:.3g}")) if beyond else count, bool(beyond), (new or [due[-1].end])[0], waiting, None
+    )
+
+
+def _switch(tx: Connection, dag: DagStatus, actor: str, *, is_paused: bool) -> bool:
+    if dag.is_paused == is_paused:
+        return False
+    dags.set_paused(tx, dag.dag_id, is_paused)
+    inbox.post(tx, "dag", [dag.dag_id])
+    audit.record(tx, actor, "pause" if is_paused else "unpause", dag.dag_id)
+    return True
+
+
+def _due(dag: DagStatus, spec: DagSpec, now: datetime, most: int) -> list[Tick]:
+    ticks = ticks_after(spec, dag.dates, dag.last_tick, now)
+    return list(islice(takewhile(lambda tick: tick.run_after <= now, ticks), most))
+
+
+def _estimate_beyond(counted: list[Tick], dag: DagStatus, now: datetime) -> int:
+    span = counted[-1].run_after - counted[0].run_after
+    left = min(now, dag.dates.end or now) - counted[-1].run_after
+    return max(0, int(left / span * (len(counted) - 1))) if span else 0
+
+
+def _last_but_one(db: Database, dag_id: str) -> Tick | None:
+    """Of the due ticks. It looks back from the present, twice as far each time, rather than walk through them all."""
+    with db.read() as tx:
+        dag, now = dags.get(tx, dag_id), utcnow()
+        spec = dags.plan(tx, dag.version_id).spec
+    due = _due(dag, spec, now, 2)
+    if len(due) < 2 or not spec.catchup:
+        return None
+    end = min(now, dag.dates.end or now)
+    reach = due[1].start - due[0].start
+    while True:
+        reach *= 2
+        start = end - min(reach, end - due[0].start)
+        found = [tick for tick in ticks_between(db, dag, spec, start, end, due[0].run_after) if tick.run_after <= now]
+        if len(found) >= 2 or start == due[0].start:
+            return found[-2] if len(found) >= 2 else None

@@ -1,0 +1,220 @@
+"""Which task instances a clear or a mark means."""
+
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from datetime import datetime
+from typing import NamedTuple
+
+from sqlalchemy import Connection
+
+from orchestrator.errors import NotFound, UserError
+from orchestrator.model.graph import UNMAPPED
+from orchestrator.model.plan import Plan
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.spec import Value
+from orchestrator.model.states import FAILURES, LIVE, TaskState
+from orchestrator.store import runs, targets
+from orchestrator.store.targets import Target, TargetRun
+
+Place = tuple[str, int | None]
+"""A task and one of its map indexes, or None for all of them."""
+
+
+class Selection(Value, frozen=True, kw_only=True):
+    """With no runs named, it means every run; with no tasks named, every task. Names of tasks add up."""
+
+    dag_id: str
+    run_ids: tuple[str, ...] = ()
+    since: datetime | None = None
+    until: datetime | None = None
+    """Both inclusive, and on the logical date, or `run_after` without one."""
+    past: bool = False
+    future: bool = False
+
+    task_ids: tuple[str, ...] = ()
+    task_regex: str | None = None
+    groups: tuple[str, ...] = ()
+    map_indexes: tuple[int, ...] = ()
+    """Narrows the mapped tasks among those named above."""
+    instances: tuple[tuple[str, int], ...] = ()
+    """Tasks, each with a map index of its own."""
+    upstream: bool = False
+    downstream: bool = False
+
+    only_failed: bool = False
+    only_running: bool = False
+    other_dags: bool = True
+    """Whether a clear follows an ExternalTaskMarker."""
+
+    def admits(self, state: TaskState) -> bool:
+        if not (self.only_failed or self.only_running):
+            return True
+        return (self.only_failed and state in FAILURES) or (self.only_running and state in LIVE)
+
+    def __str__(self) -> str:
+        chosen = (
+            (name, getattr(self, name)) for name in self.__struct_fields__ if name not in ("dag_id", "other_dags")
+        )
+        return "; ".join(_term(name, value) for name, value in chosen if value) or "everything"
+
+
+class Impact(NamedTuple):
+    """What an action does, or would do. Both lists stand by run, oldest first, then in the DAG's order."""
+
+    chosen: list[Target]
+    freed: list[Target]
+    """Blocked by a chosen instance, so they start over."""
+
+    @property
+    def runs(self) -> list[TargetRun]:
+        return list({target.run.id: target.run for target in self.chosen}.values())
+
+
+def chosen_runs(tx: Connection, selection: Selection, *, lock: bool) -> list[TargetRun]:
+    since, until, dag_ids = selection.since, selection.until, (selection.dag_id,)
+    if since and until and since > until:
+        raise UserError(f"The range starts at {since.isoformat()}, which is after its end, {until.isoformat()}.")
+    if selection.run_ids:
+        query = RunQuery(dag_ids=dag_ids, run_ids=selection.run_ids, since=since, until=until)
+        widens = selection.past or selection.future
+        named = targets.find_runs(tx, query, lock=lock and not widens)
+        for run_id in set(selection.run_ids).difference(run.run_id for run in named):
+            runs.get(tx, selection.dag_id, run_id)  # Says so, if the run is missing and not just out of range.
+        if not (named and widens):
+            return named
+        since, until = named[0].sort_date, named[-1].sort_date
+    query = RunQuery(
+        dag_ids=dag_ids, since=None if selection.past else since, until=None if selection.future else until
+    )
+    return targets.find_runs(tx, query, lock=lock)
+
+
+def chosen_places(plan: Plan, selection: Selection) -> set[Place] | None:
+    """None for everything, which includes tasks that the DAG no longer has."""
+    if not (selection.task_ids or selection.task_regex or selection.groups or selection.instances):
+        if selection.map_indexes:
+            raise UserError("A map index needs a task to go with it.")
+        return None
+    pairs = [(task_id, index) for task_id in _named(plan, selection) for index in selection.map_indexes or [UNMAPPED]]
+    places: set[Place] = set()
+    for task_id, index in (*pairs, *selection.instances):
+        if task_id not in plan.tasks:
+            raise NotFound(f"task of {selection.dag_id} called", task_id, plan.tasks)
+        places.add((task_id, index if index != UNMAPPED and plan.tasks[task_id].expansion else None))
+    asks_for_index = any(index != UNMAPPED for _, index in (*pairs, *selection.instances))
+    if asks_for_index and all(index is None for _, index in places):
+        raise UserError("A map index was given, but none of the chosen tasks is mapped.")
+    above = _spread(plan, places, plan.upstream) if selection.upstream else ()
+    below = _spread(plan, places, plan.downstream) if selection.downstream else ()
+    return places.union(above, below)
+
+
+def with_setups(plan: Plan, places: Collection[Place]) -> set[Place]:
+    """A task cannot run again without its setups, and what a setup makes must be torn down again."""
+    setups = set()
+    for place in places:
+        task = plan.tasks[place[0]]
+        if task.is_setup:
+            setups.add(place)
+        elif not task.is_teardown:
+            needed = (*plan.upstream[task.task_id], *plan.indirect_setups.get(task.task_id, ()))
+            setups |= {_step(plan, place, other) for other in needed if plan.tasks[other].is_setup}
+    teardowns = (
+        _step(plan, setup, child)
+        for setup in setups
+        for child in plan.downstream[setup[0]]
+        if plan.tasks[child].is_teardown
+    )
+    return setups.union(places, teardowns)
+
+
+def impact_on(
+    tx: Connection, plan: Plan, of_runs: Collection[TargetRun], places: set[Place] | None, selection: Selection
+) -> Impact:
+    task_ids = None if places is None else {task_id for task_id, _ in places}
+    chosen, blocked = [], []
+    for target in targets.find_instances(tx, of_runs, task_ids):
+        is_named = task_ids is None or (target.task_id in task_ids and is_among(target, places or ()))
+        if is_named and selection.admits(target.state):
+            chosen.append(target)
+        elif target.state is TaskState.UPSTREAM_FAILED:
+            blocked.append(target)
+    return Impact(_in_order(plan, chosen), _in_order(plan, _blocked_by(plan, chosen, blocked)))
+
+
+def is_among(target: Target, places: Collection[Place]) -> bool:
+    """For an instance of a task that has a place. One that has not expanded yet stands for every index."""
+    return (
+        target.map_index == UNMAPPED or (target.task_id, None) in places or (target.task_id, target.map_index) in places
+    )
+
+
+def place_of(target: Target) -> Place:
+    return target.task_id, None if target.map_index == UNMAPPED else target.map_index
+
+
+def _named(plan: Plan, selection: Selection) -> Iterator[str]:
+    yield from selection.task_ids
+    for group in selection.groups:
+        if group not in plan.group_tasks:
+            raise NotFound(f"task group of {selection.dag_id} called", group, plan.group_tasks)
+        yield from plan.group_tasks[group]
+    if selection.task_regex:
+        yield from matching(selection.task_regex, plan.tasks, f"task of {selection.dag_id}")
+
+
+def matching(pattern: str, names: Collection[str], kind: str) -> list[str]:
+    """The names in which a regular expression is found, anywhere. There must be one."""
+    try:
+        found = list(filter(re.compile(pattern).search, names))
+    except (re.error, OverflowError, RecursionError) as error:
+        raise UserError(f"{pattern!r} is not a regular expression: {error}.") from None
+    if not found:
+        raise NotFound(f"{kind} that matches", pattern, names)
+    return found
+
+
+def _step(plan: Plan, place: Place, other: str) -> Place:
+    """Inside a mapped group, one index leads only to the same index."""
+    return other, place[1] if plan.in_one_lane(place[0], other) else None
+
+
+def _spread(plan: Plan, starts: Iterable[Place], edges: Mapping[str, Sequence[str]]) -> set[Place]:
+    found: set[Place] = set()
+    frontier = list(starts)
+    while frontier:
+        place = frontier.pop()
+        reached = {_step(plan, place, other) for other in edges[place[0]]} - found
+        found |= reached
+        frontier += reached
+    return found
+
+
+def _blocked_by(plan: Plan, chosen: Iterable[Target], blocked: Iterable[Target]) -> Iterator[Target]:
+    """Those of `blocked` that a failure has reached from a chosen instance, by way of other blocked ones."""
+    waiting: dict[tuple[int, str], dict[int, Target]] = defaultdict(dict)
+    for target in blocked:
+        waiting[target.run.id, target.task_id][target.map_index] = target
+    frontier = list(chosen) if waiting else []
+    while frontier:
+        above = frontier.pop()
+        for task_id in (*plan.downstream.get(above.task_id, ()), *plan.indirect_dependents.get(above.task_id, ())):
+            if of_task := waiting.get((above.run.id, task_id)):
+                _, index = _step(plan, place_of(above), task_id)
+                reached = [
+                    of_task.pop(i) for i in (list(of_task) if index is None else (index, UNMAPPED)) if i in of_task
+                ]
+                frontier += reached
+                yield from reached
+
+
+def _in_order(plan: Plan, found: Iterable[Target]) -> list[Target]:
+    position = {task_id: number for number, task_id in enumerate(plan.tasks)}
+    return sorted(found, key=lambda t: (t.run.sort_date, t.run.id, position.get(t.task_id, -1), t.map_index))
+
+
+def _term(name: str, value: object) -> str:
+    if isinstance(value, tuple):
+        value = ", ".join(map(str, value))
+    return name if value is True else f"{name}: {value}"

@@ -1,0 +1,96 @@
+"""Starting a run by hand."""
+
+from datetime import UTC, datetime
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import IntegrityError
+
+from orchestrator.actions.clear import clear_within
+from orchestrator.actions.mark import checked_note
+from orchestrator.actions.selection import Selection
+from orchestrator.clock import utcnow
+from orchestrator.errors import AlreadyExists, UserError
+from orchestrator.model import values
+from orchestrator.model.params import check_params
+from orchestrator.model.protocol import NewRun
+from orchestrator.model.records import RunRecord
+from orchestrator.model.runs import DagStatus, check_run_id, run_id_for
+from orchestrator.model.spec import DagSpec
+from orchestrator.model.states import RunType
+from orchestrator.model.timetables import Custom
+from orchestrator.store import audit, dags, inbox, runs
+from orchestrator.store.database import Database
+
+MAX_CONF_BYTES = 2**20
+
+
+def trigger(db: Database, new: NewRun, actor: str, *, interval: tuple[datetime, datetime] | None = None) -> RunRecord:
+    """`interval` replaces the data interval that the DAG's timetable would infer."""
+    with db.read() as tx:
+        dag, spec = runnable_dag(tx, new.dag_id)
+    check_conf(spec, new.conf)
+    note, now = checked_note(new.note), utcnow()
+    logical_date = new.logical_date.astimezone(UTC) if new.logical_date else now if spec.dialect == 2 else None
+    run_after = max(now, logical_date or now)
+    run_id = (
+        _checked_id(new.run_id) if new.run_id else run_id_for(RunType.MANUAL, spec.dialect, logical_date, run_after)
+    )
+    if interval and interval[0] > interval[1]:
+        raise UserError("The data interval starts after its end.")
+    if not interval and logical_date and not isinstance(spec.timetable, Custom):
+        interval = spec.timetable.manual_interval(logical_date)
+    try:
+        with db.write() as tx:
+            if run_pk := runs.existing(tx, dag.dag_id, run_id, logical_date):
+                return _reuse(tx, runs.record(tx, run_pk), new, actor)
+            run_pk = runs.create(
+                tx,
+                dag,
+                RunType.MANUAL,
+                now,
+                run_after=run_after,
+                logical_date=logical_date,
+                interval=interval,
+                run_id=run_id,
+                conf=new.conf,
+                note=note,
+            )
+            inbox.post(tx, "dag", [dag.dag_id])
+            audit.record(tx, actor, "trigger", dag.dag_id, run_id)
+            return runs.record(tx, run_pk)
+    except IntegrityError:
+        raise AlreadyExists(f"{dag.dag_id} has just been given a run with the id or the date of {run_id}.") from None
+
+
+def runnable_dag(tx: Connection, dag_id: str) -> tuple[DagStatus, DagSpec]:
+    dag = dags.get(tx, dag_id)
+    if not dag.is_active:
+        raise UserError(f"{dag_id} cannot run, because no file defines it any more. It was in {dag.file}.")
+    return dag, dags.plan(tx, dag.version_id).spec
+
+
+def check_conf(spec: DagSpec, conf: str) -> None:
+    """`conf` is encoded by `model.values`, so its length is its size."""
+    if len(conf) > MAX_CONF_BYTES:
+        raise UserError(f"The conf has {len(conf):,} bytes, and the limit is {MAX_CONF_BYTES >> 20} MB.")
+    decoded = values.loads(conf)
+    if not isinstance(decoded, dict):
+        raise UserError(f'The conf must be an object, such as {{"key": "value"}}, not {type(decoded).__name__}.')
+    check_params(spec.params, decoded)
+
+
+def _checked_id(run_id: str) -> str:
+    check_run_id(run_id)
+    for run_type in RunType:
+        if run_type is not RunType.MANUAL and run_id.startswith(f"{run_type}__"):
+            raise UserError(f"{run_id!r} cannot be a run id: ids that start with {run_type}__ are for {run_type} runs.")
+    return run_id
+
+
+def _reuse(tx: Connection, run: RunRecord, new: NewRun, actor: str) -> RunRecord:
+    """As in Airflow, a run that is reset keeps its conf."""
+    if not new.reset_existing:
+        clash = f" for {run.logical_date.isoformat()}" if run.logical_date and run.run_id != new.run_id else ""
+        raise AlreadyExists(f"{run.dag_id} already has the run {run.run_id}{clash}. Clear it to run it again.")
+    clear_within(tx, Selection(dag_id=run.dag_id, run_ids=(run.run_id,)), actor)
+    return runs.record(tx, run.id)

@@ -1,0 +1,223 @@
+"""`orch dags backfill`: show the runs, start them, and watch until they have ended."""
+
+import contextlib
+import sys
+import time
+from collections import Counter
+from datetime import datetime
+
+import click
+
+from orchestrator.actions import backfill as action
+from orchestrator.actions import explain
+from orchestrator.actions.backfill import BackfillPlan, BackfillRequest, Step
+from orchestrator.cli.app import EXIT_INTERRUPTED
+from orchestrator.cli.clear import dry_run_option, print_some
+from orchestrator.cli.dates import default_zone, parse_date
+from orchestrator.cli.home import actor, open_parsed_home
+from orchestrator.cli.options import confirm, subdir_option, yes_option
+from orchestrator.cli.output import count, notice, output_option
+from orchestrator.cli.trigger import conf_option
+from orchestrator.cli.why import in_words
+from orchestrator.clock import utcnow
+from orchestrator.errors import UserError
+from orchestrator.model.states import RunState
+from orchestrator.scheduler.service import serve
+from orchestrator.store import backfills, leadership
+from orchestrator.store.database import Database, Trouble
+
+QUIET_SECONDS = 2.0
+"""After this long in which no run has ended, it looks at why."""
+_BAR_WIDTH = 30
+_LACKING = {
+    ("-t", "--task-regex"): "it runs whole runs. To run some tasks of existing runs again, use `orch tasks clear -t`",
+    ("-i", "--ignore-dependencies"): "a task always waits for its upstream. To try one alone, use `orch tasks test`",
+    ("--pool",): "each task runs in its own pool",
+    ("--disable-retry",): "each task keeps its own retries",
+    ("--treat-dag-id-as-regex", "--treat-dag-as-regex"): "it takes one DAG at a time",
+}
+_ALREADY_SO = (
+    ("--continue-on-failures",),
+    ("--rerun-failed-tasks",),
+    ("-I", "--ignore-first-depends-on-past"),
+    ("-x", "--donot-pickle"),
+    ("-l", "--local"),
+)
+
+
+def _refuse(ctx: click.Context, param: click.Parameter, given: bool) -> None:
+    if given:
+        raise click.UsageError(f"A backfill has no {param.opts[-1]}: {_LACKING[tuple(param.opts)]}.")
+
+
+@click.command()
+@click.argument("dag_id")
+@click.option("-s", "--start-date", "--from-date", metavar="DATE", help="The first logical date.")
+@click.option("-e", "--end-date", "--to-date", metavar="DATE", help="The last logical date.")
+@conf_option
+@click.option("--reset-dagruns", is_flag=True, help="Run everything again, even what has succeeded.")
+@click.option("-B", "--run-backwards", is_flag=True, help="Start with the latest date.")
+@click.option("-m", "--mark-success", is_flag=True, help="Record the runs as successful, and run nothing.")
+@click.option("--delay-on-limit", hidden=True, expose_value=False)  # A freed place is refilled at once.
+@dry_run_option
+@yes_option
+@output_option
+@subdir_option
+def backfill(
+    dag_id: str,
+    start_date: str | None,
+    end_date: str | None,
+    conf: str | None,
+    reset_dagruns: bool,
+    run_backwards: bool,
+    mark_success: bool,
+    dry_run: bool,
+    yes: bool,
+    output: str,
+) -> None:
+    """Run a DAG for a range of dates, with or without a scheduler, even if it is paused.
+
+    Both ends count, and a bare date means that whole day; with one end only, the range is that date. Runs that have
+    succeeded are kept, and the others carry on from where they stopped. After Ctrl-C, the same command resumes.
+    """
+    if not (first := start_date or end_date):
+        raise click.UsageError("Give the range: -s START -e END.")
+    request = BackfillRequest(
+        dag_id=dag_id,
+        first=parse_date(first),
+        last=parse_date(end_date or first, end_of_day=True),
+        reset=reset_dagruns,
+        newest_first=run_backwards,
+        mark_success=mark_success,
+        conf=conf,
+    )
+    db = open_parsed_home()
+    plan = action.preview_backfill(db, request)
+    steps = _show(plan, output, in_full=dry_run)
+    if dry_run or not plan.work:
+        return
+    if steps[Step.RESET]:
+        confirm(f"Reset {count(steps[Step.RESET], 'existing run')}?", yes=yes)
+    _Watch(db, action.start_backfill(db, plan, actor()), len(plan.work)).to_the_end()
+
+
+for _flags in _LACKING:
+    click.option(*_flags, is_flag=True, hidden=True, expose_value=False, is_eager=True, callback=_refuse)(backfill)
+for _flags in _ALREADY_SO:
+    click.option(*_flags, is_flag=True, hidden=True, expose_value=False)(backfill)
+
+
+def _show(plan: BackfillPlan, output: str, *, in_full: bool) -> Counter[Step]:
+    rows = (
+        {
+            "logical_date": tick.logical_date,
+            "data_interval_end": tick.end,
+            "action": step,
+            "run_id": existing and existing.run_id,
+            "state": existing and existing.state,
+        }
+        for tick, step, existing in plan.runs
+    )
+    print_some(rows, len(plan.runs), output, in_full=in_full)
+    steps, now = Counter(run.step for run in plan.runs), utcnow()
+    notice(f"{count(len(plan.runs), 'run')}: {', '.join(f'{number:,} to {step}' for step, number in steps.items())}.")
+    if not plan.work:
+        notice("They have all succeeded. To run them again, pass --reset-dagruns.")
+    elif open_ended := [run.tick.end for run in plan.work if run.tick.end > now]:
+        notice(f"The last interval lasts until {_local(max(open_ended))}, so its data may be incomplete.")
+    return steps
+
+
+def _local(moment: datetime) -> str:
+    return moment.astimezone(default_zone()).isoformat()
+
+
+class _Watch:
+    def __init__(self, db: Database, backfill_id: int, expected: int) -> None:
+        self._db = db
+        self._progress = action.progress(db, backfill_id)
+        self._expected = expected
+        self._next_why = time.monotonic() + QUIET_SECONDS
+        self._next_poll = 0.0
+        self._has_bar = sys.stderr.isatty()
+        self._shown: object = None
+        self._told: set[explain.Cause] = set()
+        self._dead_end: list[explain.Answer] = []
+
+    def to_the_end(self) -> None:
+        with contextlib.suppress(KeyboardInterrupt):
+            if not self._progress.is_over:
+                serve(self._db, backfills_only=True, until=self._is_over, stop_tries_on_interrupt=True)
+        self._progress = action.progress(self._db, self._progress.id)
+        self._draw()
+        self._end_bar()
+        if not self._progress.is_over:
+            self._cancel()
+        self._report()
+
+    def _is_over(self) -> bool:
+        if (started := time.monotonic()) >= self._next_poll:
+            # The scheduler rides out a database that is away, and so does this.
+            with contextlib.suppress(*Trouble):
+                self._poll()
+            self._next_poll = started + 20 * (time.monotonic() - started)
+        return self._progress.is_over or bool(self._dead_end)
+
+    def _poll(self) -> None:
+        before, self._progress = self._progress, action.progress(self._db, self._progress.id)
+        if before.runs != self._progress.runs:
+            self._next_why = time.monotonic() + QUIET_SECONDS
+        elif time.monotonic() >= self._next_why:
+            self._look_at_why()
+            self._next_why = time.monotonic() + QUIET_SECONDS
+        self._draw()
+
+    def _look_at_why(self) -> None:
+        answers, is_dead_end = explain.explain_backfill(self._db, self._progress, zone=default_zone())
+        if is_dead_end:
+            self._dead_end = answers
+        elif news := [answer for answer in answers if answer.cause not in self._told]:
+            self._told.update(answer.cause for answer in news)
+            self._end_bar()
+            notice(in_words(news))
+
+    def _draw(self) -> None:
+        """Without a terminal, a line for each tenth."""
+        progress = self._progress
+        share = progress.finished / (progress.total or 1)
+        text = f"{progress.finished:,} of {count(progress.total, 'run')} done"
+        text += "".join(
+            f", {n:,} {state}" for state in (RunState.RUNNING, RunState.FAILED) if (n := progress.runs[state])
+        )
+        shown = text if self._has_bar else int(share * 10)
+        if shown != self._shown:
+            bar = f"\r[{'#' * int(share * _BAR_WIDTH):-<{_BAR_WIDTH}}] {text}\x1b[K"
+            click.echo(bar if self._has_bar else text, err=True, nl=not self._has_bar)
+        self._shown = shown
+
+    def _end_bar(self) -> None:
+        if self._has_bar:
+            notice("")
+            self._shown = None
+
+    def _cancel(self) -> None:
+        can_finish = leadership.current(self._db) is not None and not self._dead_end
+        deleted = action.cancel_backfill(self._db, self._progress.id, actor(), finish_started=can_finish)
+        resume = f"Removed {count(deleted, 'run')} that had not started. The same command carries on from here."
+        if self._dead_end:
+            notice(in_words(self._dead_end))
+            raise UserError(f"The backfill cannot go on. {resume}")
+        running = self._progress.runs[RunState.RUNNING] if can_finish else 0
+        notice(f"Stopped. {resume}" + f" The scheduler finishes {count(running, 'started run')}." * bool(running))
+        sys.exit(EXIT_INTERRUPTED)
+
+    def _report(self) -> None:
+        progress = self._progress
+        if failed := progress.runs[RunState.FAILED]:
+            with self._db.read() as tx:
+                (first,) = backfills.run_ids(tx, progress.id, [RunState.FAILED], 1)
+            notice(in_words(explain.explain_run(self._db, progress.dag_id, first, zone=default_zone())))
+            raise UserError(f"{failed:,} of {count(progress.total, 'run')} failed. The same command tries those again.")
+        if progress.total < self._expected:
+            gone = count(self._expected - progress.total, "run")
+            raise UserError(f"Meanwhile, someone else has cleared, deleted or taken over {gone} of this backfill.")

@@ -1,0 +1,50 @@
+"""Starting a run by hand."""
+
+import json
+from datetime import datetime
+
+import click
+
+from orchestrator.actions import trigger as action
+from orchestrator.cli.dates import DATE
+from orchestrator.cli.home import actor, open_parsed_home
+from orchestrator.cli.options import subdir_option
+from orchestrator.cli.output import notice, output_option, print_rows
+from orchestrator.cli.why import warn_if_held_up
+from orchestrator.clock import utcnow
+from orchestrator.model import values
+from orchestrator.model.protocol import NewRun
+
+_COLUMNS = ("dag_id", "run_id", "state", "logical_date", "data_interval_start", "data_interval_end")
+
+
+def _encoded(ctx: click.Context, param: click.Parameter, written: str | None) -> str | None:
+    try:
+        return None if written is None else values.dumps(json.loads(written.removeprefix("\ufeff")))
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"""it is not JSON ({error}). Write it like '{{"key": "value"}}'.""") from None
+
+
+conf_option = click.option("-c", "--conf", callback=_encoded, help="The run's conf and params, as a JSON object.")
+
+
+@click.command()
+@click.argument("dag_id")
+@conf_option
+@click.option("-e", "-l", "--exec-date", "--logical-date", type=DATE, help="The logical date.")
+@click.option("-r", "--run-id", help="A name for the run.")
+@click.option("--note", help="A note to show with the run.")
+@click.option("--no-replace-microseconds", is_flag=True, hidden=True, expose_value=False)  # They are always kept.
+@output_option
+@subdir_option
+def trigger(
+    dag_id: str, conf: str | None, exec_date: datetime | None, run_id: str | None, note: str | None, output: str
+) -> None:
+    db = open_parsed_home()
+    new = NewRun(dag_id=dag_id, run_id=run_id, logical_date=exec_date, conf=conf or "{}", note=note)
+    run = action.trigger(db, new, actor())
+    row = {name: getattr(run, name) for name in (*_COLUMNS, "run_type", "run_after", "note")}
+    print_rows([row | {"dag_run_id": run.run_id, "conf": values.plain(run.conf)}], output, brief=_COLUMNS)
+    if run.run_after > utcnow():
+        notice("Its logical date is in the future, so it waits until then.")
+    warn_if_held_up(db, dag_id)

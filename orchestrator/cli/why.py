@@ -1,0 +1,75 @@
+"""`orch why`."""
+
+from collections.abc import Iterable
+
+import click
+
+from orchestrator.actions import explain
+from orchestrator.actions.explain import Answer, Subject
+from orchestrator.cli.dates import default_zone
+from orchestrator.cli.home import open_parsed_home
+from orchestrator.cli.lookup import find_run
+from orchestrator.cli.options import map_index_option
+from orchestrator.cli.output import Row, notice, output_option, print_rows, printable
+from orchestrator.model.graph import UNMAPPED
+from orchestrator.store.database import Database
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("task_id", required=False)
+@click.option("-r", "--run-id", "--run", metavar="RUN", help="The run, by id or logical date.")
+@map_index_option
+@output_option
+def why(dag_id: str, task_id: str | None, run_id: str | None, map_index: int, output: str) -> None:
+    """Say what a DAG, run or task is waiting for, or why it ended as it did.
+
+    Without --run-id, a task is looked up in the oldest run where it is unfinished, or else in the latest.
+    """
+    if map_index != UNMAPPED and task_id is None:
+        raise click.UsageError("--map-index needs a task.")
+    db, zone = open_parsed_home(), default_zone()
+    with db.read() as tx:
+        run_id = None if run_id is None else find_run(tx, dag_id, run_id).run_id
+    if task_id is not None:
+        answers = explain.explain_task(db, dag_id, run_id, task_id, map_index, zone=zone)
+    elif run_id is not None:
+        answers = explain.explain_run(db, dag_id, run_id, zone=zone)
+    else:
+        answers = explain.explain_dag(db, dag_id, zone=zone)
+    if output == "table":
+        click.echo(in_words(answers))
+    else:
+        print_rows(map(_row, answers), output)
+
+
+def warn_if_held_up(db: Database, *dag_ids: str) -> None:
+    """For commands that have asked for work which would otherwise wait in silence."""
+    for text in dict.fromkeys(each.text for dag_id in dag_ids for each in explain.explain_obstacles(db, dag_id)):
+        notice(printable(text))
+
+
+def in_words(answers: Iterable[Answer]) -> str:
+    """An outline: the DAG, its runs, their tasks."""
+    lines: list[str] = []
+    above: list[Subject] = []
+    for subject, _, text, *_ in answers:
+        parents = [Subject(subject.dag_id), Subject(subject.dag_id, subject.run_id)]
+        path = [*parents[: bool(subject.run_id) + bool(subject.task_id)], subject]
+        for depth, each in enumerate(path):
+            if [known[:4] for known in above[: depth + 1]] != [step[:4] for step in path[: depth + 1]]:
+                state = f" ({each.state})" if each.state else ""
+                lines.append("  " * depth + click.style(printable(each.name), bold=True) + state)
+        lines += ("  " * len(path) + printable(line) for line in text.splitlines())
+        above = path
+    return "\n".join(lines)
+
+
+def _row(answer: Answer) -> Row:
+    blockers = [blocker._asdict() for blocker in answer.blockers]
+    return answer.subject._asdict() | {
+        "cause": answer.cause,
+        "text": answer.text,
+        "until": answer.until,
+        "blockers": blockers,
+    }

@@ -1,0 +1,49 @@
+"""Deleting a DAG or a run. The foreign keys take everything that belongs to it."""
+
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.runs import DagStatus
+from orchestrator.model.states import LIVE, OCCUPYING
+from orchestrator.store.schema import dag, dag_file, dag_run, dag_version, source, task_instance
+
+ti = task_instance
+
+
+class Footprint(NamedTuple):
+    runs: int
+    instances: int
+    live: list[tuple[str, str]]
+    """The run and the task of each try that may have a process."""
+
+
+def footprint(tx: Connection, dag_id: str, run_id: str | None, *, lock: bool) -> Footprint:
+    """With `lock`, no try can start before the transaction ends."""
+    chosen = [dag_run.c.dag_id == dag_id, *([dag_run.c.run_id == run_id] if run_id else [])]
+    run_pks = sa.select(dag_run.c.id).where(*chosen).order_by(dag_run.c.id)
+    handed_out = sa.select(dag_run.c.run_id, ti.c.task_id, ti.c.state).join_from(ti, dag_run)
+    handed_out = handed_out.where(*chosen, ti.c.state.in_(OCCUPYING)).order_by(ti.c.id)
+    if lock:
+        run_pks, handed_out = run_pks.with_for_update(), handed_out.with_for_update(of=ti)
+    return Footprint(
+        runs=len(tx.execute(run_pks).all()),
+        instances=tx.execute(sa.select(sa.func.count()).select_from(ti.join(dag_run)).where(*chosen)).scalar_one(),
+        live=[(run_id, task_id) for run_id, task_id, state in tx.execute(handed_out) if state in LIVE],
+    )
+
+
+def delete_run(tx: Connection, run_pk: int) -> None:
+    tx.execute(sa.delete(dag_run).where(dag_run.c.id == run_pk))
+
+
+def delete_dag(tx: Connection, status: DagStatus) -> None:
+    """Its file is forgotten too, so that the next look at the folder parses it again."""
+    tx.execute(sa.delete(dag).where(dag.c.dag_id == status.dag_id))
+    versions = sa.delete(dag_version).where(dag_version.c.dag_id == status.dag_id)
+    hashes = set(tx.scalars(versions.returning(dag_version.c.source_hash)))
+    tx.execute(sa.delete(dag_file).where(dag_file.c.path == status.file))
+    for kept in (dag_version.c.source_hash, dag_file.c.source_hash):
+        hashes -= set(tx.scalars(sa.select(kept).where(kept.in_(hashes))))
+    tx.execute(sa.delete(source).where(source.c.hash.in_(hashes)))

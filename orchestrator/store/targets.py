@@ -1,0 +1,82 @@
+"""The runs and task instances that an action is aimed at."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.states import RunState, TaskState
+from orchestrator.store import runs
+from orchestrator.store.interventions import chunks
+from orchestrator.store.schema import dag_run, task_instance, task_try
+
+ti = task_instance
+_MOST_NAMES = 5000
+
+
+class TargetRun(NamedTuple):
+    id: int
+    dag_id: str
+    run_id: str
+    state: RunState
+    logical_date: datetime | None
+    sort_date: datetime
+    is_test: bool
+
+
+class Target(NamedTuple):
+    """A task instance, in the state that the action found it in."""
+
+    pk: int
+    run: TargetRun
+    task_id: str
+    map_index: int
+    state: TaskState
+
+
+def find_runs(tx: Connection, query: RunQuery, *, lock: bool) -> list[TargetRun]:
+    """Oldest first. With `lock`, the scheduler decides nothing about them until the transaction ends."""
+    select = sa.select(*(dag_run.c[name] for name in TargetRun._fields)).where(*runs.matching(query))
+    if lock:
+        select = select.order_by(dag_run.c.id).with_for_update(key_share=True)
+    return sorted(map(TargetRun._make, tx.execute(select)), key=lambda run: run.sort_date)
+
+
+def count_runs(tx: Connection, query: RunQuery) -> int:
+    return tx.execute(sa.select(sa.func.count()).select_from(dag_run).where(*runs.matching(query))).scalar_one()
+
+
+def find_instances(
+    tx: Connection, of_runs: Collection[TargetRun], task_ids: Collection[str] | None = None
+) -> Iterator[Target]:
+    """At least the instances of these tasks and those that are `upstream_failed`, but never a removed one."""
+    by_pk = {run.id: run for run in of_runs}
+    select = sa.select(ti.c.id, ti.c.run_pk, ti.c.task_id, ti.c.map_index, ti.c.state)
+    select = select.where(ti.c.state != TaskState.REMOVED)
+    if task_ids is not None and len(task_ids) <= _MOST_NAMES:
+        select = select.where(ti.c.task_id.in_(task_ids) | (ti.c.state == TaskState.UPSTREAM_FAILED))
+    for chunk in chunks(by_pk):
+        for pk, run_pk, task_id, map_index, state in tx.execute(select.where(ti.c.run_pk.in_(chunk))).all():
+            yield Target(pk, by_pk[run_pk], task_id, map_index, state)
+
+
+def last_rendered(tx: Connection, instance_pks: Collection[int]) -> dict[int, str]:
+    """The template fields of each instance's latest try that rendered any."""
+    select = sa.select(task_try.c.instance_pk, task_try.c.rendered).where(task_try.c.rendered.is_not(None))
+    return {
+        pk: rendered
+        for chunk in chunks(instance_pks)
+        for pk, rendered in tx.execute(select.where(task_try.c.instance_pk.in_(chunk)).order_by(task_try.c.try_number))
+    }
+
+
+def set_run_note(tx: Connection, run_pk: int, note: str | None) -> None:
+    tx.execute(sa.update(dag_run).where(dag_run.c.id == run_pk).values(note=note))
+
+
+def set_instance_note(tx: Connection, instance_pks: Collection[int], note: str | None) -> None:
+    for chunk in chunks(instance_pks):
+        tx.execute(sa.update(ti).where(ti.c.id.in_(chunk)).values(note=note))
