@@ -110,6 +110,9 @@ TABLE: dict[str, tuple[str, ...]] = {
     "models.xcom utils.xcom sdk.execution_time.xcom": (_XCOM, ".sdk.xcom: LazyXComAccess=LazySequence"),
     "models.xcom_arg sdk.definitions.xcom_arg": (_XCOM_ARG,),
     "decorators": (_DECORATORS, ".decorators: dag", _DECORATOR_TYPE),
+    "decorators.setup_teardown sdk.definitions.decorators.setup_teardown": (
+        ".decorators.setups: context_wrapper setup_task=setup teardown_task=teardown",
+    ),
     "decorators.base sdk.bases.decorator": (_DECORATOR_BASES, _DECORATOR_TYPE),
     "datasets": (_DATASETS,),
     "datasets.metadata sdk.definitions.asset.metadata": (".sdk.assets: Metadata",),
