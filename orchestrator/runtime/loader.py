@@ -22,13 +22,14 @@ from orchestrator.config import settings
 from orchestrator.model.orders import FileError, Parsed
 from orchestrator.runtime import tracebacks
 from orchestrator.runtime.imports import add_authors_folders
+from orchestrator.runtime.rehearsal import rehearse
 from orchestrator.sdk import plugins, scope
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import AirflowClusterPolicySkipDag
 from orchestrator.sdk.link import masker
-from orchestrator.sdk.templating import make_environment, render_text
 from orchestrator.sdk.to_spec import parse_dag, warnings_about
 
+_NOT_IN_A_NAME = re.compile(r"\W")
 _compiled: dict[str, tuple[bytes, CodeType]] = {}
 
 
@@ -83,8 +84,7 @@ def prepare_process() -> None:
     """Make this process one in which authors' code can run."""
     add_authors_folders()
     compat.install()
-    # Jinja builds its lexer on first use, which takes longer than most tries. Forks inherit this one.
-    render_text("{{ 1 }}", {}, make_environment(None))
+    rehearse()
 
 
 def precompile(path: Path) -> None:
@@ -119,7 +119,7 @@ def load(path: Path) -> LoadedFile:
 def module_name(file: str) -> str:
     """The same on every machine and for every try, since stored values name classes by their module."""
     relative = file.removeprefix(f"{settings().dags_folder}{os.sep}")
-    stem = re.sub(r"\W", "_", os.path.basename(file).removesuffix(".py"))
+    stem = _NOT_IN_A_NAME.sub("_", os.path.basename(file).removesuffix(".py"))
     return f"orch_dag_{hashlib.sha256(os.fsencode(relative)).hexdigest()[:12]}_{stem}"
 
 
