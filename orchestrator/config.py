@@ -3,9 +3,10 @@
 import configparser
 import functools
 import os
-from collections.abc import Mapping
+import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, get_args, get_origin
 
 import msgspec
 from msgspec import Meta, Struct
@@ -15,7 +16,23 @@ from orchestrator.errors import UserError, closest
 CONFIG_NAME = "orchestrator.cfg"
 ENV_PREFIX = "ORCH__"
 Positive = Annotated[int, Meta(ge=1)]
-Seconds = Annotated[float, Meta(gt=0)]
+Seconds = Annotated[float, Meta(gt=0, le=1e9)]
+BOOLEANS = {
+    **dict.fromkeys(("true", "t", "yes", "y", "on", "1"), True),
+    **dict.fromkeys(("false", "f", "no", "n", "off", "0"), False),
+}
+
+_QUOTED = r""""[^"]*"|'[^']*'|“.*”|‘.*’"""
+_MOVED = {
+    ("core", "sql_alchemy_conn"): ("database", "sql_alchemy_conn"),
+    ("core", "base_log_folder"): ("logging", "base_log_folder"),
+    ("core", "logging_level"): ("logging", "logging_level"),
+    ("core", "dag_concurrency"): ("core", "max_active_tasks_per_dag"),
+    ("api", "base_url"): ("webserver", "base_url"),
+}
+"""Where other versions of Airflow keep an option. Our own spelling wins, from the same source."""
+_NOT_MISSPELT = {"fab_logging_level"}
+"""Options of Airflow that mean nothing here, and look like one of ours."""
 
 
 class Core(Struct, frozen=True):
@@ -98,10 +115,10 @@ class Settings(Struct, frozen=True):
 
     @property
     def database_url(self) -> str:
-        return self.database.sql_alchemy_conn or f"sqlite:///{self.home / 'orchestrator.db'}"
+        return os.path.expandvars(self.database.sql_alchemy_conn) or f"sqlite:///{self.home / 'orchestrator.db'}"
 
     def _folder(self, written: str) -> Path:
-        return Path(os.path.normpath(self.home / os.path.expanduser(written)))
+        return Path(os.path.normpath(self.home / os.path.expanduser(os.path.expandvars(written))))
 
 
 SECTIONS: dict[str, Any] = {
@@ -111,7 +128,7 @@ SECTIONS: dict[str, Any] = {
 
 def find_home(environ: Mapping[str, str] = os.environ) -> Path:
     if chosen := environ.get("ORCH_HOME"):
-        return Path(chosen).expanduser().absolute()
+        return Path(os.path.expanduser(chosen)).absolute()
     return Path.cwd() if Path(CONFIG_NAME).is_file() else Path.home() / "orchestrator"
 
 
@@ -122,26 +139,83 @@ def settings() -> Settings:
 
 
 def load(home: Path, environ: Mapping[str, str] = os.environ) -> Settings:
-    written = _read_file(home / CONFIG_NAME)
-    for name, value in environ.items():
-        section, _, key = name.removeprefix(ENV_PREFIX).lower().partition("__")
-        if name.startswith(ENV_PREFIX) and key:
-            written.setdefault(section, {})[key] = value
-    sections = {name: _section(name, written.get(name, {})) for name in SECTIONS}
-    return Settings(home=home, written=written, **sections)
+    written = read_file(home / CONFIG_NAME)
+    for section, options in read_environment(environ).items():
+        written.setdefault(section, {}).update(options)
+    for section in written.keys() - SECTIONS.keys():
+        _check_section(section, written[section])
+    loaded = Settings(home=home, written=written, **{name: _section(name, written.get(name, {})) for name in SECTIONS})
+    _check_time_zone(loaded.core.default_timezone)
+    return loaded
 
 
-def _read_file(path: Path) -> dict[str, dict[str, str]]:
-    parser = configparser.ConfigParser(interpolation=None)
+def read_file(path: Path) -> dict[str, dict[str, str]]:
+    parser = configparser.ConfigParser(interpolation=None, strict=False)
     try:
-        parser.read(path, encoding="utf-8-sig")
-    except (configparser.Error, UnicodeError) as error:
-        raise UserError(f"{path} cannot be read: {error}") from None
+        parser.read_file(_dedented(path.read_text(encoding="utf-8-sig")))
+    except (FileNotFoundError, NotADirectoryError):
+        return {}
+    except OSError as error:
+        raise UserError(f"{path} cannot be read: {error.strerror}.") from None
+    except UnicodeError:
+        raise UserError(f"{path} is not text in UTF-8. Save it again in that encoding.") from None
+    except configparser.MissingSectionHeaderError as error:
+        raise UserError(f"Line {error.lineno} of {path} stands before any section, such as [core].") from None
+    except configparser.ParsingError as error:  # Its own message repeats the line, which may hold a password.
+        raise UserError(f"Line {error.errors[0][0]} of {path} is not `option = value` or `[section]`.") from None
     # Airflow's files double each percent sign; a single one, as in `%40`, means itself.
-    return {
-        section.strip().lower(): {key: value.replace("%%", "%") for key, value in parser[section].items()}
-        for section in parser.sections()
-    }
+    return _by_section(
+        [(name, key, value.replace("%%", "%")) for name in parser.sections() for key, value in parser[name].items()]
+    )
+
+
+def read_environment(environ: Mapping[str, str]) -> dict[str, dict[str, str]]:
+    found = []
+    for name in (name for name in environ if name.startswith(ENV_PREFIX)):
+        section, _, key = name.removeprefix(ENV_PREFIX).partition("__")
+        if not key:
+            raise UserError(f"{name} names no option. Write it like {ENV_PREFIX}CORE__DAGS_FOLDER.")
+        found.append((section, key, environ[name]))
+    return _by_section(found)
+
+
+def unquoted(text: str) -> str:
+    """Without the spaces around it, or one pair of quotes."""
+    text = text.strip()
+    return text[1:-1] if re.fullmatch(_QUOTED, text) else text
+
+
+def _dedented(text: str) -> Iterator[str]:
+    """An indented line continues a value, but in our own sections one that looks like an option is one."""
+    is_ours = True
+    for line in text.split("\n"):
+        header = re.fullmatch(r"\s*\[([\w .-]+)\]\s*([#;].*)?", line)
+        name = header[1].strip().lower() if header else None
+        if name in SECTIONS or (is_ours and (header or re.match(r"\s+[\w-]+\s*(=|: )", line))):
+            line = line.lstrip()
+        if header:
+            is_ours = name in SECTIONS
+        yield line
+
+
+def _by_section(options: list[tuple[str, str, str]]) -> dict[str, dict[str, str]]:
+    written: dict[str, dict[str, str]] = {}
+    for section, key, value in options:
+        section, key = section.strip().lower(), key.lower()
+        key = re.sub(r"[\s-]+", "_", key) if section in SECTIONS else key
+        written.setdefault(section, {})[key] = value
+    for (old_section, old_key), (section, key) in _MOVED.items():
+        if old_key in written.get(old_section, {}):
+            written.setdefault(section, {}).setdefault(key, written[old_section][old_key])
+    return written
+
+
+def _check_section(name: str, options: Mapping[str, str]) -> None:
+    """Any section may be the user's own, so only one that holds our options counts as misspelt."""
+    for ours, kind in SECTIONS.items():
+        holds_ours = not options.keys().isdisjoint(kind.__struct_fields__)
+        if holds_ours and ours not in re.split(r"[\W_]", name) and closest(name, [ours]):
+            raise UserError(f"There is no section [{name}]. Did you mean [{ours}]?")
 
 
 def _section(name: str, written: Mapping[str, str]) -> Any:
@@ -149,11 +223,57 @@ def _section(name: str, written: Mapping[str, str]) -> Any:
     values = {}
     for key, text in written.items():
         if key not in kinds:
-            if meant := closest(key, kinds, cutoff=0.85):
-                raise UserError(f"There is no option [{name}] {key}. Did you mean {meant!r}?")
-            continue
-        try:
-            values[key] = msgspec.convert(text, kinds[key], strict=False)
-        except msgspec.ValidationError as error:
-            raise UserError(f"[{name}] {key} = {text}: {error}") from None
+            _check_unknown(name, key, text)
+        elif key.endswith("password"):  # It may hold quotes, or what looks like a comment.
+            values[key] = text
+        elif plain := _bare(text):
+            values[key] = _convert(f"[{name}] {key}", plain, kinds[key])
     return SECTIONS[name](**values)
+
+
+def _bare(text: str) -> str:
+    """Without its quotes, or a comment after it."""
+    quoted = re.fullmatch(rf"\s*({_QUOTED})\s*([#;].*)?", text)
+    return quoted[1][1:-1] if quoted else re.sub(r"(^|\s)[#;].*", "", text).strip()
+
+
+def _check_unknown(section: str, key: str, text: str) -> None:
+    """Airflow's other options are let be, so that its config file can be used as it is."""
+    if (section, key) in _MOVED or key in _NOT_MISSPELT or not text:
+        return
+    known = SECTIONS[section].__struct_fields__
+    if (plain := re.sub("_(cmd|secret)$", "", key)) in known:
+        raise UserError(f"[{section}] {key} is not supported. Set {ENV_PREFIX}{section.upper()}__{plain.upper()}.")
+    for other, kind in SECTIONS.items():
+        if key in kind.__struct_fields__:
+            raise UserError(f"There is no option [{section}] {key}. It belongs in [{other}].")
+    if meant := closest(key, known, cutoff=0.85):
+        raise UserError(f"There is no option [{section}] {key}. Did you mean {meant!r}?")
+
+
+def _convert(option: str, text: str, kind: Any) -> Any:
+    if kind in (bool, bool | None):
+        if text.lower() not in BOOLEANS:
+            raise UserError(f"{option} must be True or False, not {text!r}.")
+        return BOOLEANS[text.lower()]
+    if get_origin(kind) is Literal:
+        choices = {str(choice).lower(): choice for choice in get_args(kind)}
+        if text.lower() not in choices:
+            raise UserError(f"{option} must be one of {', '.join(map(str, choices.values()))}, not {text!r}.")
+        return choices[text.lower()]
+    try:
+        return msgspec.convert(text, kind, strict=False)
+    except msgspec.ValidationError as error:
+        wanted = str(error).removeprefix("Expected ").partition(", got")[0]
+        wanted = wanted.replace("`int`", "a whole number").replace("`float`", "a number")
+        raise UserError(f"{option} must be {wanted}, not {text!r}.") from None
+
+
+def _check_time_zone(name: str) -> None:
+    if name.lower() != "utc":
+        from orchestrator.model.zones import zone  # Every task process reads its settings, and most are in UTC.
+
+        try:
+            zone(name)
+        except UserError as error:
+            raise UserError(f"[core] default_timezone: {error}") from None

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from orchestrator import __version__
-from orchestrator.cli.table import ACTION_FLAGS, ALIASES, COMMANDS, GROUPS
+from orchestrator.cli.table import ACTION_FLAGS, ALIASES, COMMANDS, GROUPS, NOT_NEEDED
 from orchestrator.errors import UserError, closest
 
 EXIT_INTERRUPTED = 130
@@ -52,6 +52,8 @@ class LazyGroup(click.Group):
         return f"{self.path} {name}".lstrip()
 
     def _suggestion(self, ctx: click.Context, name: str) -> str:
+        if instead := NOT_NEEDED.get(self._path_of(name)):
+            return f" {instead}"
         elsewhere = {path.rpartition(" ")[2]: path for path in reversed(COMMANDS)}
         known = elsewhere | ALIASES | {own: self._path_of(own) for own in self.list_commands(ctx)}
         meant = closest(name, self.list_commands(ctx)) or closest(name, known)

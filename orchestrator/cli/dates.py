@@ -13,7 +13,7 @@ from orchestrator.errors import UserError
 from orchestrator.model import zones
 
 _DAYS_FROM_TODAY = {"yesterday": -1, "today": 0, "tomorrow": 1}
-_YEAR_FIRST = re.compile(r"\d{4}")
+_YEAR = re.compile(r"\d{4}")
 _EXAMPLES = "2024-01-31, 2024-01-31T06:00 or 2024-01-31T06:00+01:00"
 
 
@@ -47,18 +47,18 @@ def _read(text: str, zone: tzinfo) -> date:
 
 
 def _read_loosely(text: str) -> date:
-    """Read it twice, filling the gaps differently: what then differs was left out, or can be taken two ways."""
+    """Read it twice, filling the gaps differently: what then differs was left out."""
     from dateutil import parser  # Most dates are in ISO form.
 
     # dateutil takes `UTC+2` the POSIX way, as two hours west.
     plain = re.sub(r"(?i)\b(?:UTC|GMT)(?=[+-]\d)", "", text)
     with warnings.catch_warnings(action="error"):  # It only warns of a time zone that it does not know.
-        one = parser.parse(plain, default=datetime(2000, 1, 1, 0))
-        other = parser.parse(plain, default=datetime(2004, 3, 3, 1), dayfirst=not _YEAR_FIRST.match(text))
-    if not _YEAR_FIRST.search(text) or one.year != other.year:
+        one, other = (parser.parse(plain, default=gaps) for gaps in (datetime(2000, 1, 1), datetime(2004, 3, 3, 1)))
+        day_first = one if _YEAR.match(text) else parser.parse(plain, dayfirst=True)
+    if not _YEAR.search(text) or one.date() != other.date():
         raise ValueError(text)
-    if one.date() != other.date():
-        raise UserError(f"{text!r} could mean {one.date()} or {other.date()}. Write it like {_EXAMPLES}.")
+    if one.date() != day_first.date():
+        raise UserError(f"{text!r} could mean {one.date()} or {day_first.date()}. Write it like {_EXAMPLES}.")
     return one if one.hour == other.hour else one.date()
 
 

@@ -131,5 +131,9 @@ def _cell(value: Any, zone: tzinfo | None) -> str:
     if isinstance(value, list | tuple):
         return ",".join(_cell(item, zone) for item in value)
     text = _encode(value) if isinstance(value, dict) else str(value.value if isinstance(value, Enum) else value)
-    # A row stays on one line, and stored text never gets to command the terminal.
+    return printable(text)
+
+
+def printable(text: str) -> str:
+    """On one line, and with nothing by which stored text could command the terminal."""
     return text if text.isprintable() else "".join(c if c.isprintable() else repr(c)[1:-1] for c in text)

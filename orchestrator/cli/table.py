@@ -95,6 +95,14 @@ ALIASES = {
 }
 """Other spellings, most of them Airflow 1.10's."""
 
+NOT_NEEDED = {
+    "dag-processor": "The scheduler parses the dags folder itself.",
+    "tasks failed-deps": "`orch why DAG TASK` says what a task is waiting for.",
+    "tasks run": "Use `orch tasks test` to try a task, or `orch tasks clear` to have it run again.",
+    "triggerer": "The scheduler runs triggers itself.",
+}
+"""Commands of Airflow whose job is done another way."""
+
 _EDITS = {"-s": "set", "-g": "get", "-x": "delete", "-i": "import", "-e": "export"}
 ACTION_FLAGS = {"connections": {"-l": "list", "-a": "add", "-d": "delete"}, "pools": _EDITS, "variables": _EDITS}
 """Airflow 1.10 chose these groups' commands by a flag: `variables -s KEY VALUE`, or `--set`."""

@@ -18,13 +18,17 @@ run, ti = dag_run.c, task_instance.c
 
 def dags(tx: Connection, dag_id: str | None = None) -> Iterator[Row]:
     """Those that a file defines, or else the one asked for."""
-    columns = ("dag_id", "file", "owners", "is_paused", "is_broken", "dialect", "schedule", "tags", "description")
-    query = sa.select(*(dag.c[name] for name in columns)).order_by(dag.c.dag_id)
-    return _stream(tx, query.where(dag.c.dag_id == dag_id if dag_id else dag.c.is_active))
+    columns = ("dag_id", "file", "owners", "is_paused", "dialect", "schedule", "tags", "description")
+    query = sa.select(*(dag.c[name] for name in columns), dag.c.is_broken.label("has_import_errors"))
+    return _stream(tx, query.where(dag.c.dag_id == dag_id if dag_id else dag.c.is_active).order_by(dag.c.dag_id))
+
+
+def files(tx: Connection) -> list[str]:
+    return list(tx.scalars(sa.select(dag_file.c.path)))
 
 
 def import_errors(tx: Connection) -> Iterator[Row]:
-    query = sa.select(dag_file.c.path, dag_file.c.error).where(dag_file.c.error.is_not(None))
+    query = sa.select(dag_file.c.path.label("file"), dag_file.c.error).where(dag_file.c.error.is_not(None))
     return _stream(tx, query.order_by(dag_file.c.path))
 
 

@@ -26,7 +26,8 @@ def get(tx: Connection, cipher: Cipher, key: str) -> str | None:
 
 def descriptions(tx: Connection) -> dict[str, str | None]:
     """Every key, in order. Nothing is decrypted."""
-    return {key: text for key, text in tx.execute(sa.select(variable.c.key, variable.c.description).order_by("key"))}
+    rows = tx.execute(sa.select(variable.c.key, variable.c.description).order_by(variable.c.key))
+    return {row.key: row.description for row in rows}
 
 
 def load(tx: Connection, cipher: Cipher) -> list[Variable]:

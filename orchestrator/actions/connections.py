@@ -1,0 +1,110 @@
+"""Adding, deleting, importing and exporting Connections."""
+
+import json
+from typing import Any, Literal
+
+import yaml
+from msgspec.structs import asdict, replace
+
+from orchestrator.actions import documents
+from orchestrator.actions.documents import Format, Imported, OnExisting
+from orchestrator.errors import AlreadyExists, NotFound, UserError
+from orchestrator.model.connections import from_fields, from_text, from_uri, to_uri
+from orchestrator.model.records import ConnectionRecord
+from orchestrator.model.spec import MAX_ID_LENGTH
+from orchestrator.store import audit, connections
+from orchestrator.store.database import Database
+
+Serialization = Literal["uri", "json"]
+
+
+def get_connection(db: Database, conn_id: str) -> ConnectionRecord:
+    with db.read() as tx:
+        if record := connections.get(tx, db.cipher, conn_id):
+            return record
+        raise NotFound("connection", conn_id, connections.ids(tx))
+
+
+def set_connection(db: Database, record: ConnectionRecord, actor: str, *, overwrite: bool = False) -> None:
+    _check(record)
+    with db.write() as tx:
+        if not overwrite and connections.get(tx, db.cipher, record.conn_id):
+            raise AlreadyExists(f"There is already a connection {record.conn_id!r}.")
+        connections.put_all(tx, db.cipher, [record])
+        audit.record(tx, actor, "connection.set", detail=record.conn_id)
+
+
+def delete_connection(db: Database, conn_id: str, actor: str) -> None:
+    with db.write() as tx:
+        if not connections.delete(tx, conn_id):
+            raise NotFound("connection", conn_id, connections.ids(tx))
+        audit.record(tx, actor, "connection.delete", detail=conn_id)
+
+
+def export_connections(db: Database, form: Format, serialization: Serialization | None = None) -> tuple[str, int]:
+    """The file, and how many connections it holds."""
+    with db.read() as tx:
+        records = connections.load(tx, db.cipher)
+    if form == "env":
+        return "".join(f"{record.conn_id}={_line(record, serialization)}\n" for record in records), len(records)
+    document = {record.conn_id: _fields(record) for record in records}
+    return documents.to_json(document) if form == "json" else yaml.safe_dump(document), len(records)
+
+
+def import_connections(db: Database, data: bytes, form: Format, on_existing: OnExisting, actor: str) -> Imported:
+    """All of the file, or nothing."""
+    found = {conn_id: connection_from(conn_id, written) for conn_id, written in documents.read(data, form).items()}
+    with db.write() as tx:
+        result = documents.choose("connection", found, connections.ids(tx), on_existing)
+        connections.put_all(tx, db.cipher, [found[conn_id] for conn_id in result.written])
+        audit.record(tx, actor, "connection.import", detail=", ".join(result.written))
+    return result
+
+
+def connection_from(conn_id: str, written: Any) -> ConnectionRecord:
+    """From a URI, JSON text or an object of fields."""
+    if isinstance(written, list) and len(written) == 1:  # As Airflow 1.10 wrote them.
+        written = written[0]
+    if isinstance(written, str) and ("://" in written or written.lstrip().startswith("{")):
+        return _check(from_text(conn_id, written))
+    if not isinstance(written, dict):
+        raise UserError(f"Connection {conn_id!r} must be a URI such as postgres://host/db, or an object of fields.")
+    fields = {
+        str(name).strip().lower(): documents.as_text(value) for name, value in written.items() if value is not None
+    }
+    if "extra_dejson" in fields:
+        fields.setdefault("extra", fields.pop("extra_dejson"))
+    for name in fields.keys() & {"conn_type", "host", "port", "uri"}:
+        fields[name] = fields[name].strip()
+    if (uri := fields.pop("uri", None)) is None:
+        return _check(from_fields(conn_id, fields))
+    return _check(from_fields(conn_id, _fields(from_uri(conn_id, uri)) | fields))
+
+
+def _check(record: ConnectionRecord) -> ConnectionRecord:
+    if not record.conn_type or len(record.conn_type) > MAX_ID_LENGTH:
+        raise UserError(f"Connection {record.conn_id!r} needs a conn_type, such as postgres, http or generic.")
+    if record.extra and record.extra.lstrip().startswith("{"):
+        try:
+            json.loads(record.extra)
+        except ValueError as error:
+            raise UserError(f"The extra of connection {record.conn_id!r} is not valid JSON: {error}.") from None
+    return record
+
+
+def _fields(record: ConnectionRecord) -> dict[str, Any]:
+    return {name: value for name, value in asdict(record).items() if name != "conn_id"}
+
+
+def _line(record: ConnectionRecord, serialization: Serialization | None) -> str:
+    """Unless told which: a URI, or JSON where a URI would lose something, such as the description."""
+    if "=" in record.conn_id or record.conn_id.startswith("#"):
+        raise UserError(f"The id {record.conn_id!r} cannot stand in a .env file. Export to JSON or YAML.")
+    uri = to_uri(record)
+    if serialization == "uri" or (serialization is None and _same(from_uri(record.conn_id, uri), record)):
+        return uri
+    return json.dumps(_fields(record))
+
+
+def _same(read_back: ConnectionRecord, record: ConnectionRecord) -> bool:
+    return read_back == replace(record, host=record.host or "", schema=record.schema or "")

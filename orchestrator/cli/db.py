@@ -1,0 +1,84 @@
+"""`orch db`."""
+
+import time
+from pathlib import Path
+
+import click
+
+from orchestrator.cli.home import open_home
+from orchestrator.cli.options import confirm, yes_option
+from orchestrator.cli.output import notice
+from orchestrator.config import CONFIG_NAME, settings
+from orchestrator.errors import UserError
+from orchestrator.store import listings, migration, setup
+
+_STARTER = Path(__file__).with_name("starter")
+
+
+@click.command()
+def init() -> None:
+    """Set up the home. A new one gets a commented config and a paused `tutorial` DAG; nothing is overwritten."""
+    db = open_home()
+    folder = db.settings.dags_folder
+    with db.read() as tx:
+        has_no_dags = not listings.files(tx) and folder.is_dir() and not any(folder.iterdir())
+    click.echo(f"Home: {db.settings.home}\nDatabase: {db.engine.url!r}")
+    is_new = _add(db.settings.home / CONFIG_NAME)
+    if is_new and has_no_dags and folder.is_relative_to(db.settings.home) and _add(folder / "tutorial.py"):
+        click.echo("Next: `orch dags test tutorial`, or `orch standalone` and `orch dags unpause tutorial`.")
+
+
+@click.command()
+def migrate() -> None:
+    db = open_home(may_be_older=True)
+    before = setup.stored_revision(db)
+    if before == setup.REVISION:
+        click.echo(f"The database is up to date, at schema {before}.")
+    else:
+        migration.upgrade(db)
+        click.echo(f"Migrated the database from schema {before} to {setup.REVISION}.")
+
+
+@click.command()
+@click.option("--retry", type=click.IntRange(0), default=0, help="How many more times to try.")
+@click.option("--retry-delay", type=click.FloatRange(0, 86400), default=1, help="Seconds between tries.")
+def check(retry: int, retry_delay: float) -> None:
+    """Check that the database can be reached, has this version's schema, and matches the home's secret key."""
+    settings()  # A fault in the config will not pass with time.
+    for left in reversed(range(retry + 1)):
+        try:
+            db = open_home()
+            break
+        except UserError as error:
+            if not left:
+                raise
+            notice(f"{error} Trying again.")
+            time.sleep(retry_delay)
+    db.cipher.check()
+    click.echo(f"The database at {db.engine.url!r} is ready, at schema {setup.REVISION}.")
+
+
+@click.command()
+@yes_option
+@click.option("-s", "--skip-init", is_flag=True, help="Leave the database without tables.")
+def reset(yes: bool, skip_init: bool) -> None:
+    """Delete all runs, Variables, Connections and pools. DAG files, logs and the config stay."""
+    db = open_home(may_be_older=True)
+    confirm(f"Delete everything in the database at {db.engine.url!r}?", yes=yes)
+    migration.drop_all(db)
+    if not skip_init:
+        open_home()
+    click.echo("The database is empty.")
+
+
+def _add(target: Path) -> bool:
+    """Copy a starter file, unless there is one of that name."""
+    try:
+        target.touch(0o600 if target.name == CONFIG_NAME else 0o666, exist_ok=False)
+        target.write_bytes((_STARTER / f"{target.name}.txt").read_bytes())
+    except FileExistsError:
+        return False
+    except OSError as error:
+        raise UserError(f"{target} cannot be written: {error.strerror}.") from None
+    click.echo(f"Wrote {target}")
+    return True
