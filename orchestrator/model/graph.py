@@ -1,7 +1,7 @@
 """One run's task instances, and the rules that move them. The scheduler acts on these rules; `orch why` reads them."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from datetime import datetime
 from enum import Enum, auto
 
@@ -54,6 +54,8 @@ class RunGraph:
         self.moved: dict[Instance, TaskState] = {}
         """Instances that have changed since they were stored, each with its stored state."""
         self._max_map_length = max_map_length
+        self._created: list[Instance] = []
+        self._scheduled: list[Instance] = []
         self._states: Counter[TaskState] = Counter()
         self._outcomes: dict[str, Counter[TaskState]] = defaultdict(Counter)
         self._outcomes_above: dict[str, Counter[TaskState]] = defaultdict(Counter)
@@ -85,6 +87,14 @@ class RunGraph:
     def must_fail_fast(self) -> bool:
         return self.plan.spec.fail_fast and TaskState.FAILED in self._states
 
+    @property
+    def is_at_rest(self) -> bool:
+        return OCCUPYING.isdisjoint(self._states)
+
+    def has_work_besides(self, task_ids: Container[str]) -> bool:
+        """Whether any other task is unfinished and not yet on its way to an end."""
+        return any(i.state not in FINISHED | {TaskState.SHUTDOWN} and i.task_id not in task_ids for i in self)
+
     # Changes
 
     def adopt(self, tasks: Iterable[TaskSpec]) -> None:
@@ -102,6 +112,8 @@ class RunGraph:
         check_move(instance.state, state)
         self.moved.setdefault(instance, instance.state)
         instance.reason = reason
+        if state is TaskState.SCHEDULED:
+            self._scheduled.append(instance)
         self._set_state(instance, state)
 
     def observe(self, stored: Instance) -> Instance | None:
@@ -112,6 +124,14 @@ class RunGraph:
             self._set_state(instance, stored.state)
             self._remove_if_gone(instance)
         return instance
+
+    def take_created(self) -> list[Instance]:
+        created, self._created = self._created, []
+        return created
+
+    def take_scheduled(self) -> list[Instance]:
+        scheduled, self._scheduled = self._scheduled, []
+        return scheduled
 
     def look_back_again(self) -> None:
         self._to_assess |= {(task_id, None): None for task_id in self.waiting_on_past}
@@ -281,7 +301,7 @@ class RunGraph:
 
     def _create(self, task_id: str, map_index: int) -> None:
         instance = Instance(0, task_id, map_index)
-        self.moved[instance] = instance.state
+        self._created.append(instance)
         self._add(instance)
 
     def _add(self, instance: Instance) -> None:

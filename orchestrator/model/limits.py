@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Mapping
 from datetime import datetime, timedelta
 from typing import Generic, Literal, NamedTuple, TypeVar
 
+from orchestrator.model.graph import Instance
+from orchestrator.model.plan import Plan
 from orchestrator.model.spec import DagSpec, TaskSpec, Value
 
 HOLD = timedelta(minutes=1)
@@ -49,6 +51,10 @@ def claims_of(spec: DagSpec, task: TaskSpec, run_pk: int) -> tuple[Claim, ...]:
     }
     own = (Claim(limit, 1, size) for limit, size in sizes.items() if size is not None)
     return (*own, Claim(Limit("pool", (task.pool,)), task.pool_slots, None))
+
+
+def urgency_of(plan: Plan, instance: Instance, run_date: datetime) -> Urgency:
+    return -plan.priorities[instance.task_id], run_date, instance.map_index
 
 
 class Usage:

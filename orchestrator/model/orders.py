@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import Literal
 
+from msgspec.structs import replace
+
 from orchestrator.model.records import AssetUpdate, InstanceRecord, RunRecord
 from orchestrator.model.spec import DagDates, DagSpec, TriggerSpec, Value
 from orchestrator.model.states import TaskState
@@ -19,6 +21,9 @@ class Resume(Value, frozen=True, kw_only=True):
     timed_out: bool = False
     ends_as: TaskState | None = None
     """The trigger's event settles the task, which has nothing more to run."""
+
+    def after(self, report: "TriggerReport") -> "Resume":
+        return replace(self, event=report.event, error=report.error, ends_as=report.ends_as, timed_out=False)
 
 
 class Deferral(Value, frozen=True, kw_only=True):
@@ -117,10 +122,38 @@ class ListTicks(FileOrder, frozen=True, kw_only=True):
 
 
 class HostTriggers(Order, frozen=True):
-    """Run the triggers that arrive as `Watch` messages, until told to stop."""
+    """Run the triggers that `Host.exchange_triggers` hands out, until told to stop."""
 
 
-AnyOrder = Parse | RunTry | TaskCallback | DagCallback | SlaCallback | SendMail | ListTicks | HostTriggers
+class KeepWarm(Order, frozen=True, kw_only=True):
+    """Import libraries or a DAG file, then become a keeper whose children need not."""
+
+    libraries: tuple[str, ...] = ()
+    file: str | None = None
+
+
+AnyOrder = Parse | RunTry | TaskCallback | DagCallback | SlaCallback | SendMail | ListTicks | HostTriggers | KeepWarm
+
+
+class Usage(Value, frozen=True):
+    cpu_seconds: float = 0
+    peak_memory: int | None = None
+
+
+class TriggerOrder(Value, frozen=True, kw_only=True):
+    job_id: int
+    file: str
+    trigger: TriggerSpec
+    instance: InstanceRecord | None = None
+    """None for an asset's watcher, which goes on after its first event."""
+
+
+class TriggerReport(Value, frozen=True, kw_only=True):
+    job_id: int
+    event: str | None = None
+    error: str | None = None
+    ends_as: TaskState | None = None
+    xcoms: dict[str, str] = {}
 
 
 class ParsedDag(Value, frozen=True):
@@ -144,13 +177,16 @@ class Reads(Value, frozen=True, kw_only=True):
     """The stamp of each file or folder."""
     variables: dict[str, str] = {}
     connections: dict[str, str] = {}
+    environ: dict[str, str] = {}
     """A digest of each value."""
+    settings: str = ""
+    """A digest of the config and of orch's version."""
     volatile: str | None = None
     """Why a second import could differ although nothing above has changed."""
     libraries: tuple[str, ...] = ()
     """Installed modules that may be loaded ahead of the file."""
-    library_seconds: float = 0
-    own_seconds: float = 0
+    seconds: float = 0
+    """What sharing the import would save each try: its time, less that of the libraries."""
 
 
 class Parsed(Value, frozen=True, kw_only=True):

@@ -6,6 +6,7 @@ A refusal is raised as `UserError`, or its subclasses `NotFound` and `AlreadyExi
 from datetime import datetime
 from typing import Protocol
 
+from orchestrator.model.orders import Outcome, Parsed, TriggerOrder, TriggerReport, Usage
 from orchestrator.model.records import (
     AssetEventRecord,
     ConnectionRecord,
@@ -16,6 +17,7 @@ from orchestrator.model.records import (
 )
 from orchestrator.model.spec import AssetRef, Value
 from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.model.ticks import Tick
 
 
 class RunQuery(Value, frozen=True, kw_only=True):
@@ -102,3 +104,20 @@ class Server(Protocol):
 
     def mark_task(self, dag_id: str, run_id: str, task_id: str, map_index: int, state: TaskState) -> None:
         """Set another task instance to success, failed or skipped, or clear it with `none`."""
+
+
+class Host(Server, Protocol):
+    """What the runtime itself asks of the process that gave it an order."""
+
+    def finish_try(self, outcome: Outcome, usage: Usage) -> TaskState | None:
+        """Answers once the result is committed: with the instance's state, or None if the result was refused."""
+
+    def finish_job(self, error: str | None) -> None:
+        """With an error, the job is tried again later."""
+
+    def deliver_parsed(self, parsed: Parsed) -> None: ...
+
+    def deliver_ticks(self, ticks: list[Tick]) -> None: ...
+
+    def exchange_triggers(self, reports: list[TriggerReport]) -> tuple[list[TriggerOrder], list[int]]:
+        """Answers with the triggers to start, and the job ids of those to cancel."""

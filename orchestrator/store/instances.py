@@ -42,6 +42,10 @@ def of_run(tx: Connection, run_pk: int) -> list[Instance]:
     return [Instance(*row) for row in tx.execute(_OF_RUN, {"run_pk": run_pk})]
 
 
+def get(tx: Connection, pk: int) -> Instance:
+    return Instance(*tx.execute(sa.select(*SCHEDULING_COLUMNS).where(ti.c.id == pk)).one())
+
+
 def in_states(tx: Connection, states: Collection[TaskState]) -> list[Placed]:
     query = sa.select(ti.c.run_pk, dag_run.c.version_id, *SCHEDULING_COLUMNS).join(dag_run)
     rows = tx.execute(query.where(ti.c.state.in_(states), ~dag_run.c.is_test))
@@ -54,7 +58,18 @@ def records(tx: Connection, *conditions: sa.ColumnElement[bool]) -> list[Instanc
     return [record_of(tx, row, row.hostname) for row in rows.all()]
 
 
-def record_of(tx: Connection, row: sa.Row[Any], hostname: str | None) -> InstanceRecord:
+def of_runs(tx: Connection, run_pks: sa.Select[Any], task_ids: Collection[str] | None) -> list[InstanceRecord]:
+    chosen = run_pks.subquery()
+    return records(
+        tx, ti.c.run_pk.in_(sa.select(chosen)), sa.true() if task_ids is None else ti.c.task_id.in_(task_ids)
+    )
+
+
+def records_of_run(tx: Connection, run_pk: int) -> list[InstanceRecord]:
+    return records(tx, ti.c.run_pk == run_pk)
+
+
+def record_of(tx: Connection, row: Any, hostname: str | None) -> InstanceRecord:
     task = dags.plan(tx, row.version_id).tasks.get(row.task_id)
     return InstanceRecord(
         dag_id=row.dag_id,
@@ -76,6 +91,7 @@ def insert(tx: Connection, run_pk: int, new: list[Instance]) -> None:
     """Store instances in `none`, and give each its key."""
     rows = [{"run_pk": run_pk, "task_id": i.task_id, "map_index": i.map_index, "state": TaskState.NONE} for i in new]
     tx.execute(sa.insert(ti), rows)
+    _share_deadlines(tx, run_pk, {instance.task_id for instance in new if instance.map_index > 0})
     keys = {(task_id, index): pk for task_id, index, pk in tx.execute(_KEYS_OF_RUN, {"run_pk": run_pk})}
     for instance in new:
         instance.pk = keys[instance.task_id, instance.map_index]
@@ -94,3 +110,26 @@ def save_moves(tx: Connection, moved: Iterable[tuple[Instance, TaskState]], now:
     for rows in batches.values():
         if tx.execute(_MOVE, rows).rowcount != len(rows):
             raise Conflict
+
+
+def next_sla(tx: Connection) -> datetime | None:
+    earliest: datetime | None = tx.scalar(sa.select(sa.func.min(ti.c.sla_at)).where(ti.c.sla_at.is_not(None)))
+    return earliest
+
+
+def take_sla_misses(tx: Connection, now: datetime) -> dict[int, set[str]]:
+    """By run, the tasks whose deadlines have passed unmet. Each deadline is given once."""
+    is_due = (ti.c.sla_at.is_not(None), ti.c.sla_at <= now)
+    in_time = ti.c.state.in_((TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)) & (ti.c.end_date <= ti.c.sla_at)
+    missed: dict[int, set[str]] = {}
+    for run_pk, task_id in tx.execute(sa.select(ti.c.run_pk, ti.c.task_id).where(*is_due, ~in_time)):
+        missed.setdefault(run_pk, set()).add(task_id)
+    tx.execute(sa.update(ti).where(*is_due).values(sla_at=None))
+    return missed
+
+
+def _share_deadlines(tx: Connection, run_pk: int, mapped_task_ids: Collection[str]) -> None:
+    """The instance that stood for a whole mapped task passes its SLA deadline on to the others."""
+    first = sa.select(ti.c.task_id, ti.c.sla_at).where(ti.c.run_pk == run_pk, ti.c.sla_at.is_not(None)).distinct()
+    for task_id, sla_at in tx.execute(first.where(ti.c.task_id.in_(mapped_task_ids))).all() if mapped_task_ids else ():
+        tx.execute(sa.update(ti).where(ti.c.run_pk == run_pk, ti.c.task_id == task_id).values(sla_at=sla_at))

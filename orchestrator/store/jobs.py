@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 from orchestrator.model.orders import DagCallback, Order, SlaCallback, TaskCallback
 from orchestrator.model.records import InstanceRecord, RunRecord
 from orchestrator.model.spec import Watcher
-from orchestrator.store.schema import dag, job
+from orchestrator.store.schema import dag, job, task_instance
 
 
 class TryMail(Order, frozen=True, kw_only=True):
@@ -55,7 +55,7 @@ class Job(NamedTuple):
 _JOBS = sa.select(job.c.id, job.c.dag_id, dag.c.file, job.c.instance_pk, job.c.attempts, job.c.error, job.c.payload)
 _JOBS = _JOBS.join(dag).order_by(job.c.id)
 _IS_DUE = (job.c.worker_id.is_(None), ~job.c.is_cancelled, job.c.due_at <= sa.bindparam("now"))
-_DUE_KINDS = sa.select(job.c.kind).where(*_IS_DUE).distinct()
+_ANY_DUE = sa.select(job.c.id).where(*_IS_DUE).limit(1)
 _CANCELLED = sa.select(job.c.id).where(job.c.worker_id == sa.bindparam("worker_id"), job.c.is_cancelled)
 
 
@@ -80,13 +80,17 @@ def add(
     return int(tx.execute(sa.insert(job), row).inserted_primary_key[0])  # type: ignore[index]
 
 
-def any_due(tx: Connection, now: datetime, *, triggers_only: bool) -> bool:
-    return any(kind in _TRIGGERS or not triggers_only for kind in tx.scalars(_DUE_KINDS, {"now": now}))
+def any_due(tx: Connection, now: datetime) -> bool:
+    return tx.execute(_ANY_DUE, {"now": now}).first() is not None
 
 
-def claim(tx: Connection, worker_id: str, now: datetime, most: int, *, triggers: bool) -> list[Job]:
+def claim(
+    tx: Connection, worker_id: str, now: datetime, most: int, *, triggers: bool, but_not: Collection[str] = ()
+) -> list[Job]:
     kinds = job.c.kind.in_(_TRIGGERS) if triggers else job.c.kind.not_in(_TRIGGERS)
-    due = _JOBS.where(*_IS_DUE, kinds).limit(most).with_for_update(of=job, skip_locked=True)
+    due = (
+        _JOBS.where(*_IS_DUE, kinds, job.c.dag_id.not_in(but_not)).limit(most).with_for_update(of=job, skip_locked=True)
+    )
     claimed = _read(tx.execute(due, {"now": now}))
     if claimed:
         tx.execute(sa.update(job).where(job.c.id.in_([each.id for each in claimed])).values(worker_id=worker_id))
@@ -110,13 +114,24 @@ def postpone(tx: Connection, job_id: int, error: str, delay: timedelta, now: dat
     tx.execute(sa.update(job).where(job.c.id == job_id).values(again))
 
 
-def release_all(tx: Connection, worker_id: str) -> None:
-    tx.execute(sa.delete(job).where(job.c.worker_id == worker_id, job.c.is_cancelled))
-    tx.execute(sa.update(job).where(job.c.worker_id == worker_id).values(worker_id=None))
+def release_all(tx: Connection, worker_id: str, keep: Collection[int] = ()) -> None:
+    held = job.c.worker_id == worker_id
+    chosen = job.c.id.in_(set(tx.scalars(sa.select(job.c.id).where(held))).difference(keep)) if keep else held
+    tx.execute(sa.delete(job).where(chosen, job.c.is_cancelled))
+    tx.execute(sa.update(job).where(chosen).values(worker_id=None))
 
 
 def cancel_triggers(tx: Connection, instance_pks: Collection[int]) -> None:
     _cancel(tx, job.c.instance_pk.in_(instance_pks), job.c.kind == AwaitTrigger.__name__)
+
+
+def hold_triggers(tx: Connection, instance_pk: int, worker_id: str) -> None:
+    tx.execute(sa.update(job).where(job.c.instance_pk == instance_pk).values(worker_id=worker_id))
+
+
+def discard_for_run(tx: Connection, run_pk: int) -> None:
+    of_run = sa.select(task_instance.c.id).where(task_instance.c.run_pk == run_pk)
+    tx.execute(sa.delete(job).where(job.c.instance_pk.in_(of_run)))
 
 
 def set_watchers(tx: Connection, dag_id: str, watchers: Collection[Watcher], now: datetime) -> None:

@@ -44,8 +44,8 @@ _QUEUED = _STATUS.where(_OF_DAG, dag_run.c.state == RunState.QUEUED, ~dag_run.c.
 _QUEUED_OLDEST = _QUEUED.order_by(dag_run.c.sort_date)
 _QUEUED_BACKFILLS = _QUEUED_OLDEST.where(dag_run.c.backfill_id.is_not(None))
 _EXISTING = sa.union_all(
-    sa.select(dag_run.c.id).where(_OF_DAG, dag_run.c.run_id == sa.bindparam("run_id")),
-    sa.select(dag_run.c.id).where(_OF_DAG, dag_run.c.logical_date == sa.bindparam("logical_date")),
+    sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, dag_run.c.run_id == sa.bindparam("run_id")),
+    sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, dag_run.c.logical_date == sa.bindparam("logical_date")),
 )
 _INSERT = sa.insert(dag_run)
 _INSERT_INSTANCES = sa.insert(task_instance)
@@ -98,8 +98,11 @@ def create(
 
 
 def existing(tx: Connection, dag_id: str, run_id: str, logical_date: datetime | None) -> int | None:
-    """The run that a new one with this id or date would clash with."""
-    return tx.scalars(_EXISTING, {"dag_id": dag_id, "run_id": run_id, "logical_date": logical_date}).first()
+    """The run that a new one with this id or date would clash with. A run of `dags test` gives way instead."""
+    clashes = tx.execute(_EXISTING, {"dag_id": dag_id, "run_id": run_id, "logical_date": logical_date}).all()
+    if tests := [run_pk for run_pk, is_test in clashes if is_test]:
+        tx.execute(sa.delete(dag_run).where(dag_run.c.id.in_(tests)))
+    return next((run_pk for run_pk, is_test in clashes if not is_test), None)
 
 
 def matching(query: RunQuery) -> list[sa.ColumnElement[bool]]:
@@ -121,10 +124,17 @@ def matching(query: RunQuery) -> list[sa.ColumnElement[bool]]:
     return conditions
 
 
+def keys_matching(query: RunQuery) -> sa.Select[Any]:
+    return _answering(sa.select(dag_run.c.id), query)
+
+
 def find(tx: Connection, query: RunQuery) -> list[RunRecord]:
+    return [RunRecord(**row) for row in tx.execute(_answering(sa.select(*RECORD_COLUMNS), query)).mappings()]
+
+
+def _answering(select: sa.Select[Any], query: RunQuery) -> sa.Select[Any]:
     order = dag_run.c.sort_date.desc() if query.newest_first else dag_run.c.sort_date
-    rows = tx.execute(sa.select(*RECORD_COLUMNS).where(*matching(query)).order_by(order).limit(query.limit))
-    return [RunRecord(**row) for row in rows.mappings()]
+    return select.where(*matching(query)).order_by(order).limit(query.limit)
 
 
 def get(tx: Connection, dag_id: str, run_id: str) -> RunRecord:
@@ -164,6 +174,10 @@ def dags_with_queued_runs(tx: Connection) -> set[str]:
 def previous(tx: Connection, run: RunStatus, *, catchup: bool) -> RunStatus | None:
     """The run that `depends_on_past` looks at. As in Airflow, a DAG that catches up looks past manual runs."""
     query = _STATUS.where(dag_run.c.dag_id == run.dag_id, dag_run.c.sort_date < run.sort_date, ~dag_run.c.is_test)
+    if run.backfill_id:
+        # As in Airflow, a backfill's first run has no past.
+        first_date = sa.select(backfill.c.first_date).where(backfill.c.id == run.backfill_id).scalar_subquery()
+        query = query.where(dag_run.c.sort_date >= first_date)
     if catchup:
         query = query.where(dag_run.c.run_type != RunType.MANUAL)
     row = tx.execute(query.order_by(dag_run.c.sort_date.desc()).limit(1)).first()
@@ -184,3 +198,8 @@ def update(tx: Connection, runs: Collection[RunStatus], values: Mapping[str, Any
 def set_interval(tx: Connection, run_pk: int, start: datetime, end: datetime) -> None:
     unset = sa.update(dag_run).where(dag_run.c.id == run_pk, dag_run.c.data_interval_start.is_(None))
     tx.execute(unset.values(data_interval_start=start, data_interval_end=end))
+
+
+def last_all_failed(tx: Connection, dag_id: str, count: int) -> bool:
+    ended = sa.select(dag_run.c.state).where(dag_run.c.dag_id == dag_id, dag_run.c.end_date.is_not(None))
+    return list(tx.scalars(ended.order_by(dag_run.c.sort_date.desc()).limit(count))) == [RunState.FAILED] * count

@@ -1,0 +1,70 @@
+"""The part of the `Server` protocol that any child may call, answered from the database."""
+
+from orchestrator.model.protocol import RunQuery, XComQuery
+from orchestrator.model.records import (
+    AssetEventRecord,
+    ConnectionRecord,
+    DagRecord,
+    InstanceRecord,
+    RunRecord,
+    XComRecord,
+)
+from orchestrator.model.spec import AssetRef
+from orchestrator.store import assets, connections, dags, inbox, instances, runs, variables, xcoms
+from orchestrator.store.database import Database
+
+
+class StoreCalls:
+    def __init__(self, db: Database) -> None:
+        self.db = db
+
+    def get_variable(self, key: str) -> str | None:
+        with self.db.read() as tx:
+            return variables.get(tx, self.db.cipher, key)
+
+    def set_variable(self, key: str, value: str, description: str | None) -> None:
+        with self.db.write() as tx:
+            variables.put(tx, self.db.cipher, key, value, description)
+            inbox.post(tx, "secrets")
+
+    def delete_variable(self, key: str) -> bool:
+        with self.db.write() as tx:
+            inbox.post(tx, "secrets")
+            return variables.delete(tx, key)
+
+    def get_connection(self, conn_id: str) -> ConnectionRecord | None:
+        with self.db.read() as tx:
+            return connections.get(tx, self.db.cipher, conn_id)
+
+    def get_dag(self, dag_id: str) -> DagRecord | None:
+        with self.db.read() as tx:
+            status = dags.find(tx, dag_id)
+            if status is None:
+                return None
+            plan = dags.plan(tx, status.version_id)
+        return DagRecord(
+            dag_id=dag_id,
+            file=status.file,
+            dialect=plan.spec.dialect,
+            is_paused=status.is_paused,
+            is_active=status.is_active,
+            last_tick=status.last_tick,
+            task_ids=tuple(plan.tasks),
+            groups={group_id: tuple(members) for group_id, members in plan.group_tasks.items()},
+        )
+
+    def find_runs(self, query: RunQuery) -> list[RunRecord]:
+        with self.db.read() as tx:
+            return runs.find(tx, query)
+
+    def find_instances(self, query: RunQuery, task_ids: tuple[str, ...] | None) -> list[InstanceRecord]:
+        with self.db.read() as tx:
+            return instances.of_runs(tx, runs.keys_matching(query), task_ids)
+
+    def pull_xcoms(self, query: XComQuery) -> list[XComRecord]:
+        with self.db.read() as tx:
+            return xcoms.pull(tx, query)
+
+    def find_asset_events(self, asset: AssetRef) -> list[AssetEventRecord]:
+        with self.db.read() as tx:
+            return assets.events_of(tx, asset)

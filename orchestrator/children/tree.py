@@ -1,0 +1,222 @@
+"""A host's view of its tree of keepers and children: start them, answer their calls, hear of their ends."""
+
+import itertools
+import logging
+import os
+import socket
+import subprocess
+import sys
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import msgspec
+
+from orchestrator import processes
+from orchestrator.config import Settings
+from orchestrator.errors import UserError
+from orchestrator.model.orders import AnyOrder, FileOrder
+from orchestrator.store.database import Trouble, describe
+from orchestrator.wire import ROOT, SIGNATURES, Call, Channel, Exit, Frame, Op, Reply, Start
+
+log = logging.getLogger(__name__)
+
+LATER: Any = object()
+"""What a method returns when it will answer through `Tree.reply`."""
+_CALL = msgspec.json.Decoder(Call)
+_EXIT = msgspec.json.Decoder(Exit)
+
+
+@dataclass(eq=False)
+class Child:
+    calls: object
+    """Has those methods of `Host` that this child may call."""
+    on_exit: Callable[[Exit], None]
+    start: Start
+    keeper: "Child | None"
+    """None for the first keeper."""
+    id: int = 0
+    awaited_call: int = 0
+    is_stale: bool = False
+    # Only for a child that becomes a keeper:
+    is_ready: bool = False
+    is_retired: bool = False
+    children: set["Child"] = field(default_factory=set)
+
+
+def python_module(module: str, *arguments: object) -> list[str]:
+    """Without the current folder on the path, where a stray `json.py` would break it."""
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+def child_environment(settings: Settings) -> dict[str, str]:
+    return os.environ | {"ORCH_HOME": str(settings.home)}
+
+
+class Tree:
+    def __init__(self, settings: Settings, hold: Sequence[int] = (), *, owns_process: bool = False) -> None:
+        """The first keeper holds the descriptors `hold` open until every child is gone.
+
+        A host that `owns_process` has no other children, so it can clean up after a keeper that was killed.
+        """
+        self._settings = settings
+        self._hold = hold
+        self._owns_process = owns_process
+        self._ids = itertools.count(ROOT + 1)
+        self._children: dict[int, Child] = {}
+        self._unanswered: list[tuple[Child, Call]] = []
+        self._root: tuple[subprocess.Popen[bytes], Channel] | None = None
+        if owns_process:
+            processes.adopt_orphans()
+
+    @property
+    def channels(self) -> list[Channel]:
+        return [self._root[1]] if self._root else []
+
+    @property
+    def has_unanswered(self) -> bool:
+        return bool(self._unanswered)
+
+    def boot(self) -> Channel:
+        if self._root is None:
+            ours, theirs = socket.socketpair()
+            with theirs:
+                process = subprocess.Popen(
+                    python_module("orchestrator.runtime", theirs.fileno(), *self._hold),
+                    pass_fds=(theirs.fileno(), *self._hold),
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    env=child_environment(self._settings),
+                    start_new_session=True,
+                )
+            self._root = process, Channel(ours)
+        return self._root[1]
+
+    def start(
+        self,
+        order: AnyOrder,
+        calls: object,
+        on_exit: Callable[[Exit], None],
+        *,
+        keeper: Child | None = None,
+        **start: Any,
+    ) -> Child:
+        encoded = msgspec.Raw(msgspec.json.encode(order))
+        child = Child(
+            calls, on_exit, Start(encoded, order.file if isinstance(order, FileOrder) else None, **start), keeper
+        )
+        self._place(child, keeper)
+        return child
+
+    def stop(self, child: Child, reason: str) -> None:
+        """An exception inside it, then a grace period, then SIGKILL of its whole tree."""
+        child.is_stale, child.is_retired = False, True
+        if child.keeper and not child.keeper.is_ready:
+            self._ended(child, Exit(1, "was stopped before it had started"))
+        elif child.id in self._children:
+            self.boot().send(Frame(Op.STOP, child.id, reason.encode()))
+
+    def reply(self, child: Child, value: Any, refusal: tuple[str, str] | None = None) -> None:
+        if child.awaited_call and child.id in self._children:
+            reply = Reply(child.awaited_call, msgspec.Raw(msgspec.json.encode(value)), refusal)
+            self.boot().send(Frame(Op.REPLY, child.id, msgspec.json.encode(reply)))
+
+    def pump(self) -> None:
+        """Handle what has arrived. Never waits."""
+        waiting, self._unanswered = self._unanswered, []
+        for child, call in waiting:
+            self._answer(child, call)
+        if self._root is None:
+            return
+        channel = self._root[1]
+        channel.flush()
+        for frame in channel.receive():
+            if frame.child in self._children:
+                self._hear(self._children[frame.child], frame)
+        if channel.is_closed:
+            self.close()
+
+    def close(self) -> None:
+        """End every process. The next `start` begins anew."""
+        if self._root is None:
+            return
+        (process, channel), self._root = self._root, None
+        channel.socket.close()
+        try:
+            process.wait(10)
+        except subprocess.TimeoutExpired:
+            process.kill()
+            process.wait()
+        if self._owns_process:
+            processes.kill_strays()
+        lost = Exit(1, f"was lost with its parent, which {processes.describe_exit(process.returncode)}")
+        for child in [child for child in self._children.values() if child.keeper is None]:
+            child.is_ready, child.is_stale = True, False
+            self._ended(child, lost)
+
+    def _place(self, child: Child, keeper: Child | None) -> None:
+        while keeper and keeper.is_retired:
+            keeper = keeper.keeper
+        child.id, child.keeper, child.is_stale = next(self._ids), keeper, False
+        self._children[child.id] = child
+        if keeper:
+            keeper.children.add(child)
+        if keeper is None or keeper.is_ready:
+            self._send_start(child)
+
+    def _send_start(self, child: Child) -> None:
+        self.boot().send(
+            Frame(Op.START, child.id, msgspec.json.encode(child.start), child.keeper.id if child.keeper else ROOT)
+        )
+
+    def _hear(self, child: Child, frame: Frame) -> None:
+        try:
+            if frame.op == Op.CALL:
+                self._answer(child, _CALL.decode(frame.payload))
+            elif frame.op == Op.EXIT:
+                self._ended(child, _EXIT.decode(frame.payload))
+            elif frame.op == Op.STALE and child.keeper:
+                child.is_stale, child.keeper.is_retired = not child.is_retired, True
+            elif frame.op == Op.READY:
+                child.is_ready = True
+                for waiting in sorted(child.children, key=lambda each: each.id):
+                    self._send_start(waiting)
+        except msgspec.DecodeError as error:
+            self.stop(child, f"It has sent its worker something unreadable: {error}")
+
+    def _answer(self, child: Child, call: Call) -> None:
+        if self._unanswered:
+            self._unanswered.append((child, call))
+            return
+        child.awaited_call = call.number
+        try:
+            if call.method not in SIGNATURES or not hasattr(child.calls, call.method):
+                raise UserError(f"{call.method} works only inside a task.")
+            value = getattr(child.calls, call.method)(*SIGNATURES[call.method].arguments.decode(call.arguments))
+            if value is not LATER:
+                self.reply(child, value)
+        except Trouble:
+            self._unanswered.append((child, call))  # The child waits until the database is back.
+        except Exception as error:
+            if not isinstance(error, UserError):
+                log.warning("A call of %s has failed: %s", call.method, describe(error))
+            self.reply(child, None, (type(error).__name__, describe(error)))
+
+    def _ended(self, child: Child, ending: Exit) -> None:
+        if self._children.pop(child.id, None) is None:
+            return
+        if child.keeper:
+            child.keeper.children.discard(child)
+        if child.is_stale:
+            self._place(child, child.keeper)
+            return
+        child.is_retired = True
+        for below in sorted(child.children, key=lambda each: each.id):
+            if child.is_ready:
+                below.is_stale = False
+                self._ended(below, Exit(1, f"was lost with its parent, which {ending.cause}"))
+            else:
+                del self._children[below.id]
+                self._place(below, child.keeper)
+        child.children.clear()
+        child.on_exit(ending)

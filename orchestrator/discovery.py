@@ -1,0 +1,95 @@
+"""Which files of a dags folder may define DAGs."""
+
+import functools
+import os
+import re
+import zipfile
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+import pathspec
+
+from orchestrator.config import Settings
+from orchestrator.freshness import stamp
+
+IGNORE_FILE = ".airflowignore"
+
+Rule = Callable[[str], bool]
+"""Takes a path relative to the dags folder; a folder's ends in a slash."""
+
+
+def find_dag_files(folder: Path, settings: Settings) -> list[Path]:
+    if folder.is_file():
+        return [folder]
+    found = _walk(str(folder), "", [], {os.path.realpath(folder)}, settings.core.dag_ignore_file_syntax)
+    safe_mode = settings.core.dag_discovery_safe_mode
+    return [Path(path) for path in sorted(found) if not safe_mode or _mentions_dags(path, stamp(path))]
+
+
+def _walk(folder: str, relative: str, rules: list[Rule], above: set[str], syntax: str) -> Iterator[str]:
+    try:
+        entries = list(os.scandir(folder))
+    except OSError:
+        return
+    if any(entry.name == IGNORE_FILE for entry in entries):
+        rules = [*rules, _read_rule(Path(folder, IGNORE_FILE), relative, syntax)]
+    for entry in entries:
+        # Hidden entries are editors' drafts, .git, and the `..data` twins of a Kubernetes volume.
+        if entry.name.startswith(".") or entry.name == "__pycache__":
+            continue
+        is_folder = entry.is_dir()
+        name = relative + entry.name + "/" * is_folder
+        if any(ignores(name) for ignores in rules):
+            continue
+        if not is_folder:
+            if entry.name.endswith((".py", ".zip")) and entry.is_file():
+                yield entry.path
+        elif (real := os.path.realpath(entry.path)) not in above:
+            yield from _walk(entry.path, name, rules, above | {real}, syntax)
+
+
+def _read_rule(file: Path, below: str, syntax: str) -> Rule:
+    """Airflow 2 reads the lines as regular expressions and Airflow 3 as globs. `auto` ignores what either would."""
+    try:
+        text = file.read_text(encoding="utf-8-sig", errors="replace")
+    except OSError:
+        text = ""
+    lines = list(filter(None, (re.sub(r"\s*#.*", "", line).strip() for line in text.splitlines())))
+    globs = pathspec.GitIgnoreSpec.from_lines(filter(_is_glob, lines if syntax != "regexp" else ()))
+    expressions = [found for line in lines if syntax != "glob" and (found := _as_expression(line))]
+    return lambda name: globs.match_file(name.removeprefix(below)) or any(e.search(name) for e in expressions)
+
+
+def _is_glob(line: str) -> bool:
+    try:
+        pathspec.GitIgnoreSpec.from_lines([line])
+    except (ValueError, re.error):
+        return False
+    return True
+
+
+def _as_expression(line: str) -> re.Pattern[str] | None:
+    try:
+        return re.compile(line)
+    except re.error:
+        return None
+
+
+@functools.lru_cache(maxsize=65536)
+def _mentions_dags(path: str, _stamp: str) -> bool:
+    """Airflow's safe mode, which keeps helper modules and stray scripts from being run."""
+    try:
+        if path.endswith(".zip"):
+            with zipfile.ZipFile(path) as archive:
+                modules = (name for name in archive.namelist() if name.endswith(".py") and "/" not in name)
+                return any(looks_like_dag(archive.read(name)) for name in modules)
+        return looks_like_dag(Path(path).read_bytes())
+    except zipfile.BadZipFile:
+        return False
+    except OSError:
+        return True  # The import says what is wrong with it.
+
+
+def looks_like_dag(source: bytes) -> bool:
+    source = source.lower().replace(b"\0", b"")
+    return (b"airflow" in source or b"orchestrator" in source) and (b"dag" in source or b"asset" in source)

@@ -1,0 +1,70 @@
+"""Whether all that an import has read is still as it was. The parser asks, and so does each try that shares one."""
+
+import functools
+import hashlib
+import os
+import posix
+from typing import Protocol
+
+from orchestrator import __version__
+from orchestrator.config import Settings
+from orchestrator.model.orders import Reads
+from orchestrator.model.records import ConnectionRecord
+
+ABSENT = "absent"
+A_FOLDER = "folder"
+"""The stamp of a folder that was seen to exist but not listed, so that what it holds does not matter."""
+
+
+class Secrets(Protocol):
+    def get_variable(self, key: str) -> str | None: ...
+
+    def get_connection(self, conn_id: str) -> ConnectionRecord | None: ...
+
+
+def stamp(path: str) -> str:
+    try:
+        status = posix.stat(path)  # `os.stat` is being watched while a file is imported.
+    except (OSError, ValueError):
+        return ABSENT
+    return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def device_of(stamped: str) -> str:
+    return stamped.partition(":")[0]
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(ascii(value).encode()).hexdigest()[:16]
+
+
+def digest_of_settings(settings: Settings) -> str:
+    sections = sorted(
+        (name, sorted(options.items())) for name, options in settings.written.items() if name != "database"
+    )
+    return digest((__version__, sections))
+
+
+class Checker:
+    """One look at the world. Each thing is fetched once, however many imports have read it."""
+
+    def __init__(self, secrets: Secrets) -> None:
+        self._stamp = functools.cache(stamp)
+        self._variable = functools.cache(lambda key: digest(secrets.get_variable(key)))
+        self._connection = functools.cache(lambda conn_id: digest(secrets.get_connection(conn_id)))
+
+    def data_has_changed(self, reads: Reads) -> bool:
+        return (
+            any(not self._is_as_stamped(path, stamped) for path, stamped in reads.paths.items())
+            or any(self._variable(key) != seen for key, seen in reads.variables.items())
+            or any(self._connection(conn_id) != seen for conn_id, seen in reads.connections.items())
+        )
+
+    def _is_as_stamped(self, path: str, stamped: str) -> bool:
+        return os.path.isdir(path) if stamped == A_FOLDER else self._stamp(path) == stamped
+
+
+def environment_differs(reads: Reads, settings_digest: str) -> bool:
+    return reads.settings != settings_digest or any(
+        digest(os.environ.get(name)) != seen for name, seen in reads.environ.items()
+    )

@@ -1,0 +1,70 @@
+"""The home's database and DAGs, for authors' code that no server has started."""
+
+import contextlib
+import functools
+import pdb
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from typing import Any, cast
+
+from orchestrator.actions.trigger import trigger
+from orchestrator.children.calls import StoreCalls
+from orchestrator.clock import utcnow
+from orchestrator.config import settings
+from orchestrator.errors import UserError
+from orchestrator.model.protocol import NewRun, Server
+from orchestrator.model.records import RunRecord
+from orchestrator.runtime import loader
+from orchestrator.runtime.log import log_to_stdout
+from orchestrator.sdk import link
+from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.timezone import convert_to_utc
+from orchestrator.store import dags
+from orchestrator.store.database import Database
+from orchestrator.store.setup import open_database
+
+
+class LocalCalls(StoreCalls):
+    def trigger_run(self, run: NewRun) -> RunRecord:
+        return trigger(self.db, run, "script")
+
+    def __getattr__(self, method: str) -> Any:
+        raise UserError(f"{method} works only inside a task.")
+
+
+@functools.cache
+def database() -> Database:
+    return open_database(settings())
+
+
+def local_server() -> Server:
+    return cast(Server, LocalCalls(database()))
+
+
+def load_dag(db: Database, dag_id: str) -> DAG:
+    with db.read() as tx:
+        file = dags.get(tx, dag_id).file
+    loader.prepare_process()
+    return loader.load(db.settings.dags_folder / file).dag(dag_id)
+
+
+@contextlib.contextmanager
+def serving(calls: object) -> Iterator[None]:
+    log_to_stdout()
+    link.connect(cast(Server, calls))
+    try:
+        yield
+    finally:
+        link.connect(None)
+
+
+def date_and_interval(dag: DAG, logical_date: datetime | None) -> tuple[datetime, tuple[datetime, datetime]]:
+    """As for a manual run."""
+    date = convert_to_utc(logical_date or utcnow())
+    start, end = dag.timetable.infer_manual_data_interval(run_after=date)
+    date, start, end = (datetime.fromisoformat(each.isoformat()).astimezone(UTC) for each in (date, start, end))
+    return date, (start, end)
+
+
+def debug(error: BaseException) -> None:
+    pdb.post_mortem(error.__traceback__)

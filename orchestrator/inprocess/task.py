@@ -1,0 +1,129 @@
+"""One task on its own. It reads the database, and leaves no trace there."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+from msgspec.structs import replace
+
+from orchestrator.clock import utcnow
+from orchestrator.errors import UserError
+from orchestrator.inprocess import waiting
+from orchestrator.inprocess.home import database, date_and_interval, debug, serving
+from orchestrator.model import retries
+from orchestrator.model.orders import Outcome, RunTry
+from orchestrator.model.protocol import RunQuery, XComQuery
+from orchestrator.model.records import InstanceRecord, RunRecord, XComRecord
+from orchestrator.model.runs import run_id_for
+from orchestrator.model.spec import TaskSpec
+from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.runtime.attempt import render_only, run_try
+from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.objects import decode, encode
+from orchestrator.sdk.to_spec import parse_dag
+from orchestrator.store import runs
+from orchestrator.worker.calls import RunCalls
+
+
+class _TracelessCalls(RunCalls):
+    def __init__(self, order: RunTry) -> None:
+        super().__init__(database(), order.run)
+        self._instance = order.instance
+        self._pushed: dict[str, str] = {}
+
+    def push_xcom(self, key: str, value: str) -> None:
+        self._pushed[key] = value
+
+    def pull_xcoms(self, query: XComQuery) -> list[XComRecord]:
+        me = self._instance
+        if query.key in self._pushed and query.dag_id == me.dag_id and query.task_ids in (None, (me.task_id,)):
+            return [XComRecord(me.run_id, me.task_id, me.map_index, query.key, self._pushed[query.key])]
+        return super().pull_xcoms(query)
+
+
+def test_task(
+    dag: DAG,
+    task_id: str,
+    logical_date: datetime | None = None,
+    map_index: int = -1,
+    params: Mapping[str, Any] | None = None,
+    post_mortem: bool = False,
+) -> TaskState:
+    order = _order(dag, task_id, logical_date, map_index, params)
+    outcomes: list[Outcome] = []
+
+    def finish(outcome: Outcome) -> TaskState:
+        outcomes.append(outcome)
+        return retries.state_after(outcome, order.instance)
+
+    with serving(_TracelessCalls(order)):
+        while True:
+            run_try(dag, order, finish, post_mortem=debug if post_mortem else None)
+            outcome = outcomes.pop()
+            if outcome.deferral:
+                order = replace(order, resume=waiting.sit_out(outcome.deferral, order))
+            elif outcome.reschedule_at:
+                waiting.sleep_until(outcome.reschedule_at)
+                order = replace(order, resume=None, reschedules=order.reschedules + 1)
+            else:
+                return retries.state_after(outcome, order.instance)
+
+
+def render_task(dag: DAG, task_id: str, logical_date: datetime | None = None, map_index: int = -1) -> dict[str, Any]:
+    order = _order(dag, task_id, logical_date, map_index, None)
+    with serving(_TracelessCalls(order)):
+        return render_only(dag, order)
+
+
+def _order(
+    dag: DAG, task_id: str, logical_date: datetime | None, map_index: int, params: Mapping[str, Any] | None
+) -> RunTry:
+    dag.get_task(task_id)
+    task = next(task for task in parse_dag(dag).spec.tasks if task.task_id == task_id)
+    _check_index(task, map_index)
+    run, now = _run_at(dag, logical_date), utcnow()
+    instance = InstanceRecord(
+        dag_id=dag.dag_id,
+        run_id=run.run_id,
+        task_id=task_id,
+        map_index=map_index,
+        state=TaskState.RUNNING,
+        try_number=1,
+        start_date=now,
+        first_start_date=now,
+    )
+    return RunTry(
+        file=dag.fileloc,
+        run=replace(run, conf=encode({**decode(run.conf), **params})) if params else run,
+        instance=instance,
+        deadline=now + task.execution_timeout if task.execution_timeout else None,
+        callbacks=task.callbacks,
+        test_mode=True,
+    )
+
+
+def _check_index(task: TaskSpec, map_index: int) -> None:
+    if task.expansion and map_index < 0:
+        raise UserError(f"{task.task_id} is mapped: choose one of its instances with --map-index.")
+    if not task.expansion and map_index >= 0:
+        raise UserError(f"{task.task_id} is not mapped, so it has no index {map_index}.")
+
+
+def _run_at(dag: DAG, logical_date: datetime | None) -> RunRecord:
+    """The real run for that date, with its conf and XComs, if there is one."""
+    date, (start, end) = date_and_interval(dag, logical_date)
+    with database().read() as tx:
+        found = runs.find(tx, RunQuery(dag_ids=(dag.dag_id,), logical_dates=(date,)))
+    imagined = RunRecord(
+        id=0,
+        dag_id=dag.dag_id,
+        run_id=run_id_for(RunType.MANUAL, 2, date, date),
+        run_type=RunType.MANUAL,
+        state=RunState.RUNNING,
+        run_after=date,
+        logical_date=date,
+        data_interval_start=start,
+        data_interval_end=end,
+        start_date=utcnow(),
+    )
+    return found[0] if found else imagined

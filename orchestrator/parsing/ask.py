@@ -1,0 +1,38 @@
+"""Questions that only an author's own timetable can answer, put to it in a child."""
+
+import contextlib
+from datetime import datetime
+
+from orchestrator import wire
+from orchestrator.children.calls import StoreCalls
+from orchestrator.children.tree import Tree
+from orchestrator.errors import UserError
+from orchestrator.model.orders import ListTicks
+from orchestrator.model.runs import DagStatus
+from orchestrator.model.ticks import Tick
+from orchestrator.store.database import Database
+
+
+class _Answer(StoreCalls):
+    ticks: list[Tick] | None = None
+    error: str | None = None
+
+    def deliver_ticks(self, ticks: list[Tick]) -> None:
+        self.ticks = ticks
+
+    def finish_job(self, error: str | None) -> None:
+        self.error = error
+
+
+def list_ticks(db: Database, dag: DagStatus, first: datetime, last: datetime) -> list[Tick]:
+    answer = _Answer(db)
+    endings: list[wire.Exit] = []
+    with contextlib.closing(Tree(db.settings)) as tree:
+        order = ListTicks(file=dag.file, dag_id=dag.dag_id, first=first, last=last)
+        tree.start(order, answer, endings.append, time_limit=2 * db.settings.core.dagbag_import_timeout)
+        while not endings:
+            wire.wait(tree.channels, (), 0.5)
+            tree.pump()
+    if answer.ticks is None:
+        raise UserError(f"The timetable of {dag.dag_id} gave no dates: {answer.error or f'it {endings[0].cause}'}")
+    return answer.ticks

@@ -1,0 +1,110 @@
+"""Imports files in children, a few at a time. A file that hangs or crashes becomes an error like any other."""
+
+import os
+import re
+import time
+from collections import Counter, deque
+from pathlib import Path
+
+from orchestrator.children.calls import StoreCalls
+from orchestrator.children.tree import Tree
+from orchestrator.children.warmth import Warmth
+from orchestrator.freshness import digest_of_settings, stamp
+from orchestrator.model.orders import FileError, Parse, Parsed, Reads
+from orchestrator.store.database import Database
+from orchestrator.store.files import describe_source
+from orchestrator.wire import Exit
+
+AT_ONCE = (os.cpu_count() or 1) + 1
+SLOW_SECONDS, MOST_SLOW = 0.75, 24
+"""A file that takes longer is probably waiting for something, and gives up its place."""
+
+
+class _Import(StoreCalls):
+    def __init__(self, db: Database, path: str, libraries: tuple[str, ...]) -> None:
+        super().__init__(db)
+        self.file = db.settings.dags_folder / path
+        self.stamp = stamp(str(self.file))
+        self.libraries = libraries
+        self.started = time.monotonic()
+        self.parsed: Parsed | None = None
+
+    def deliver_parsed(self, parsed: Parsed) -> None:
+        self.parsed = parsed
+
+
+class Importer:
+    def __init__(self, db: Database) -> None:
+        self.tree = Tree(db.settings)
+        self.pending: set[str] = set()
+        self.results: dict[str, Parsed] = {}
+        self._db = db
+        self._timeout = db.settings.core.dagbag_import_timeout
+        self._warmth = Warmth(self.tree, object(), self._timeout)
+        self._waiting: deque[tuple[str, tuple[str, ...] | None]] = deque()
+        self._running: dict[str, _Import] = {}
+        self._library_uses: Counter[tuple[str, ...]] = Counter()
+
+    def request(self, path: str, last: Reads | None, *, is_urgent: bool) -> None:
+        self.pending.add(path)
+        (self._waiting.appendleft if is_urgent else self._waiting.append)((path, last.libraries if last else None))
+
+    def advance(self) -> None:
+        self.tree.pump()
+        self._warmth.tend()
+        while self._waiting and len(self._running) < AT_ONCE + MOST_SLOW:
+            now = time.monotonic()
+            if sum(now - each.started < SLOW_SECONDS for each in self._running.values()) >= AT_ONCE:
+                break
+            self._start(*self._waiting.popleft())
+
+    def close(self) -> None:
+        self._waiting.clear()
+        self.tree.close()
+
+    def _start(self, path: str, libraries: tuple[str, ...] | None) -> None:
+        libraries = self._guess_libraries(path) if libraries is None else libraries
+        running = self._running[path] = _Import(self._db, path, libraries)
+        keeper = self._warmth.with_libraries(libraries)
+        limit = self._timeout + 5  # The child stops itself first, and says where it stood.
+        self.tree.start(Parse(file=path), running, lambda end: self._ended(path, end), keeper=keeper, time_limit=limit)
+
+    def _guess_libraries(self, path: str) -> tuple[str, ...]:
+        """Files of one folder tend to load the same libraries."""
+        source = _source_of(self._db.settings.dags_folder / path) if self._library_uses else b""
+        common = (libraries for libraries, _ in self._library_uses.most_common(16))
+        fitting = [libraries for libraries in common if all(name.encode() in source for name in libraries)]
+        return max(fitting, key=len, default=())
+
+    def _ended(self, path: str, ending: Exit) -> None:
+        ended = self._running.pop(path)
+        parsed = ended.parsed or self._failure(ended, ending)
+        if not set(ended.libraries) <= set(parsed.reads.libraries):
+            # It found a library loaded that it would not have loaded itself, or not before setting it up.
+            self._waiting.appendleft((path, ()))
+            return
+        if parsed.reads.libraries:
+            self._library_uses[parsed.reads.libraries] += 1
+        self.pending.remove(path)
+        self.results[path] = parsed
+
+    def _failure(self, ended: _Import, ending: Exit) -> Parsed:
+        if re.search(r"^Timeout \(", ending.output, re.MULTILINE):
+            message = f"The import took longer than {self._timeout:g} s ([core] dagbag_import_timeout)."
+        else:
+            message = f"The process that imported the file {ending.cause}."
+        place = re.search(rf'File "{re.escape(str(ended.file))}", line (\d+)', ending.output)
+        source_hash, source = describe_source(_source_of(ended.file))
+        return Parsed(
+            error=FileError(message=message, line=int(place[1]) if place else None),
+            source=source,
+            source_hash=source_hash,
+            reads=Reads(paths={str(ended.file): ended.stamp}, settings=digest_of_settings(self._db.settings)),
+        )
+
+
+def _source_of(file: Path) -> bytes:
+    try:
+        return file.read_bytes()
+    except OSError:
+        return b""

@@ -1,0 +1,110 @@
+"""The scheduler's parser: a thread that follows the dags folder for as long as the scheduler leads."""
+
+import contextlib
+import logging
+import os
+import queue
+import threading
+import time
+
+from orchestrator import wire
+from orchestrator.parsing.folder import BATCH_SECONDS, Folder
+from orchestrator.store.database import Database, Trouble
+
+log = logging.getLogger(__name__)
+
+SCAN_SHARE = 0.002
+"""Of one core, for scans that no event has asked for. Network mounts give no events."""
+RESCAN_SECONDS = (1.0, 15.0)
+IDLE_SECONDS = 60.0
+
+
+class Watcher:
+    def __init__(self, db: Database) -> None:
+        self.has_caught_up = threading.Event()
+        """Set once the files that changed while no scheduler ran have been stored, or have had their time."""
+        self._db = db
+        self._requests: queue.SimpleQueue[str | None] = queue.SimpleQueue()
+        self._bell, self._bell_in = os.pipe()
+        os.set_blocking(self._bell_in, False)
+        self._stop = threading.Event()
+        self._threads = [threading.Thread(target=run, daemon=True) for run in (self._parse, self._listen)]
+        for thread in self._threads:
+            thread.start()
+
+    def look(self, file: str | None = None) -> None:
+        """Scan soon, and parse `file` even if it has not changed."""
+        self._requests.put(file)
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._bell_in, b".")
+
+    def close(self) -> None:
+        self._stop.set()
+        self.look()
+        for thread in self._threads:
+            thread.join(1)
+        if not any(thread.is_alive() for thread in self._threads):
+            os.close(self._bell)
+            os.close(self._bell_in)
+
+    def _parse(self) -> None:
+        while not self._stop.is_set():
+            try:
+                folder = Folder(self._db, owns_environment=True)
+                with contextlib.closing(folder.importer):
+                    self._follow(folder)
+            except Trouble:
+                self._stop.wait(1)  # The scheduler meets the same trouble, and says so.
+            except Exception:
+                log.exception("The dags folder could not be read. Trying again.")
+                self.has_caught_up.set()
+                self._stop.wait(5)
+
+    def _follow(self, folder: Folder) -> None:
+        started = last_busy = time.monotonic()
+        may_scan = must_scan = 0.0
+        while not self._stop.is_set():
+            now = time.monotonic()
+            if now >= must_scan or (now >= may_scan and not self._requests.empty()):
+                cost = self._scan(folder)
+                may_scan = now + max(0.05, cost * 5)
+                must_scan = now + min(max(cost / SCAN_SHARE, RESCAN_SECONDS[0]), RESCAN_SECONDS[1])
+            folder.advance()
+            if folder.is_settled or now - started > BATCH_SECONDS + 1:
+                self.has_caught_up.set()
+            if not folder.is_settled:
+                last_busy = now
+            elif now - last_busy > IDLE_SECONDS:
+                folder.importer.close()
+            wake = min(must_scan if self._requests.empty() else may_scan, must_scan if folder.is_settled else now + 0.2)
+            if self._bell in wire.wait(folder.importer.tree.channels, [self._bell], wake - time.monotonic()):
+                os.read(self._bell, 4096)
+
+    def _scan(self, folder: Folder) -> float:
+        asked = {self._requests.get() for _ in range(self._requests.qsize())}
+        started = time.thread_time()
+        if asked:
+            folder.reload()  # A command may have parsed, or deleted a DAG, meanwhile.
+        folder.scan([file for file in asked if file], by_age=True)
+        return time.thread_time() - started
+
+    def _listen(self) -> None:
+        self.has_caught_up.wait()
+        import watchfiles  # Slow to import, and not needed for the first task.
+
+        logging.getLogger("watchfiles").setLevel(logging.ERROR)
+        while not self._stop.is_set():
+            watched = self._folders()
+            # Without events the scans still find every change, a little later.
+            with contextlib.suppress(OSError, RuntimeError):
+                options = {"debounce": 200, "step": 100, "stop_event": self._stop, "yield_on_timeout": True}
+                for changes in watchfiles.watch(*watched, ignore_permission_denied=True, **options):  # type: ignore[arg-type]
+                    if changes:
+                        self.look()
+                    if watched != self._folders():
+                        break
+            self._stop.wait(5)
+
+    def _folders(self) -> list[str]:
+        folders = (self._db.settings.dags_folder, self._db.settings.plugins_folder)
+        return [os.path.realpath(folder) for folder in folders if folder.is_dir()]

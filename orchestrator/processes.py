@@ -1,0 +1,78 @@
+"""Keeping hold of a process tree, even of children that call `setsid`. Beyond process groups this needs Linux."""
+
+import contextlib
+import ctypes
+import os
+import resource
+import signal
+import sys
+import time
+from collections.abc import Collection
+
+from orchestrator.model.orders import Usage
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+_MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
+
+
+def adopt_orphans() -> None:
+    if _prctl:
+        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+
+
+def die_with_parent(parent: int) -> None:
+    if _prctl:
+        _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+    if os.getppid() != parent:
+        os._exit(1)
+
+
+def kill_strays(spare: Collection[int] = (), patience: float = 5.0) -> int:
+    """Kill and reap this process's children, and theirs as they are orphaned to it. Returns how many still ran."""
+    killed: set[int] = set()
+    give_up = time.monotonic() + patience
+    while (strays := _children().difference(spare)) and time.monotonic() < give_up:
+        for pid in strays:
+            with contextlib.suppress(OSError):
+                if os.waitpid(pid, os.WNOHANG) == (0, 0):
+                    os.kill(pid, signal.SIGKILL)
+                    killed.add(pid)
+        if killed & strays:
+            time.sleep(0.001)
+    return len(killed)
+
+
+def has_children() -> bool:
+    try:
+        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True
+
+
+def usage_of(*accounts: resource.struct_rusage) -> Usage:
+    cpu = sum(account.ru_utime + account.ru_stime for account in accounts)
+    return Usage(round(cpu, 6), max(account.ru_maxrss for account in accounts) * _MAXRSS_UNIT)
+
+
+def own_usage() -> Usage:
+    return usage_of(resource.getrusage(resource.RUSAGE_SELF), resource.getrusage(resource.RUSAGE_CHILDREN))
+
+
+def describe_exit(code: int) -> str:
+    if code >= 0:
+        return f"exited with code {code}"
+    name = signal.Signals(-code).name if -code in signal.Signals.__members__.values() else f"signal {-code}"
+    hint = ", which is how the system ends a process when it is out of memory" if -code == signal.SIGKILL else ""
+    return f"was killed by {name}{hint}"
+
+
+def _children() -> set[int]:
+    found: set[int] = set()
+    with contextlib.suppress(OSError):
+        for thread in os.listdir("/proc/self/task"):
+            with contextlib.suppress(OSError), open(f"/proc/self/task/{thread}/children", "rb", buffering=0) as listing:
+                found.update(map(int, listing.read().split()))
+    return found

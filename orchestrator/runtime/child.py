@@ -1,0 +1,189 @@
+"""The life of a child: wait for one order, carry it out, exit."""
+
+import contextlib
+import faulthandler
+import importlib
+import logging
+import os
+import signal
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NoReturn
+from urllib.parse import unquote, urlsplit
+
+import msgspec
+
+from orchestrator import processes
+from orchestrator.config import settings
+from orchestrator.model import orders
+from orchestrator.model.orders import AnyOrder, Outcome
+from orchestrator.model.states import TaskState
+from orchestrator.runtime import callbacks, loader, reads, tracebacks
+from orchestrator.runtime.attempt import run_try
+from orchestrator.runtime.client import Client, wait_for_frames
+from orchestrator.runtime.keeper import Keeper
+from orchestrator.runtime.log import log_to_stdout
+from orchestrator.runtime.shared import SharedImport
+from orchestrator.sdk import link
+from orchestrator.sdk.email import send_email
+from orchestrator.sdk.timetables import ticks_between
+from orchestrator.wire import Channel, Op, Start
+
+log = logging.getLogger("airflow.task")
+
+CALLBACK_SECONDS = 600
+PRELOADED = (
+    "orchestrator.decorators",
+    "orchestrator.operators.bash",
+    "orchestrator.operators.empty",
+    "orchestrator.operators.python",
+    "airflow.decorators",
+    "airflow.models",
+    "airflow.operators.bash",
+    "airflow.operators.empty",
+    "airflow.operators.python",
+)
+"""What nearly every file needs. All else that the first keeper loads would slow down each fork."""
+
+_START = msgspec.json.Decoder(Start)
+_ORDER = msgspec.json.Decoder(AnyOrder)
+
+
+def prepare_interpreter() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    faulthandler.enable()
+    log_to_stdout()
+    database_password = unquote(urlsplit(settings().database_url).password or "")
+    for secret in (database_password, settings().smtp.smtp_password, settings().core.fernet_key):
+        link.hide(secret)
+    loader.prepare_process()
+    for module in PRELOADED:
+        importlib.import_module(module)
+    reads.always_loaded.update(sys.modules)
+
+
+class Runner:
+    def __init__(self, shared: SharedImport | None = None) -> None:
+        self._shared = shared
+
+    def anticipate(self, file: str) -> None:
+        if self._shared is None:
+            loader.precompile(_path(file))
+
+    def run(self, channel: Channel) -> None:
+        if numpy_random := sys.modules.get("numpy.random"):
+            numpy_random.seed()  # The standard library's generator reseeds itself at a fork.
+        frame = wait_for_frames(channel)[0]
+        order = _ORDER.decode(_START.decode(frame.payload).order)
+        client = Client(channel, frame.child)
+        link.connect(client.host, client.announce_secret)
+        try:
+            self._carry_out(order, client)
+        finally:
+            _flush()
+
+    def _carry_out(self, order: AnyOrder, client: Client) -> None:
+        match order:
+            case orders.RunTry():
+                self._run_try(order, client)
+            case orders.Parse():
+                _parse(order, client)
+            case orders.KeepWarm():
+                _keep_warm(order, client)
+            case orders.HostTriggers():
+                from orchestrator.runtime.triggers import host_triggers  # Needs asyncio.
+
+                host_triggers(client)
+            case _:
+                client.tell("finish_job", _error_of_job(order, client))
+
+    def _run_try(self, order: orders.RunTry, client: Client) -> None:
+        def finish(outcome: Outcome) -> TaskState | None:
+            if processes.has_children() and (count := processes.kill_strays()):
+                log.warning("Processes that the task had left running were killed: %d.", count)
+            _flush()
+            if not order.callbacks:
+                client.tell("finish_try", outcome, processes.own_usage())
+                return None
+            state = client.host.finish_try(outcome, processes.own_usage())
+            client.send(Op.LIMIT, b"%d" % CALLBACK_SECONDS)
+            return state
+
+        if self._shared and not self._shared.is_fresh(client.host):
+            client.send(Op.STALE)
+            return
+        try:
+            loaded = self._shared.loaded if self._shared else _load(order.file)
+            dag = loaded.dag(order.run.dag_id)
+        except loader.Unavailable as reason:
+            log.warning("%s", reason)
+            finish(Outcome(kind="handed_back", error=str(reason)))
+            return
+        run_try(dag, order, finish, loaded.source_hash, lambda fields: client.tell("set_rendered", fields))
+
+
+def _parse(order: orders.Parse, client: Client) -> None:
+    faulthandler.dump_traceback_later(settings().core.dagbag_import_timeout, exit=True)
+    pid = os.getpid()
+    with reads.watching(_path(order.file)) as watch:
+        loaded = loader.load(_path(order.file))
+    if os.getpid() == pid:
+        client.tell("deliver_parsed", msgspec.structs.replace(loaded.parsed(), reads=watch.reads))
+
+
+def _keep_warm(order: orders.KeepWarm, client: Client) -> NoReturn:
+    shared = SharedImport.make(order.libraries, _path(order.file) if order.file else None)
+    _flush()
+    client.send(Op.LIMIT, b"inf")
+    client.send(Op.READY)
+    link.connect(None)
+    Keeper(client.id, client.channel, Runner(shared)).serve()
+
+
+def _error_of_job(order: AnyOrder, client: Client) -> str | None:
+    try:
+        if isinstance(order, orders.SendMail):
+            send_email(order.to, order.subject, order.html)
+        elif isinstance(order, orders.ListTicks):
+            dag = _load(order.file).dag(order.dag_id)
+            client.tell("deliver_ticks", ticks_between(dag, order.first, order.last))
+        elif isinstance(order, orders.TaskCallback | orders.DagCallback | orders.SlaCallback):
+            callbacks.run_job(_load(order.file).dag(order.run.dag_id), order)
+    except Exception as error:
+        log.error("%s", tracebacks.summary(error))
+        return tracebacks.summary(error)
+    return None
+
+
+def _path(file: str) -> Path:
+    return settings().dags_folder / file
+
+
+def _load(file: str) -> loader.LoadedFile:
+    with _import_time_limit():
+        return loader.load(_path(file))
+
+
+@contextlib.contextmanager
+def _import_time_limit() -> Iterator[None]:
+    seconds = settings().core.dagbag_import_timeout
+
+    def give_up(*_: object) -> None:
+        raise TimeoutError(f"The import took longer than {seconds:g} s ([core] dagbag_import_timeout).")
+
+    signal.signal(signal.SIGALRM, give_up)
+    signal.setitimer(signal.ITIMER_REAL, seconds, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+
+def _flush() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(Exception):
+            stream.flush()

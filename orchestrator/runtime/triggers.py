@@ -1,0 +1,86 @@
+"""Runs deferred tasks' triggers, many on one event loop."""
+
+import asyncio
+import contextlib
+import functools
+import importlib
+from collections.abc import Callable
+from typing import Any
+
+from orchestrator.config import settings
+from orchestrator.model.orders import TriggerOrder, TriggerReport
+from orchestrator.runtime import loader, tracebacks
+from orchestrator.runtime.client import Client
+from orchestrator.sdk import plugins
+from orchestrator.sdk.objects import decode, encode
+from orchestrator.triggers.base import BaseTaskEndEvent, BaseTrigger, TriggerEvent
+from orchestrator.wire import Op
+
+POLL_SECONDS = 0.2
+BLOCKED_SECONDS = 120
+"""A trigger that blocks the loop this long has its host killed, and the others start again in a new one."""
+
+
+def host_triggers(client: Client) -> None:
+    plugins.load_plugins()
+    asyncio.run(_host(client))
+
+
+async def watch(order: TriggerOrder, report: Callable[[TriggerReport], None]) -> None:
+    """Run one trigger: to its first event for a task, and on and on for an asset."""
+    try:
+        trigger: BaseTrigger = _class_of(order.trigger.classpath, order.file)(**decode(order.trigger.kwargs))
+        trigger.task_instance, trigger.trigger_id = order.instance, order.job_id
+        try:
+            async for event in trigger.run():
+                report(_report_of(order.job_id, event))
+                if order.instance:
+                    return
+        finally:
+            with contextlib.suppress(Exception):
+                await trigger.cleanup()
+        report(TriggerReport(job_id=order.job_id, error="The trigger has ended without an event."))
+    except (Exception, SystemExit) as error:
+        report(TriggerReport(job_id=order.job_id, error=tracebacks.summary(error)))
+
+
+async def _host(client: Client) -> None:
+    running: dict[int, asyncio.Task[None]] = {}
+    reports: list[TriggerReport] = []
+    has_news = asyncio.Event()
+
+    def report(news: TriggerReport) -> None:
+        reports.append(news)
+        has_news.set()
+
+    while True:
+        has_news.clear()
+        sent, reports[:] = reports[:], []
+        client.send(Op.LIMIT, b"inf")  # The answer may wait for the database.
+        to_start, to_cancel = client.host.exchange_triggers(sent)
+        client.send(Op.LIMIT, b"%d" % BLOCKED_SECONDS)
+        for job_id in running.keys() & to_cancel:
+            running[job_id].cancel()
+        for order in to_start:
+            task = running[order.job_id] = asyncio.create_task(watch(order, report))
+            task.add_done_callback(functools.partial(running.pop, order.job_id))
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(has_news.wait(), POLL_SECONDS)
+
+
+def _class_of(classpath: str, file: str) -> Any:
+    module, _, name = classpath.rpartition(".")
+    try:
+        return getattr(importlib.import_module(module), name)
+    except ModuleNotFoundError:
+        loader.load(settings().dags_folder / file)  # The class may stand in the DAG file, or in its archive.
+        return getattr(importlib.import_module(module), name)
+
+
+def _report_of(job_id: int, event: TriggerEvent) -> TriggerReport:
+    if not isinstance(event, TriggerEvent):
+        raise TypeError(f"a trigger must yield a TriggerEvent, not {type(event).__name__}")
+    if isinstance(event, BaseTaskEndEvent):
+        xcoms = {key: encode(value) for key, value in (event.xcoms or {}).items()}
+        return TriggerReport(job_id=job_id, ends_as=event.task_instance_state, xcoms=xcoms)
+    return TriggerReport(job_id=job_id, event=encode(event.payload))

@@ -1,0 +1,44 @@
+"""The jobs that tell people of a run's end or of a missed SLA, committed with the event itself."""
+
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from orchestrator.model.orders import DagCallback, SlaCallback
+from orchestrator.model.plan import Plan
+from orchestrator.model.states import FAILURES, TaskState
+from orchestrator.store import dags, instances, jobs, runs
+
+_FINE = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
+
+
+def announce_run(tx: Connection, run_pk: int, reason: str, now: datetime) -> None:
+    run = runs.record(tx, run_pk)
+    latest = max(
+        instances.records_of_run(tx, run_pk),
+        key=lambda each: (each.state is TaskState.FAILED, each.state in FAILURES, each.end_date or run.run_after),
+        default=None,
+    )
+    jobs.add(tx, run.dag_id, DagCallback(file="", run=run, reason=reason, instance=latest), now)
+
+
+def announce_sla_misses(tx: Connection, now: datetime) -> None:
+    missed = instances.take_sla_misses(tx, now)
+    for status in runs.statuses(tx, missed):
+        _announce_miss(tx, status.id, dags.plan(tx, status.version_id), missed[status.id], now)
+
+
+def _announce_miss(tx: Connection, run_pk: int, plan: Plan, task_ids: set[str], now: datetime) -> None:
+    run, records = runs.record(tx, run_pk), instances.records_of_run(tx, run_pk)
+    involved = plan.ancestors(task_ids) | task_ids
+    miss = SlaCallback(
+        file="",
+        run=run,
+        missed=tuple({each.task_id: each for each in records if each.task_id in task_ids}.values()),
+        blocking=tuple(each for each in records if each.task_id in involved and each.state not in _FINE),
+    )
+    if "sla_miss" in plan.spec.callbacks:
+        jobs.add(tx, run.dag_id, miss, now)
+    tasks = filter(None, map(plan.tasks.get, sorted(task_ids)))
+    if addresses := tuple(dict.fromkeys(address for task in tasks for address in task.email)):
+        jobs.add(tx, run.dag_id, jobs.SlaMail(to=addresses, miss=miss), now)

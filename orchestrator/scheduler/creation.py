@@ -1,0 +1,95 @@
+"""New runs, from ticks and from asset events."""
+
+from datetime import datetime, timedelta
+
+from sqlalchemy import Connection
+
+from orchestrator.model.plan import Plan
+from orchestrator.model.runs import next_tick, run_id_for
+from orchestrator.model.states import RunType
+from orchestrator.model.ticks import Tick
+from orchestrator.model.timetables import Continuous, Custom
+from orchestrator.scheduler.memory import ActiveDag
+from orchestrator.store import assets, dags, runs
+
+TICKS_PER_STEP = 200
+TIMETABLE_PATIENCE = timedelta(seconds=3)
+STALE_TICK = timedelta(minutes=1)
+
+
+class Creation:
+    """One DAG's turn. Runs are made only as there is room for them, so a catch-up of any length costs no memory."""
+
+    def __init__(self, tx: Connection, dag: ActiveDag, plan: Plan, waiting: int, now: datetime) -> None:
+        self.created = 0
+        self.next_time: datetime | None = None
+        self.needs_more_ticks = False
+        self._tx, self._dag, self._plan, self._spec = tx, dag, plan, plan.spec
+        self._waiting, self._now = waiting, now
+        self._follow_ticks()
+        if self._spec.assets and self._has_room:
+            self._follow_assets()
+
+    @property
+    def _has_room(self) -> bool:
+        most = 1 if isinstance(self._spec.timetable, Continuous) else self._spec.max_active_runs
+        return len(self._dag.runs) + self._waiting + self.created < most
+
+    def _follow_ticks(self) -> None:
+        status, before = self._dag.status, self._dag.status.last_tick
+        for _ in range(TICKS_PER_STEP):
+            tick = next_tick(self._spec, status.dates, status.last_tick, self._now)
+            self.next_time = self._due_at(tick) if tick else None
+            if tick is None or self.next_time is None or self.next_time > self._now:
+                break
+            self._create_for(tick)
+            status.last_tick = tick
+        if status.last_tick and status.last_tick != before:
+            dags.set_last_tick(self._tx, status.dag_id, status.last_tick)
+        if isinstance(self._spec.timetable, Custom) and status.dates.upcoming:
+            self.needs_more_ticks |= next_tick(self._spec, status.dates, status.last_tick, self._now) is None
+
+    def _due_at(self, tick: Tick) -> datetime | None:
+        if not self._has_room:
+            # A run that is kept out still misses its SLA, so by then it joins the line at the gate.
+            sla = self._plan.shortest_sla
+            is_first_in_line = not self._waiting and not self.created
+            is_clocked = not isinstance(self._spec.timetable, Continuous)
+            return tick.run_after + sla if sla is not None and is_first_in_line and is_clocked else None
+        may_be_outdated = isinstance(self._spec.timetable, Custom) and not self._spec.catchup
+        if may_be_outdated and tick.run_after + STALE_TICK < self._now and self._dag.doubted_tick != tick:
+            self._dag.doubted_tick, self.needs_more_ticks = tick, True
+            return self._now + TIMETABLE_PATIENCE
+        return tick.run_after
+
+    def _create_for(self, tick: Tick) -> None:
+        """A date that has a run already is stepped past."""
+        run_id = run_id_for(RunType.SCHEDULED, self._spec.dialect, tick.logical_date, tick.run_after)
+        if runs.existing(self._tx, self._spec.dag_id, run_id, tick.logical_date) is None:
+            self._create(RunType.SCHEDULED, tick.run_after, tick.logical_date, (tick.start, tick.end))
+
+    def _follow_assets(self) -> None:
+        assert self._spec.assets
+        dag_id = self._spec.dag_id
+        if not self._spec.assets.is_met(assets.updated(self._tx, dag_id, self._spec.assets)):
+            return
+        events = assets.waiting(self._tx, dag_id)
+        is_dated = self._spec.dialect == 2
+        run_type = RunType.DATASET_TRIGGERED if is_dated else RunType.ASSET_TRIGGERED
+        moment = max(event.timestamp for event in events)
+        while runs.existing(self._tx, dag_id, run_id_for(run_type, 2, None, moment), moment if is_dated else None):
+            moment += timedelta(microseconds=1)
+        sources = [event.source_run for event in events if event.source_run]
+        start = min(filter(None, (run.data_interval_start for run in sources)), default=moment)
+        end = max(filter(None, (run.data_interval_end for run in sources)), default=moment)
+        run_pk = self._create(run_type, moment, moment if is_dated else None, (start, end) if is_dated else None)
+        assets.consume(self._tx, dag_id, (event.id for event in events), run_pk)
+
+    def _create(
+        self, run_type: RunType, run_after: datetime, date: datetime | None, interval: tuple[datetime, datetime] | None
+    ) -> int:
+        self.created += 1
+        status = self._dag.status
+        return runs.create(
+            self._tx, status, run_type, self._now, run_after=run_after, logical_date=date, interval=interval
+        )

@@ -1,0 +1,180 @@
+"""The scheduler as a process: wait to lead, then step whenever there is something to do."""
+
+import contextlib
+import logging
+import signal
+from collections.abc import Callable
+
+from orchestrator import wire
+from orchestrator.clock import utcnow
+from orchestrator.executors.choice import executor_class, parallelism
+from orchestrator.parsing.watcher import Watcher
+from orchestrator.scheduler import slots
+from orchestrator.scheduler.core import Effects, Scheduler
+from orchestrator.scheduler.lost import Reaper
+from orchestrator.service import Every, Outage, Signals
+from orchestrator.store import inbox, leadership
+from orchestrator.store.database import Database, Trouble, describe
+from orchestrator.store.instances import Conflict
+from orchestrator.store.leadership import Deposed, Leadership
+from orchestrator.worker.process import WorkerProcess
+
+log = logging.getLogger(__name__)
+
+TICK = 1.0
+STANDBY_TICK = 0.2
+RESEND_SECONDS = 30
+LOCK_PATIENCE = 2.0
+"""Short, so that a signal is heard in time while SQLite is locked."""
+
+
+def serve(
+    db: Database,
+    *,
+    backfills_only: bool = False,
+    until: Callable[[], bool] | None = None,
+    stop_tries_on_interrupt: bool = False,
+) -> None:
+    """Schedule until SIGTERM, SIGINT or `until()`. With `backfills_only`, give way to any other scheduler."""
+    db.cipher.check()
+    lead = leadership.candidate(db, parallelism(db.settings), backfills_only=backfills_only)
+    outage, reminder = Outage("scheduler"), Every(300)
+    with Signals() as signals:
+        asking = Every(0.1)
+
+        def is_over() -> bool:
+            return signals.received is not None or (until is not None and asking.is_due() and until())
+
+        while True:
+            try:
+                if is_over():
+                    return
+                if lead.acquire():
+                    if _Term(db, lead, signals, backfills_only).run(
+                        is_over, until is not None, stop_tries_on_interrupt
+                    ):
+                        return
+                    wire.wait((), [signals.bell], TICK)  # Let the other scheduler take the lead.
+                elif not backfills_only:
+                    _stand_by(db, reminder)
+                outage.end()
+            except Trouble as trouble:
+                outage.note(describe(trouble))
+            wire.wait((), [signals.bell], STANDBY_TICK)
+
+
+def _stand_by(db: Database, reminder: Every) -> None:
+    leader = leadership.current(db)
+    if leader and leader.backfills_only:
+        with db.write(LOCK_PATIENCE) as tx:
+            inbox.post(tx, "standby")
+    elif leader and reminder.is_due():
+        log.info("Standing by, while process %d on %s leads.", leader.pid, leader.hostname)
+
+
+class _Term:
+    """One stretch of leading."""
+
+    def __init__(self, db: Database, lead: Leadership, signals: Signals, backfills_only: bool) -> None:
+        self._db, self._lead, self._signals, self._backfills_only = db, lead, signals, backfills_only
+        self._worker = WorkerProcess(db.settings)
+        self._watcher = Watcher(db)
+        self._executor = executor_class(db.settings)(db, self._worker)
+        self._outage = Outage("scheduler")
+        self._chores, self._resending = Every(TICK), Every(RESEND_SECONDS)
+        self._start_over()
+
+    def run(self, is_over: Callable[[], bool], asks_often: bool, stop_tries_on_interrupt: bool) -> bool:
+        """Returns False if another scheduler has taken the lead, or should."""
+        log.info("Scheduling %s.", "backfills" if self._backfills_only else self._db.settings.dags_folder)
+        try:
+            while not self._turn(is_over, 0.1 if asks_often else TICK):
+                pass
+        except Deposed:
+            log.warning("Another scheduler leads now.")
+            return False
+        finally:
+            self._close(stops_tries=stop_tries_on_interrupt and self._signals.received == signal.SIGINT)
+        return True
+
+    def _start_over(self) -> None:
+        self._scheduler = Scheduler(
+            self._db.settings, parallelism(self._db.settings), backfills_only=self._backfills_only
+        )
+        self._reaper = Reaper(self._db, self._lead)
+        self._resending.hurry()
+
+    def _turn(self, is_over: Callable[[], bool], tick: float) -> bool:
+        try:
+            if is_over():
+                return True
+            if self._outage and not self._lead.acquire():
+                raise Deposed
+            self._work()
+            self._outage.end()
+            self._sleep(tick)
+        except Conflict:
+            self._start_over()
+        except Deposed:
+            raise
+        except Exception as error:
+            if isinstance(error, Trouble):
+                self._outage.note(describe(error))
+            else:
+                log.exception("A step of the scheduler has failed. It starts over from the database.")
+            self._start_over()
+            wire.wait((), [self._signals.bell], TICK / 2)
+        return False
+
+    def _work(self) -> None:
+        has_notes = self._lead.tend()
+        if not self._watcher.has_caught_up.wait(0.02):
+            return
+        if self._chores.is_due():
+            self._do_chores()
+            with self._db.read() as tx:
+                has_notes |= not inbox.is_empty(tx)  # In case a bell was missed.
+        now = utcnow()
+        due = self._scheduler.next_step(now)
+        if has_notes or (due and due <= now):
+            with self._db.write(LOCK_PATIENCE) as tx:
+                self._lead.guard(tx)
+                effects = self._scheduler.step(tx, utcnow())
+            self._carry_out(effects)
+
+    def _do_chores(self) -> None:
+        self._reaper.look()
+        self._executor.tend()
+        if self._worker.revive() or self._resending.is_due():
+            with self._db.read() as tx:
+                dispatches = slots.unclaimed(tx)
+            self._carry_out(Effects(dispatches))
+
+    def _carry_out(self, effects: Effects) -> None:
+        if effects.dispatches:
+            self._executor.submit(effects.dispatches)
+        if effects.has_new_jobs:
+            self._worker.look_for_jobs()
+        for file in effects.files_to_parse:
+            self._watcher.look(file)
+        for line in effects.news:
+            log.info("%s", line)
+        if effects.has_standby and self._backfills_only:
+            raise Deposed
+
+    def _sleep(self, tick: float) -> None:
+        now = utcnow()
+        due = self._scheduler.next_step(now)
+        channel = self._worker.channel
+        channel.flush()
+        seconds = min(tick, (due - now).total_seconds()) if due else tick
+        wire.wait([channel] if channel.has_unsent else (), [self._signals.bell, self._lead.bell()], seconds)
+
+    def _close(self, *, stops_tries: bool) -> None:
+        self._lead.release()
+        if stops_tries:
+            self._worker.stop_tries("orch was interrupted, so this try is stopped.")
+        with contextlib.closing(self._executor), contextlib.closing(self._watcher):
+            patience = self._db.settings.core.killed_task_cleanup_time + 5 if stops_tries else 2
+            if not self._worker.close(patience):
+                log.info("The worker finishes its running tries, and then exits.")

@@ -1,0 +1,81 @@
+"""Hands out slots to scheduled task instances, and keeps count of those that hold one."""
+
+import secrets
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from orchestrator.executors.base import Dispatch
+from orchestrator.model.graph import Instance
+from orchestrator.model.limits import Admission, Claim, Usage, claims_of, urgency_of
+from orchestrator.model.plan import Plan
+from orchestrator.model.spec import TaskSpec
+from orchestrator.model.states import OCCUPYING, TaskState
+from orchestrator.scheduler.memory import ActiveRun
+from orchestrator.store import dags, instances, pools
+from orchestrator.store.tries import Ticket
+
+Candidate = tuple[ActiveRun, Instance]
+
+
+class Slots:
+    def __init__(self, parallelism: int) -> None:
+        self._usage = Usage(parallelism, {})
+        self._admission: Admission[Candidate] = Admission(self._usage, _still_waits)
+
+    @property
+    def next_lapse(self) -> datetime | None:
+        return self._admission.next_lapse
+
+    def recount(self, tx: Connection) -> None:
+        """From the database, since a try that is being stopped holds its slots even after its run has ended."""
+        self._usage.pools = pools.load(tx)
+        counts_deferred = any(pool.include_deferred for pool in self._usage.pools.values())
+        holders = instances.in_states(tx, OCCUPYING | {TaskState.DEFERRED} if counts_deferred else OCCUPYING)
+        for pk in self._usage.holders - {each.instance.pk for each in holders}:
+            self._admission.release(pk)
+        for run_pk, version_id, instance in holders:
+            self._usage.release(instance.pk)
+            claims = _claims(dags.plan(tx, version_id), instance, run_pk)
+            self._usage.take(instance.pk, claims, is_deferred=instance.state is TaskState.DEFERRED)
+        self._admission.reconsider()
+
+    def follow(self, instance: Instance) -> None:
+        """Take in a state that a worker has written."""
+        if instance.state not in OCCUPYING:
+            claims = self._admission.release(instance.pk)
+            if instance.state is TaskState.DEFERRED:
+                self._usage.take(instance.pk, claims, is_deferred=True)
+
+    def offer(self, run: ActiveRun, instance: Instance) -> None:
+        self._admission.release(instance.pk)
+        urgency = urgency_of(run.plan, instance, run.status.sort_date)
+        self._admission.offer(instance.pk, urgency, _claims(run.plan, instance, run.status.id), (run, instance))
+
+    def admit(self, now: datetime) -> list[tuple[ActiveRun, Dispatch]]:
+        admitted = []
+        for run, instance in self._admission.admit(now):
+            instance.token = secrets.token_hex(16)
+            run.graph.move(instance, TaskState.QUEUED)
+            admitted.append((run, Dispatch(Ticket(instance.pk, instance.token), run.plan.tasks[instance.task_id])))
+        return admitted
+
+
+def unclaimed(tx: Connection) -> list[Dispatch]:
+    return [
+        Dispatch(Ticket(instance.pk, str(instance.token)), _task(dags.plan(tx, version_id), instance))
+        for _, version_id, instance in instances.in_states(tx, [TaskState.QUEUED])
+    ]
+
+
+def _still_waits(candidate: Candidate) -> bool:
+    run, instance = candidate
+    return not run.is_dropped and instance.state is TaskState.SCHEDULED
+
+
+def _task(plan: Plan, instance: Instance) -> TaskSpec:
+    return plan.tasks.get(instance.task_id) or TaskSpec(task_id=instance.task_id, operator="")
+
+
+def _claims(plan: Plan, instance: Instance, run_pk: int) -> tuple[Claim, ...]:
+    return claims_of(plan.spec, _task(plan, instance), run_pk)

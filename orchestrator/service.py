@@ -1,0 +1,81 @@
+"""What the long-running processes have in common: their log, their signals, and patience with the database."""
+
+import contextlib
+import logging
+import os
+import signal
+import sys
+import time
+from types import FrameType
+
+log = logging.getLogger(__name__)
+
+
+def log_to_stderr(level: str) -> None:
+    ours = logging.getLogger("orchestrator")
+    if not ours.handlers:
+        handler = logging.StreamHandler(sys.stderr)
+        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        ours.addHandler(handler)
+        ours.setLevel(level)
+
+
+class Signals:
+    """While entered, SIGTERM and SIGINT only set `received` and make `bell` readable."""
+
+    def __enter__(self) -> "Signals":
+        self.received: signal.Signals | None = None
+        self.bell, self._bell_in = os.pipe()
+        os.set_blocking(self._bell_in, False)
+        self._before = {number: signal.signal(number, self._note) for number in (signal.SIGTERM, signal.SIGINT)}
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        for number, handler in self._before.items():
+            signal.signal(number, handler)
+        os.close(self.bell)
+        os.close(self._bell_in)
+
+    def _note(self, number: int, _: FrameType | None) -> None:
+        self.received = signal.Signals(number)
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._bell_in, b".")
+
+
+class Outage:
+    """Says why work is paused, now and then, and says when it goes on."""
+
+    def __init__(self, who: str) -> None:
+        self._who = who
+        self._told: float | None = None
+
+    def __bool__(self) -> bool:
+        return self._told is not None
+
+    def note(self, cause: str) -> None:
+        if self._told is None or time.monotonic() - self._told > 30:
+            self._told = time.monotonic()
+            log.warning("The %s waits for the database, and loses nothing meanwhile: %s", self._who, cause)
+
+    def end(self) -> None:
+        if self._told is not None:
+            self._told = None
+            log.info("The %s has the database back.", self._who)
+
+
+class Every:
+    """A chore's interval, on a clock that does not jump."""
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._next = 0.0
+
+    def is_due(self) -> bool:
+        now = time.monotonic()
+        if now < self._next:
+            return False
+        self._next = now + self._seconds
+        return True
+
+    def hurry(self) -> None:
+        self._next = 0.0

@@ -1,0 +1,113 @@
+"""Asset events. Each is delivered to the DAGs that wait for it, and consumed by exactly one run of each."""
+
+from collections.abc import Iterable
+from datetime import datetime
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.records import AssetEventRecord, AssetUpdate, RunRecord
+from orchestrator.model.spec import AssetCondition, AssetRef, DagSpec
+from orchestrator.store import inbox, runs
+from orchestrator.store.interventions import chunks
+from orchestrator.store.schema import asset_delivery, asset_event, dag, dag_asset, dag_run
+
+_RUN_COLUMNS = [column.label(f"run_{column.name}") for column in runs.RECORD_COLUMNS]
+_EVENTS = sa.select(asset_event, *_RUN_COLUMNS).outerjoin(dag_run).order_by(asset_event.c.id)
+_DELIVERED = _EVENTS.join(asset_delivery, asset_delivery.c.event_id == asset_event.c.id)
+
+
+def concerns(update: AssetUpdate, asset: AssetRef) -> bool:
+    if asset.is_alias:
+        return asset.name in update.aliases
+    return (asset.name or None) == update.asset.name or (asset.uri or None) == update.asset.uri
+
+
+def index(tx: Connection, spec: DagSpec) -> None:
+    uses: list[tuple[str | None, AssetRef]] = [(task.task_id, asset) for task in spec.tasks for asset in task.outlets]
+    uses += [(None, asset) for asset in (spec.assets.every_asset() if spec.assets else ())]
+    tx.execute(sa.delete(dag_asset).where(dag_asset.c.dag_id == spec.dag_id))
+    rows = [
+        {"dag_id": spec.dag_id, "task_id": task_id, "name": asset.name, "uri": asset.uri, "is_alias": asset.is_alias}
+        for task_id, asset in dict.fromkeys(uses)
+    ]
+    if rows:
+        tx.execute(sa.insert(dag_asset), rows)
+
+
+def publish(
+    tx: Connection,
+    update: AssetUpdate,
+    now: datetime,
+    run_pk: int | None = None,
+    task_id: str | None = None,
+    map_index: int = -1,
+) -> int:
+    """As in Airflow, a paused DAG does not hear of it."""
+    row = {
+        "name": update.asset.name,
+        "uri": update.asset.uri,
+        "aliases": update.aliases,
+        "extra": update.extra,
+        "source_run_pk": run_pk,
+        "source_task_id": task_id,
+        "source_map_index": map_index,
+        "created_at": now,
+    }
+    event_id: int = tx.execute(sa.insert(asset_event), row).inserted_primary_key[0]  # type: ignore[index]
+    use = dag_asset.c
+    candidates = sa.select(use.dag_id, use.name, use.uri, use.is_alias).join(dag)
+    candidates = candidates.where(use.task_id.is_(None), dag.c.is_active, ~dag.c.is_paused)
+    names, uris = filter(None, (update.asset.name, *update.aliases)), filter(None, [update.asset.uri])
+    found = tx.execute(candidates.where(use.name.in_(list(names)) | use.uri.in_(list(uris))))
+    if consumers := sorted({dag_id for dag_id, *asset in found if concerns(update, AssetRef(*asset))}):
+        tx.execute(sa.insert(asset_delivery), [{"event_id": event_id, "dag_id": dag_id} for dag_id in consumers])
+        inbox.post(tx, "dag", consumers)
+    return event_id
+
+
+def updated(tx: Connection, dag_id: str, condition: AssetCondition) -> set[AssetRef]:
+    """Those of the condition's assets that have an event which no run of this DAG has consumed."""
+    kinds = sa.select(asset_event.c.name, asset_event.c.uri, asset_event.c.aliases).join(asset_delivery).distinct()
+    rows = tx.execute(kinds.where(*_waiting_for(dag_id)))
+    updates = [AssetUpdate(asset=AssetRef(name, uri), aliases=aliases) for name, uri, aliases in rows]
+    return {asset for asset in condition.every_asset() if any(concerns(update, asset) for update in updates)}
+
+
+def waiting(tx: Connection, dag_id: str) -> list[AssetEventRecord]:
+    return _records(tx, _DELIVERED.where(*_waiting_for(dag_id)))
+
+
+def consume(tx: Connection, dag_id: str, event_ids: Iterable[int], run_pk: int) -> None:
+    for chunk in chunks(event_ids):
+        delivered = sa.update(asset_delivery).where(*_waiting_for(dag_id), asset_delivery.c.event_id.in_(chunk))
+        tx.execute(delivered.values(run_pk=run_pk))
+
+
+def consumed_by(tx: Connection, run_pk: int) -> list[AssetEventRecord]:
+    return _records(tx, _DELIVERED.where(asset_delivery.c.run_pk == run_pk))
+
+
+def events_of(tx: Connection, asset: AssetRef) -> list[AssetEventRecord]:
+    event = asset_event.c
+    narrowed = event.aliases != () if asset.is_alias else (event.name == asset.name) | (event.uri == asset.uri)
+    return [record for record in _records(tx, _EVENTS.where(narrowed)) if concerns(record.update, asset)]
+
+
+def _waiting_for(dag_id: str) -> tuple[sa.ColumnElement[bool], ...]:
+    return asset_delivery.c.dag_id == dag_id, asset_delivery.c.run_pk.is_(None)
+
+
+def _records(tx: Connection, query: sa.Executable) -> list[AssetEventRecord]:
+    return [
+        AssetEventRecord(
+            id=row["id"],
+            update=AssetUpdate(asset=AssetRef(row["name"], row["uri"]), extra=row["extra"], aliases=row["aliases"]),
+            timestamp=row["created_at"],
+            source_run=row["run_id"]
+            and RunRecord(**{name: row[f"run_{name}"] for name in RunRecord.__struct_fields__}),
+            source_task_id=row["source_task_id"],
+            source_map_index=row["source_map_index"],
+        )
+        for row in tx.execute(query).mappings()
+    ]

@@ -1,0 +1,163 @@
+"""What the parser has learned of each file, and the DAGs and versions that follow from it."""
+
+import hashlib
+from collections.abc import Collection
+from datetime import datetime
+from typing import NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.orders import FileError, Parsed, ParsedDag, Reads
+from orchestrator.model.spec import DagSpec
+from orchestrator.store import assets, inbox
+from orchestrator.store.schema import dag, dag_file, dag_version, source
+
+
+class KnownFile(NamedTuple):
+    path: str
+    source_hash: str
+    reads: Reads
+    error: FileError | None
+    dag_ids: tuple[str, ...]
+    parsed_at: datetime
+
+
+_FILES = sa.select(*(dag_file.c[name] for name in KnownFile._fields))
+
+
+def known(tx: Connection, paths: Collection[str] | None = None) -> dict[str, KnownFile]:
+    query = _FILES if paths is None else _FILES.where(dag_file.c.path.in_(paths))
+    return {row.path: KnownFile(*row) for row in tx.execute(query)}
+
+
+def lock(tx: Connection) -> None:
+    """A command may parse beside a scheduler. They take turns to write."""
+    if tx.dialect.name == "postgresql":
+        tx.exec_driver_sql("select pg_advisory_xact_lock(hashtext('orch files'))")
+
+
+def save(tx: Connection, path: str, parsed: Parsed, now: datetime, *, pause_new: bool) -> None:
+    """A file that fails keeps the DAGs that it had. A DAG id stays with the file that had it first."""
+    before = known(tx, [path]).get(path)
+    error, dag_ids = parsed.error, tuple(each.spec.dag_id for each in parsed.dags)
+    if error:
+        dag_ids = tuple(dict.fromkeys((*dag_ids, *(before.dag_ids if before else ()))))
+    same_source = before is not None and before.source_hash == parsed.source_hash
+    saved = []
+    for each in parsed.dags:
+        if owner := _save_dag(tx, path, each, parsed, now, pause_new=pause_new, same_source=same_source):
+            clash = (
+                f"The DAG id {each.spec.dag_id!r} is defined in both {owner} and {path}. The one in {owner} is used."
+            )
+            error = error or FileError(message=clash)
+        else:
+            saved.append(each.spec.dag_id)
+    others = (dag.c.file == path, dag.c.is_active, dag.c.dag_id.not_in(saved))
+    if before and parsed.error:
+        _change_dags(tx, (*others, ~dag.c.is_broken), is_broken=True)
+    elif before:
+        _deactivate(tx, others)
+    row = {
+        "source_hash": parsed.source_hash,
+        "reads": parsed.reads,
+        "error": error,
+        "warnings": parsed.warnings,
+        "dag_ids": dag_ids,
+        "parsed_at": now,
+    }
+    tx.execute(
+        sa.update(dag_file).where(dag_file.c.path == path) if before else sa.insert(dag_file), row | {"path": path}
+    )
+
+
+def remove(tx: Connection, path: str) -> None:
+    tx.execute(sa.delete(dag_file).where(dag_file.c.path == path))
+    _deactivate(tx, (dag.c.file == path, dag.c.is_active))
+
+
+def mark_unreachable(tx: Connection, message: str) -> None:
+    """The whole folder is away. Every DAG stays, and waits as it would for a broken file."""
+    tx.execute(sa.update(dag_file).values(error=FileError(message=message)))
+    _change_dags(tx, (dag.c.is_active, ~dag.c.is_broken), is_broken=True)
+
+
+def describe_source(content: bytes) -> tuple[str, str]:
+    """The hash and the text of a file that no child has described."""
+    return hashlib.sha256(content).hexdigest(), content.decode("utf-8-sig", errors="replace")
+
+
+def save_version(tx: Connection, spec: DagSpec, source_hash: str, text: str, now: datetime) -> int:
+    encoded = msgspec.json.encode(spec)
+    version_hash = hashlib.sha256(source_hash.encode() + encoded).hexdigest()
+    same = sa.select(dag_version.c.id).where(dag_version.c.dag_id == spec.dag_id, dag_version.c.hash == version_hash)
+    if (version_id := tx.scalar(same)) is not None:
+        return int(version_id)
+    if tx.scalar(sa.select(source.c.hash).where(source.c.hash == source_hash)) is None:
+        tx.execute(sa.insert(source), {"hash": source_hash, "text": text})
+    row = {"dag_id": spec.dag_id, "hash": version_hash, "source_hash": source_hash, "spec": encoded.decode()}
+    return int(tx.execute(sa.insert(dag_version), row | {"created_at": now}).inserted_primary_key[0])  # type: ignore[index]
+
+
+def add_unlisted(tx: Connection, path: str, parsed: ParsedDag, version_id: int, *, pause_new: bool) -> None:
+    """A DAG that `dag.test()` runs before any parser has seen it, perhaps from outside the dags folder."""
+    _insert_dag(tx, parsed.spec, _columns(path, parsed, version_id) | {"is_active": False}, pause_new)
+
+
+def _save_dag(
+    tx: Connection, path: str, parsed: ParsedDag, file: Parsed, now: datetime, *, pause_new: bool, same_source: bool
+) -> str | None:
+    """Returns the other file, if one owns the id."""
+    spec = parsed.spec
+    before = tx.execute(sa.select(dag).where(dag.c.dag_id == spec.dag_id)).mappings().first()
+    if before and before["is_active"] and before["file"] != path:
+        return str(before["file"])
+    columns = _columns(path, parsed, save_version(tx, spec, file.source_hash, file.source, now))
+    start = parsed.dates.start
+    has_moved = same_source and before is not None and (before["start_moves"] or before["dates"].start != start)
+    # Nobody types microseconds: they come from a clock.
+    columns["start_moves"] = has_moved or bool(start and start.microsecond)
+    if before is None:
+        _insert_dag(tx, spec, columns, pause_new)
+    elif any(before[name] != value for name, value in columns.items()):
+        tx.execute(sa.update(dag).where(dag.c.dag_id == spec.dag_id), columns)
+    else:
+        return None
+    if before is None or before["version_id"] != columns["version_id"] or not before["is_active"]:
+        assets.index(tx, spec)
+    inbox.post(tx, "dag", [spec.dag_id])
+    return None
+
+
+def _columns(path: str, parsed: ParsedDag, version_id: int) -> dict[str, object]:
+    spec = parsed.spec
+    on_time = spec.timetable.summary
+    on_assets = f"{spec.assets}" if on_time == "None" else f"{spec.assets}, or {on_time}"
+    return {
+        "file": path,
+        "version_id": version_id,
+        "dates": parsed.dates,
+        "is_active": True,
+        "is_broken": False,
+        "dialect": spec.dialect,
+        "schedule": on_assets if spec.assets else on_time,
+        "description": spec.description,
+        "owners": tuple(sorted({task.owner for task in spec.tasks})),
+        "tags": spec.tags,
+    }
+
+
+def _insert_dag(tx: Connection, spec: DagSpec, columns: dict[str, object], pause_new: bool) -> None:
+    is_paused = pause_new if spec.is_paused_upon_creation is None else spec.is_paused_upon_creation
+    tx.execute(sa.insert(dag), columns | {"dag_id": spec.dag_id, "is_paused": is_paused})
+
+
+def _deactivate(tx: Connection, conditions: tuple[sa.ColumnElement[bool], ...]) -> None:
+    _change_dags(tx, conditions, is_active=False, is_broken=False)
+
+
+def _change_dags(tx: Connection, conditions: tuple[sa.ColumnElement[bool], ...], **columns: bool) -> None:
+    if dag_ids := list(tx.scalars(sa.select(dag.c.dag_id).where(*conditions))):
+        tx.execute(sa.update(dag).where(*conditions).values(**columns))
+        inbox.post(tx, "dag", dag_ids)

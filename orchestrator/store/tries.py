@@ -1,0 +1,317 @@
+"""A try, from its claim to its one accepted result. Each write names the token and the state that it expects."""
+
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from typing import Any, NamedTuple
+
+import msgspec
+import sqlalchemy as sa
+from msgspec.structs import replace
+from sqlalchemy import Connection
+
+from orchestrator.model import retries
+from orchestrator.model.orders import Deferral, Outcome, Resume, TaskCallback, TriggerReport, Usage
+from orchestrator.model.records import InstanceRecord, RunRecord
+from orchestrator.model.spec import TaskSpec, Value
+from orchestrator.model.states import STOPPING, TaskState, check_move
+from orchestrator.store import assets, dags, inbox, instances, interventions, jobs, runs, xcoms
+from orchestrator.store.cipher import Cipher
+from orchestrator.store.database import Database
+from orchestrator.store.schema import dag, dag_run, task_instance, task_try
+
+ti = task_instance
+
+
+class Ticket(Value, frozen=True):
+    """All that an executor carries. It is worth one claim, and nothing unless the database agrees."""
+
+    instance_pk: int
+    token: str
+
+
+class LiveTry(Value, frozen=True, kw_only=True):
+    ticket: Ticket
+    run: RunRecord
+    run_revision: int
+    instance: InstanceRecord
+    task: TaskSpec
+    task_count: int
+    file: str
+    resume: str | None
+    """Encrypted."""
+    reschedules: int
+    handed_back_at: datetime | None
+
+
+class Recorded(NamedTuple):
+    state: TaskState
+    callback_job: int | None
+
+
+_RUN_COLUMNS = [column.label(f"run_{column.name}") for column in runs.RECORD_COLUMNS if column.name != "id"]
+_INSTANCE_COLUMNS = (
+    *("id", "run_pk", "task_id", "map_index", "state", "try_number", "tries_before_clear", "try_is_open", "token"),
+    *(
+        "worker_id",
+        "resume",
+        "reschedules",
+        "handed_back_at",
+        "queued_at",
+        "first_start_date",
+        "start_date",
+        "end_date",
+    ),
+)
+_TRIES = (
+    sa.select(
+        *(ti.c[name] for name in _INSTANCE_COLUMNS),
+        *(dag_run.c[name] for name in ("dag_id", "run_id", "version_id", "revision")),
+        *(column for column in _RUN_COLUMNS if column.name != "run_id"),
+        dag.c.file,
+    )
+    .select_from(ti.join(dag_run).join(dag))
+    .order_by(ti.c.id)
+    .with_for_update(of=ti, key_share=True)
+)
+_BY_KEY = _TRIES.where(ti.c.id.in_(sa.bindparam("pks", expanding=True)))
+_GUARDED = sa.update(ti).where(
+    ti.c.id == sa.bindparam("pk"), ti.c.token == sa.bindparam("held"), ti.c.state == sa.bindparam("before")
+)
+_INSERT_TRY = sa.insert(task_try)
+_UPDATE_TRY = sa.update(task_try).where(
+    task_try.c.instance_pk == sa.bindparam("pk"), task_try.c.try_number == sa.bindparam("number")
+)
+_END_TRY = _UPDATE_TRY.values(
+    cpu_seconds=task_try.c.cpu_seconds + sa.bindparam("cpu"),
+    rendered=sa.func.coalesce(sa.bindparam("fields", type_=task_try.c.rendered.type), task_try.c.rendered),
+)
+_STOPPING = sa.select(ti.c.id).where(ti.c.state.in_(STOPPING), ti.c.worker_id == sa.bindparam("worker_id"))
+
+
+def claim(tx: Connection, tickets: Collection[Ticket], worker_id: str, hostname: str, now: datetime) -> list[LiveTry]:
+    """The tickets that are still good. A worker that cannot tell whether its claim was committed may claim again."""
+    claimed, moves, new_tries, continued, repeated = [], [], [], [], []
+    for row in tx.execute(_BY_KEY, {"pks": [ticket.instance_pk for ticket in tickets]}).all():
+        if Ticket(row.id, row.token) not in tickets:
+            continue
+        live = _live_try(tx, row, hostname)
+        if row.worker_id == worker_id:
+            claimed.append(live)
+        if row.state is not TaskState.QUEUED:
+            continue
+        changes = {
+            "state": TaskState.RUNNING,
+            "try_number": row.try_number + (not row.try_is_open),
+            "start_date": row.start_date if row.resume else now,
+            "first_start_date": row.first_start_date or now,
+            "end_date": None,
+        }
+        claimed.append(replace(live, instance=replace(live.instance, **changes)))
+        moves.append(_guard(live, TaskState.QUEUED) | changes | {"worker_id": worker_id, "try_is_open": True})
+        started = {"state": TaskState.RUNNING, "hostname": hostname}
+        if row.try_is_open:
+            continued.append(started | {"pk": row.id, "number": row.try_number})
+        else:
+            key = {"instance_pk": row.id, "try_number": row.try_number + 1}
+            new_tries.append(started | key | {"queued_at": row.queued_at, "start_date": now})
+        if row.resume:
+            jobs.cancel_triggers(tx, [row.id])
+        elif row.try_number:
+            repeated.append(row.id)
+    for statement, rows in ((_GUARDED, moves), (_INSERT_TRY, new_tries), (_UPDATE_TRY, continued)):
+        if rows:
+            tx.execute(statement, rows)
+    interventions.forget_xcoms(tx, repeated)
+    return claimed
+
+
+def held_by(tx: Connection, worker_id: str, hostname: str) -> list[LiveTry]:
+    live = _TRIES.where(ti.c.state.in_((TaskState.RUNNING, *STOPPING)), ti.c.worker_id == worker_id)
+    return [_live_try(tx, row, hostname) for row in tx.execute(live).all()]
+
+
+def told_to_stop(tx: Connection, worker_id: str) -> list[int]:
+    return list(tx.scalars(_STOPPING, {"worker_id": worker_id}))
+
+
+def record(
+    db: Database,
+    tx: Connection,
+    live: LiveTry,
+    outcome: Outcome,
+    usage: Usage,
+    now: datetime,
+    callback_worker: str | None = None,
+) -> Recorded | None:
+    """Store a result with all that follows from it, or refuse it: None. The caller posts the `instance` note.
+
+    `callback_worker` is the worker whose child still lives to run the callbacks.
+    """
+    waited = now - (live.handed_back_at or now)
+    if outcome.kind == "handed_back" and waited.total_seconds() > db.settings.core.broken_file_timeout:
+        outcome, callback_worker = replace(outcome, kind="failed"), None
+    state = retries.state_after(outcome, live.instance)
+    check_move(TaskState.RUNNING, state)
+    columns = _columns_after(db.cipher, live, outcome, state, now)
+    if not tx.execute(_GUARDED, _guard(live, TaskState.RUNNING) | columns).rowcount:
+        return None
+    try_state = TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state
+    _end_try(tx, live, outcome, usage, try_state, None if columns["try_is_open"] else now)
+    xcoms.put(tx, live.ticket.instance_pk, outcome.xcoms, now)
+    ended = replace(live.instance, state=state, end_date=now)
+    if state is TaskState.SUCCESS:
+        for update in outcome.asset_updates:
+            assets.publish(tx, update, now, live.run.id, ended.task_id, ended.map_index)
+    return Recorded(state, _add_jobs(db.cipher, tx, live, outcome, ended, now, callback_worker))
+
+
+def complete_stop(tx: Connection, live: LiveTry, outcome: Outcome, usage: Usage, now: datetime) -> bool:
+    """Carry out the clear or mark that was waiting for this try's processes to be gone, if there is one."""
+    mine = (ti.c.id == live.ticket.instance_pk, ti.c.token == live.ticket.token, ti.c.state.in_(STOPPING))
+    row = tx.execute(sa.select(ti.c.state, ti.c.stop_as).where(*mine).with_for_update(key_share=True)).first()
+    if row is None:
+        return False
+    if row.state is TaskState.RESTARTING:
+        tx.execute(sa.update(ti).where(*mine).values(interventions.CLEARED))
+    else:
+        tx.execute(sa.update(ti).where(*mine).values(interventions.AT_REST | {"state": row.stop_as, "end_date": now}))
+    _end_try(tx, live, replace(outcome, error=None), usage, row.stop_as or TaskState.RESTARTING, now)
+    if row.stop_as is TaskState.FAILED and TaskState.FAILED in live.task.callbacks:
+        ended = replace(live.instance, state=TaskState.FAILED, end_date=now)
+        order = TaskCallback(file=live.file, run=live.run, instance=ended, error="It was stopped and marked as failed.")
+        jobs.add(tx, ended.dag_id, order, now, instance_pk=live.ticket.instance_pk)
+    return True
+
+
+def end_without_result(db: Database, tx: Connection, live: LiveTry, error: str, usage: Usage, now: datetime) -> None:
+    """For a try whose processes are known to be gone. If it had recorded a result after all, that stands."""
+    outcome = Outcome(kind="failed", error=error)
+    if record(db, tx, live, outcome, usage, now) or complete_stop(tx, live, outcome, usage, now):
+        inbox.post(tx, "instance", [live.ticket.instance_pk])
+
+
+def accepts_writes(tx: Connection, ticket: Ticket) -> bool:
+    current = (ti.c.id == ticket.instance_pk, ti.c.token == ticket.token, ti.c.state.not_in(STOPPING))
+    return tx.execute(sa.select(ti.c.id).where(*current).with_for_update(key_share=True)).first() is not None
+
+
+def set_rendered(tx: Connection, live: LiveTry, rendered: str) -> None:
+    tx.execute(_UPDATE_TRY, {"pk": live.ticket.instance_pk, "number": live.instance.try_number, "rendered": rendered})
+
+
+def wake(tx: Connection, cipher: Cipher, ticket: Ticket, report: TriggerReport, now: datetime) -> None:
+    """Hand a trigger's event to its deferred task, unless that has been cleared or has timed out meanwhile."""
+    mine = (ti.c.id == ticket.instance_pk, ti.c.token == ticket.token, ti.c.state == TaskState.DEFERRED)
+    if stored := tx.scalar(sa.select(ti.c.resume).where(*mine).with_for_update(key_share=True)):
+        resume = _seal(cipher, open_resume(cipher, stored).after(report))
+        tx.execute(sa.update(ti).where(*mine).values(resume=resume, due_at=now))
+        xcoms.put(tx, ticket.instance_pk, report.xcoms, now)
+        inbox.post(tx, "instance", [ticket.instance_pk])
+
+
+def open_resume(cipher: Cipher, stored: str) -> Resume:
+    return msgspec.json.decode(cipher.decrypt(stored), type=Resume)
+
+
+def _seal(cipher: Cipher, value: Value) -> str:
+    return cipher.encrypt(msgspec.json.encode(value).decode())
+
+
+def _guard(live: LiveTry, before: TaskState) -> dict[str, Any]:
+    return {"pk": live.ticket.instance_pk, "held": live.ticket.token, "before": before}
+
+
+def _live_try(tx: Connection, row: Any, hostname: str) -> LiveTry:
+    plan = dags.plan(tx, row.version_id)
+    columns = row._mapping
+    run = {name: columns[f"run_{name}"] for name in RunRecord.__struct_fields__ if name not in ("id", "run_id")}
+    return LiveTry(
+        ticket=Ticket(row.id, row.token),
+        run=RunRecord(id=row.run_pk, run_id=row.run_id, **run),
+        run_revision=row.revision,
+        instance=instances.record_of(tx, row, hostname),
+        task=plan.tasks.get(row.task_id) or TaskSpec(task_id=row.task_id, operator=""),
+        task_count=len(plan.tasks),
+        file=row.file,
+        resume=row.resume,
+        reschedules=row.reschedules,
+        handed_back_at=row.handed_back_at,
+    )
+
+
+def _columns_after(cipher: Cipher, live: LiveTry, outcome: Outcome, state: TaskState, now: datetime) -> dict[str, Any]:
+    columns = interventions.AT_REST | {
+        "state": state,
+        "token": live.ticket.token,  # Its callbacks may still push XComs, and its trigger may wake it.
+        "end_date": now,
+        "reason": outcome.error,
+        "output_length": outcome.output_length,
+        "skips": outcome.skips or None,
+        "map_label": outcome.map_label,
+    }
+    carries_on = {"try_is_open": True, "reschedules": live.reschedules, "end_date": None}
+    if state is TaskState.UP_FOR_RETRY:
+        return columns | {"due_at": now + min(retries.retry_delay(live.task, live.instance), timedelta(days=36500))}
+    if outcome.kind == "reschedule":
+        return columns | carries_on | {"due_at": outcome.reschedule_at or now, "reschedules": live.reschedules + 1}
+    if outcome.kind == "handed_back":
+        since = live.handed_back_at or now
+        unstarted = {"first_start_date": None} if live.instance.first_start_date == live.instance.start_date else {}
+        again = {"due_at": now + retries.hand_back_delay(since, now), "handed_back_at": since, "resume": live.resume}
+        return columns | carries_on | again | ({} if live.resume else unstarted)
+    if outcome.deferral:
+        resume = replace(outcome.deferral.resume, timed_out=outcome.deferral.trigger is not None)
+        return columns | carries_on | {"due_at": _end_of(outcome.deferral, live), "resume": _seal(cipher, resume)}
+    return columns
+
+
+def deadline_of(live: LiveTry) -> datetime | None:
+    timeout, started = live.task.execution_timeout, live.instance.start_date
+    return started + timeout if timeout is not None and started else None
+
+
+def _end_of(deferral: Deferral, live: LiveTry) -> datetime | None:
+    return min(filter(None, (deferral.until, deadline_of(live))), default=None)
+
+
+def _end_try(
+    tx: Connection, live: LiveTry, outcome: Outcome, usage: Usage, state: TaskState, end_date: datetime | None
+) -> None:
+    row = {
+        "pk": live.ticket.instance_pk,
+        "number": live.instance.try_number,
+        "state": state,
+        "end_date": end_date,
+        "cpu": usage.cpu_seconds,
+        "peak_memory": usage.peak_memory,
+        "error": outcome.error,
+        "fields": outcome.rendered,
+        "links": outcome.links or None,
+        "source_hash": outcome.source_hash,
+    }
+    tx.execute(_END_TRY, row)
+
+
+def _add_jobs(
+    cipher: Cipher,
+    tx: Connection,
+    live: LiveTry,
+    outcome: Outcome,
+    ended: InstanceRecord,
+    now: datetime,
+    callback_worker: str | None,
+) -> int | None:
+    def add(payload: jobs.Payload, worker_id: str | None = None) -> int:
+        return jobs.add(tx, ended.dag_id, payload, now, instance_pk=live.ticket.instance_pk, worker_id=worker_id)
+
+    task = live.task
+    if outcome.deferral and outcome.deferral.trigger:
+        add(jobs.AwaitTrigger(trigger=_seal(cipher, outcome.deferral.trigger), instance=ended, token=live.ticket.token))
+    if task.email and {TaskState.FAILED: task.email_on_failure, TaskState.UP_FOR_RETRY: task.email_on_retry}.get(
+        ended.state
+    ):
+        add(jobs.TryMail(to=task.email, run=live.run, instance=ended, error=outcome.error))
+    if ended.state in task.callbacks:
+        job_id = add(TaskCallback(file=live.file, run=live.run, instance=ended, error=outcome.error), callback_worker)
+        return job_id if callback_worker else None
+    return None

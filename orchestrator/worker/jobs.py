@@ -1,0 +1,120 @@
+"""A worker's callbacks and mails. Each is run until it has been done once."""
+
+import logging
+from collections.abc import Iterator
+from datetime import timedelta
+
+from msgspec.structs import replace
+
+from orchestrator import logs
+from orchestrator.children.tree import Tree
+from orchestrator.clock import utcnow
+from orchestrator.config import Settings
+from orchestrator.model.orders import DagCallback, SendMail, SlaCallback, TaskCallback
+from orchestrator.model.records import RunRecord, TryKey
+from orchestrator.store import jobs
+from orchestrator.store.database import Database
+from orchestrator.store.jobs import Job, SlaMail, TryMail
+from orchestrator.wire import Exit
+from orchestrator.worker import mails
+from orchestrator.worker.calls import RunCalls
+
+log = logging.getLogger(__name__)
+
+AT_ONCE, AT_ONCE_PER_DAG = 16, 4
+TIME_LIMIT = 600
+MOST_CRASHES = 3
+"""A callback that takes its process down may have had its effect each time."""
+MOST_ATTEMPTS = 300
+"""About a day, for a mail server that is down or a file that is broken."""
+RUN_LOG = "(callbacks)"
+"""In place of a task id, which cannot look like this."""
+
+
+def delay_after(attempts: int) -> timedelta:
+    return timedelta(seconds=min(2 ** min(attempts, 10), 300))
+
+
+def order_for(settings: Settings, job: Job) -> tuple[TaskCallback | DagCallback | SlaCallback | SendMail, RunRecord]:
+    match job.payload:
+        case TryMail():
+            return mails.about_try(settings, job.payload), job.payload.run
+        case SlaMail():
+            return mails.about_sla(settings, job.payload), job.payload.miss.run
+        case TaskCallback() | DagCallback() | SlaCallback():
+            return replace(job.payload, file=job.file), job.payload.run
+    raise ValueError(f"{job.payload} is a trigger")
+
+
+class _Job(RunCalls):
+    has_reported = False
+    error: str | None = None
+
+    def __init__(self, db: Database, job: Job, run: RunRecord) -> None:
+        super().__init__(db, run, job.instance_pk)
+        self.job = job
+
+    def finish_job(self, error: str | None) -> None:
+        self.has_reported, self.error = True, error
+
+
+class Jobs:
+    def __init__(self, db: Database, worker_id: str, tree: Tree) -> None:
+        self._db = db
+        self._worker_id = worker_id
+        self._tree = tree
+        self._running: set[_Job] = set()
+        self._ended: dict[_Job, Exit] = {}
+
+    def __bool__(self) -> bool:
+        return bool(self._running)
+
+    @property
+    def job_ids(self) -> Iterator[int]:
+        return (each.job.id for each in self._running)
+
+    def claim(self) -> bool:
+        """Returns whether it found any. One DAG's hanging callbacks leave room for those of others."""
+        dag_ids = [each.job.dag_id for each in self._running]
+        if len(dag_ids) >= AT_ONCE:
+            return False
+        crowding = {dag_id for dag_id in dag_ids if dag_ids.count(dag_id) >= AT_ONCE_PER_DAG}
+        with self._db.write() as tx:
+            claimed = jobs.claim(tx, self._worker_id, utcnow(), AT_ONCE_PER_DAG, triggers=False, but_not=crowding)
+        for job in claimed:
+            self._start(job)
+        return bool(claimed)
+
+    def commit(self) -> bool:
+        """Returns whether a place has come free."""
+        if not self._ended:
+            return False
+        with self._db.write() as tx:
+            for each, ending in self._ended.items():
+                job, error = each.job, each.error if each.has_reported else f"The process {ending.cause}."
+                gives_up = job.attempts + 1 >= (MOST_ATTEMPTS if each.has_reported else MOST_CRASHES)
+                if error and not gives_up:
+                    jobs.postpone(tx, job.id, error, delay_after(job.attempts), utcnow())
+                else:
+                    jobs.finish(tx, [job.id])
+                if error:
+                    kind = "mail" if isinstance(job.payload, TryMail | SlaMail) else "callback"
+                    then = "is given up" if gives_up else "will be tried again"
+                    log.warning("A %s of %s has failed, and %s: %s", kind, job.dag_id, then, error)
+        self._running -= self._ended.keys()
+        self._ended.clear()
+        return True
+
+    def _start(self, job: Job) -> None:
+        order, run = order_for(self._db.settings, job)
+        each = _Job(self._db, job, run)
+        self._running.add(each)
+        of_try = job.payload.instance.key if isinstance(job.payload, TaskCallback | TryMail) else None
+        self._tree.start(
+            order,
+            each,
+            lambda ending: self._ended.__setitem__(each, ending),
+            log=str(logs.path_of(self._db.settings, of_try or TryKey(run.dag_id, run.run_id, RUN_LOG, -1, 1))),
+            banner=f"Sending a mail to {', '.join(order.to)}." if isinstance(order, SendMail) else "Running callbacks.",
+            time_limit=TIME_LIMIT,
+        )

@@ -1,0 +1,143 @@
+"""The worker's loop. It is its own process with its own connection, so running tries outlive a scheduler."""
+
+import logging
+import signal
+
+import msgspec
+
+from orchestrator import wire
+from orchestrator.children.calls import StoreCalls
+from orchestrator.children.tree import Tree
+from orchestrator.children.warmth import Warmth
+from orchestrator.clock import utcnow
+from orchestrator.service import Every, Outage, Signals
+from orchestrator.store import jobs, workers
+from orchestrator.store.database import Database, Trouble, describe
+from orchestrator.store.tries import Ticket
+from orchestrator.wire import Channel, Op
+from orchestrator.worker.jobs import Jobs
+from orchestrator.worker.tries import Tries
+from orchestrator.worker.triggers import Triggers
+
+log = logging.getLogger(__name__)
+
+BUSY_TICK, IDLE_TICK = 0.25, 1.0
+HEARTBEAT_SECONDS = 20
+_TICKETS = msgspec.json.Decoder(list[Ticket])
+
+
+class Worker:
+    """On its channel, START brings tickets (none: look for jobs) and STOP ends all tries.
+
+    When the channel closes, or on SIGTERM, it finishes what it has started and exits.
+    """
+
+    def __init__(self, db: Database, channel: Channel) -> None:
+        self._db = db
+        self._channel = channel
+        self._presence = workers.Presence(db.settings)
+        self._tree = Tree(db.settings, hold=[self._presence.lock], owns_process=True)
+        self._warmth = Warmth(self._tree, StoreCalls(db), db.settings.core.dagbag_import_timeout)
+        self._job_poll = Every(IDLE_TICK)
+        self._tries = Tries(db, self._presence, self._tree, self._warmth, on_new_job=self._job_poll.hurry)
+        self._jobs = Jobs(db, self._presence.id, self._tree)
+        self._triggers = Triggers(db, self._presence.id, self._tree)
+        self._chores, self._heartbeat = Every(BUSY_TICK), Every(HEARTBEAT_SECONDS)
+        self._outage = Outage("worker")
+        self._is_announced = False
+        self._is_leaving = False
+
+    def serve(self) -> None:
+        self._tree.boot()
+        with Signals() as signals:
+            while not self._is_leaving or self._is_busy or self._last_jobs():
+                tick = BUSY_TICK if self._is_busy or self._outage or self._tree.has_unanswered else IDLE_TICK
+                bells = () if signals.received else [signals.bell]
+                wire.wait(
+                    [self._channel, *self._tree.channels], bells, tick if self._is_announced or self._outage else 0
+                )
+                self._listen(signals.received)
+                self._turn()
+        self._tree.close()
+        self._sign_off()
+
+    @property
+    def _is_busy(self) -> bool:
+        return bool(self._tries or self._jobs)
+
+    def _listen(self, received: signal.Signals | None) -> None:
+        for frame in self._channel.receive():
+            if frame.op == Op.STOP:
+                self._tries.stop_all(frame.payload.decode())
+            elif tickets := _TICKETS.decode(frame.payload):
+                self._tries.accept(tickets)
+            else:
+                self._job_poll.hurry()
+        if received or self._channel.is_closed:
+            self._is_leaving = True
+            self._tries.drop_unclaimed()
+
+    def _turn(self) -> None:
+        self._tree.pump()
+        try:
+            if not self._is_announced:
+                with self._db.write() as tx:
+                    self._presence.announce(tx, utcnow())
+                self._is_announced = True
+            if self._outage:
+                self._release_unknown_jobs()
+            self._tries.commit()
+            if self._jobs.commit():
+                self._job_poll.hurry()
+            self._triggers.commit()
+            self._do_chores()
+            self._outage.end()
+        except Trouble as trouble:
+            self._outage.note(describe(trouble))
+
+    def _do_chores(self) -> None:
+        if self._chores.is_due():
+            self._warmth.tend()
+            self._tries.tend()
+            self._triggers.tend()
+        if self._job_poll.is_due():
+            self._claim_jobs()
+        if self._heartbeat.is_due():
+            with self._db.write() as tx:
+                self._is_announced = self._presence.beat(tx)
+            if not self._is_announced:
+                self._tries.stop_all("The scheduler has given this try up as lost.")
+
+    def _claim_jobs(self) -> None:
+        with self._db.read() as tx:
+            if not jobs.any_due(tx, utcnow()):
+                return
+        has_more = self._jobs.claim()
+        if not self._is_leaving:
+            has_more |= self._triggers.claim()
+        if has_more:
+            self._job_poll.hurry()
+
+    def _last_jobs(self) -> bool:
+        """The alerts of the last tries should not wait for the next scheduler."""
+        try:
+            self._claim_jobs()
+        except Trouble:
+            return False
+        return self._is_busy
+
+    def _release_unknown_jobs(self) -> None:
+        """A claim may have been committed although its answer never came."""
+        with self._db.write() as tx:
+            jobs.release_all(
+                tx, self._presence.id, {*self._tries.job_ids, *self._jobs.job_ids, *self._triggers.job_ids}
+            )
+
+    def _sign_off(self) -> None:
+        try:
+            with self._db.write() as tx:
+                self._tries.give_up_unknown(tx)
+                workers.remove(tx, self._presence.id)
+        except Trouble:
+            return  # Its free lock tells the next scheduler the same.
+        workers.remove_lock(self._db.settings, self._presence.id)

@@ -1,0 +1,216 @@
+"""A worker's tries. Results and claims that arrive together are committed together."""
+
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from datetime import datetime, timedelta
+from typing import Any
+
+from sqlalchemy import Connection
+
+from orchestrator import logs
+from orchestrator.children.tree import LATER, Child, Tree
+from orchestrator.children.warmth import Warmth
+from orchestrator.clock import utcnow
+from orchestrator.errors import UserError
+from orchestrator.model.graph import UNMAPPED
+from orchestrator.model.orders import Outcome, Reads, RunTry, Usage
+from orchestrator.model.states import TaskState
+from orchestrator.store import files, inbox, jobs, tries
+from orchestrator.store.database import Database
+from orchestrator.store.tries import LiveTry, Recorded, Ticket
+from orchestrator.store.workers import Presence
+from orchestrator.wire import Exit
+from orchestrator.worker.calls import MapItems, TryCalls
+
+log = logging.getLogger(__name__)
+
+TRIES_OF_A_MAP = 100
+"""A guess, to weigh whether a mapped task's import is worth sharing."""
+
+
+def order_for(db: Database, live: LiveTry) -> RunTry:
+    return RunTry(
+        file=live.file,
+        run=live.run,
+        instance=live.instance,
+        resume=tries.open_resume(db.cipher, live.resume) if live.resume else None,
+        deadline=tries.deadline_of(live),
+        reschedules=live.reschedules,
+        callbacks=live.task.callbacks,
+    )
+
+
+class _Try(TryCalls):
+    child: Child | None = None
+    outcome: Outcome | None = None
+    usage = Usage()
+    ending: Exit | None = None
+    is_decided = False
+    """Its result has been offered to the database."""
+    recorded: Recorded | None = None
+    is_stopping = False
+    unsaved_fields: str | None = None
+
+    def __init__(self, db: Database, live: LiveTry, map_items: MapItems, on_news: Callable[["_Try"], None]) -> None:
+        super().__init__(db, live, map_items)
+        self._on_news = on_news
+
+    def set_rendered(self, rendered: str) -> None:
+        """Most tries end before this would be worth a commit of its own."""
+        self.unsaved_fields = rendered
+
+    def finish_try(self, outcome: Outcome, usage: Usage) -> Any:
+        if self.outcome is None:
+            self.outcome, self.usage = outcome, usage
+            self._on_news(self)
+        return LATER
+
+    def exited(self, ending: Exit) -> None:
+        self.ending = ending
+        self._on_news(self)
+
+
+class Tries:
+    def __init__(self, db: Database, me: Presence, tree: Tree, warmth: Warmth, on_new_job: Callable[[], None]) -> None:
+        self._db = db
+        self._me = me
+        self._tree = tree
+        self._warmth = warmth
+        self._on_new_job = on_new_job
+        self._unclaimed: set[Ticket] = set()
+        self._tries: dict[Ticket, _Try] = {}
+        self._news: dict[_Try, None] = {}
+        self._reads: dict[str, Reads] = {}
+        self._map_items = MapItems(db)
+
+    def __bool__(self) -> bool:
+        return bool(self._tries or self._unclaimed)
+
+    @property
+    def job_ids(self) -> Iterator[int]:
+        return filter(None, (each.recorded and each.recorded.callback_job for each in self._tries.values()))
+
+    def accept(self, tickets: Iterable[Ticket]) -> None:
+        self._unclaimed.update(ticket for ticket in tickets if ticket not in self._tries)
+
+    def drop_unclaimed(self) -> None:
+        """They stay queued in the database, and the next scheduler sends them again."""
+        self._unclaimed.clear()
+
+    def stop_all(self, reason: str) -> None:
+        self.drop_unclaimed()
+        for each in list(self._tries.values()):
+            self._stop(each, reason)
+
+    def commit(self) -> None:
+        """Nothing in memory changes unless the transaction has, so that it can simply be tried again."""
+        for each in [each for each in self._news if each.ending and each.recorded and not each.recorded.callback_job]:
+            del self._news[each], self._tries[each.live.ticket]
+        if not self._news and not self._unclaimed:
+            return
+        now = utcnow()
+        news = sorted(self._news, key=lambda each: each.live.ticket.instance_pk)
+        with self._db.write() as tx:
+            results = [self._store(tx, each, now) for each in news]
+            inbox.post(tx, "instance", (each.live.ticket.instance_pk for each in news if not each.recorded))
+            claimed = tries.claim(tx, self._unclaimed, self._me.id, self._me.hostname, now) if self._unclaimed else []
+            if unknown := {live.file for live in claimed} - self._reads.keys():
+                self._reads |= {path: known.reads for path, known in files.known(tx, unknown).items()}
+        self._news.clear()
+        self._unclaimed.clear()
+        for live in claimed:
+            self._start(live)
+        for each, recorded in zip(news, results, strict=True):
+            self._after_storing(each, recorded)
+
+    def tend(self) -> None:
+        self._reads.clear()
+        if not self._tries:
+            self._map_items.forget()
+            return
+        with self._db.read() as tx:
+            told_to_stop = set(tries.told_to_stop(tx, self._me.id))
+        for each in list(self._tries.values()):
+            if each.live.ticket.instance_pk in told_to_stop and not each.recorded:
+                self._stop(each, "The task has been cleared, marked or timed out, so this try is stopped.")
+        if unsaved := [each for each in self._tries.values() if each.unsaved_fields and not each.outcome]:
+            with self._db.write() as tx:
+                for each in unsaved:
+                    tries.set_rendered(tx, each.live, str(each.unsaved_fields))
+            for each in unsaved:
+                each.unsaved_fields = None
+
+    def give_up_unknown(self, tx: Connection) -> None:
+        """A claim whose answer never came, and that was not made again, has started no process."""
+        for live in tries.held_by(tx, self._me.id, self._me.hostname):
+            tries.record(self._db, tx, live, Outcome(kind="handed_back", error="Its worker left."), Usage(), utcnow())
+            tries.end_without_result(self._db, tx, live, "Its worker left.", Usage(), utcnow())
+            inbox.post(tx, "instance", [live.ticket.instance_pk])
+
+    def _store(self, tx: Connection, each: _Try, now: datetime) -> Recorded | None:
+        recorded, ending = each.recorded, each.ending
+        outcome = each.outcome or Outcome(kind="failed", error=f"The process {ending and ending.cause}.")
+        usage = each.usage if each.outcome or not ending else ending.usage
+        if not each.is_decided:
+            callback_worker = self._me.id if each.outcome else None
+            recorded = tries.record(self._db, tx, each.live, outcome, usage, now, callback_worker)
+        if ending and recorded is None:
+            tries.complete_stop(tx, each.live, outcome, usage, now)
+        elif ending and recorded and recorded.callback_job and ending.code == 0:
+            jobs.finish(tx, [recorded.callback_job])
+        elif ending and recorded and recorded.callback_job:
+            jobs.postpone(tx, recorded.callback_job, f"The process {ending.cause}.", timedelta(0), now)
+        return recorded
+
+    def _after_storing(self, each: _Try, recorded: Recorded | None) -> None:
+        task = each.live.task
+        if task.email or task.callbacks or (recorded and recorded.state is TaskState.DEFERRED):
+            self._on_new_job()
+        if recorded and not each.is_decided and recorded.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY):
+            cause = each.outcome.error if each.outcome else f"the process {each.ending and each.ending.cause}"
+            log.warning("%s is %s: %s", _name(each.live), recorded.state, cause)
+        each.is_decided, each.recorded = True, recorded
+        if each.ending:
+            del self._tries[each.live.ticket]
+        elif each.child:
+            runs_callbacks = recorded and recorded.callback_job
+            self._tree.reply(each.child, recorded.state if recorded and runs_callbacks else None)
+
+    def _start(self, live: LiveTry) -> None:
+        each = self._tries[live.ticket] = _Try(self._db, live, self._map_items, self._news.setdefault)
+        try:
+            order = order_for(self._db, live)
+        except UserError as error:
+            each.outcome = Outcome(kind="handed_back", error=str(error))
+            each.exited(Exit(1))
+            return
+        grace = self._db.settings.core.killed_task_cleanup_time
+        verb = "goes on" if live.resume or live.reschedules or live.handed_back_at else "starts"
+        each.child = self._tree.start(
+            order,
+            each,
+            each.exited,
+            keeper=self._keeper_for(live),
+            log=str(logs.path_of(self._db.settings, live.instance.key)),
+            banner=f"{_name(live)} {verb} on {self._me.hostname}.",
+            time_limit=order.deadline and max(0, (order.deadline - utcnow()).total_seconds()) + grace,
+        )
+
+    def _keeper_for(self, live: LiveTry) -> Child | None:
+        reads = self._reads.get(live.file, Reads())
+        if live.instance.try_number > 1:
+            return self._warmth.with_libraries(reads.libraries)
+        count = live.task_count + (0 if live.instance.map_index == UNMAPPED else TRIES_OF_A_MAP)
+        return self._warmth.with_file(live.file, reads, live.run.id, count)
+
+    def _stop(self, each: _Try, reason: str) -> None:
+        if each.child and not each.is_stopping and not each.ending:
+            each.is_stopping = True
+            self._tree.stop(each.child, reason)
+
+
+def _name(live: LiveTry) -> str:
+    instance = live.instance
+    index = "" if instance.map_index == UNMAPPED else f"[{instance.map_index}]"
+    of = max(instance.max_tries + 1, instance.try_number)
+    return f"{instance.dag_id}.{instance.task_id}{index} ({instance.run_id}, try {instance.try_number} of {of})"

@@ -1,0 +1,138 @@
+"""A worker's triggers. Those of one module share a host, so a blocking trigger holds up only its own kind."""
+
+import json
+import logging
+import time
+from collections.abc import Iterator
+
+import msgspec
+from sqlalchemy import Connection
+
+from orchestrator.children.calls import StoreCalls
+from orchestrator.children.tree import Child, Tree
+from orchestrator.clock import utcnow
+from orchestrator.model.orders import HostTriggers, TriggerOrder, TriggerReport
+from orchestrator.model.records import AssetUpdate
+from orchestrator.model.spec import TriggerSpec
+from orchestrator.store import assets, jobs, tries
+from orchestrator.store.database import Database
+from orchestrator.store.jobs import AwaitTrigger, Job, WatchAsset
+from orchestrator.store.tries import Ticket
+from orchestrator.wire import Exit
+from orchestrator.worker.jobs import MOST_CRASHES, delay_after
+
+log = logging.getLogger(__name__)
+
+BATCH = 500
+IDLE_SECONDS = 10
+
+
+def order_for(db: Database, job: Job) -> TriggerOrder:
+    if isinstance(job.payload, WatchAsset):
+        return TriggerOrder(job_id=job.id, file=job.file, trigger=job.payload.watcher.trigger)
+    assert isinstance(job.payload, AwaitTrigger)
+    trigger = msgspec.json.decode(db.cipher.decrypt(job.payload.trigger), type=TriggerSpec)
+    return TriggerOrder(job_id=job.id, file=job.file, trigger=trigger, instance=job.payload.instance)
+
+
+def deliver(db: Database, tx: Connection, job: Job, report: TriggerReport) -> bool:
+    """Returns whether the trigger is done with."""
+    if isinstance(job.payload, AwaitTrigger) and job.instance_pk:
+        tries.wake(tx, db.cipher, Ticket(job.instance_pk, job.payload.token), report, utcnow())
+        jobs.finish(tx, [job.id])
+    elif isinstance(job.payload, WatchAsset) and not report.error:
+        extra = json.dumps({"from_trigger": True, "payload": json.loads(report.event or "null")})
+        assets.publish(tx, AssetUpdate(asset=job.payload.watcher.asset, extra=extra), utcnow())
+        return False
+    else:
+        jobs.postpone(tx, job.id, str(report.error), delay_after(min(job.attempts, 4)), utcnow())
+    return True
+
+
+class _Host(StoreCalls):
+    child: Child
+
+    def __init__(self, db: Database) -> None:
+        super().__init__(db)
+        self.jobs: dict[int, Job] = {}
+        self.to_start: list[TriggerOrder] = []
+        self.to_cancel: list[int] = []
+        self.reports: list[TriggerReport] = []
+        self.ending: Exit | None = None
+        self.last_needed = time.monotonic()
+
+    def exchange_triggers(self, reports: list[TriggerReport]) -> tuple[list[TriggerOrder], list[int]]:
+        self.reports += reports
+        news = [order for order in self.to_start if order.job_id in self.jobs], self.to_cancel
+        self.to_start, self.to_cancel = [], []
+        return news
+
+    def exited(self, ending: Exit) -> None:
+        self.ending = ending
+
+
+class Triggers:
+    def __init__(self, db: Database, worker_id: str, tree: Tree) -> None:
+        self._db = db
+        self._worker_id = worker_id
+        self._tree = tree
+        self._hosts: dict[str, _Host] = {}
+
+    @property
+    def job_ids(self) -> Iterator[int]:
+        return (job_id for host in self._hosts.values() for job_id in host.jobs)
+
+    def claim(self) -> bool:
+        with self._db.write() as tx:
+            claimed = jobs.claim(tx, self._worker_id, utcnow(), BATCH, triggers=True)
+        for job in claimed:
+            order = order_for(self._db, job)
+            # One whose host has crashed gets a host of its own, so that it is not blamed for another's fault.
+            is_suspect = job.attempts == MOST_CRASHES - 1
+            host = self._host_for(f"job {job.id}" if is_suspect else order.trigger.classpath.rpartition(".")[0])
+            host.jobs[job.id] = job
+            host.to_start.append(order)
+        return len(claimed) == BATCH
+
+    def commit(self) -> None:
+        for module, host in list(self._hosts.items()):
+            if host.reports:
+                with self._db.write() as tx:
+                    known = (report for report in host.reports if report.job_id in host.jobs)
+                    done = [each.job_id for each in known if deliver(self._db, tx, host.jobs[each.job_id], each)]
+                host.reports = []
+                for job_id in done:
+                    host.jobs.pop(job_id, None)
+            if host.ending:
+                self._after_crash(host, f"The process that ran the trigger {host.ending.cause}.")
+                del self._hosts[module]
+
+    def tend(self) -> None:
+        if not self._hosts:
+            return
+        with self._db.read() as tx:
+            cancelled = jobs.cancelled(tx, self._worker_id)
+        if cancelled:
+            with self._db.write() as tx:
+                jobs.finish(tx, cancelled)
+        for module, host in list(self._hosts.items()):
+            host.to_cancel += [job_id for job_id in cancelled if host.jobs.pop(job_id, None)]
+            if host.jobs:
+                host.last_needed = time.monotonic()
+            elif time.monotonic() - host.last_needed > IDLE_SECONDS:
+                self._tree.stop(self._hosts.pop(module).child, "")
+
+    def _host_for(self, module: str) -> _Host:
+        if module not in self._hosts:
+            host = self._hosts[module] = _Host(self._db)
+            host.child = self._tree.start(HostTriggers(), host, host.exited)
+        return self._hosts[module]
+
+    def _after_crash(self, host: _Host, error: str) -> None:
+        log.warning(error)
+        with self._db.write() as tx:
+            for job in host.jobs.values():
+                if job.attempts + 1 >= MOST_CRASHES:
+                    deliver(self._db, tx, job, TriggerReport(job_id=job.id, error=error))
+                else:
+                    jobs.postpone(tx, job.id, error, delay_after(0), utcnow())
