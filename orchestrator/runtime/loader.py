@@ -19,6 +19,7 @@ from typing import Any
 
 from orchestrator import compat
 from orchestrator.config import settings
+from orchestrator.errors import UserError
 from orchestrator.model.orders import FileError, Parsed
 from orchestrator.runtime import tracebacks
 from orchestrator.runtime.imports import add_authors_folders
@@ -31,6 +32,10 @@ from orchestrator.sdk.to_spec import parse_dag, warnings_about
 
 _NOT_IN_A_NAME = re.compile(r"\W")
 _compiled: dict[str, tuple[bytes, CodeType]] = {}
+
+
+class Unavailable(UserError):
+    """The file, as it is now, does not give the DAG. It may again in a moment."""
 
 
 @dataclass
@@ -55,6 +60,14 @@ class LoadedFile:
         if self.path.suffix != ".zip":
             return "".join(map(_decoded, self.modules.values()))
         return "\n".join(f"# {os.path.basename(name)}\n{_decoded(code)}" for name, code in self.modules.items())
+
+    def dag(self, dag_id: str) -> DAG:
+        if dag_id in self.dags:
+            return self.dags[dag_id]
+        if self.error:
+            place = f", line {self.error.line}," if self.error.line else ""
+            raise Unavailable(f"{self.path.name}{place} cannot be imported: {self.error.message}")
+        raise Unavailable(f"{self.path.name} does not define the DAG {dag_id!r}.")
 
     @contextlib.contextmanager
     def catching(self, dag: DAG | None = None) -> Iterator[None]:

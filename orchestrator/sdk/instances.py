@@ -369,7 +369,7 @@ class TaskInstance(LoggingMixin):
         whole = XComQuery(dag_id=self.dag_id, run_id=self.run_id, key=xcom.XCOM_RETURN_KEY, task_ids=query.task_ids)
         if self.is_current and source and source.get_needs_expansion() and query == whole:
             return xcom.InstanceValues(self, source.task_id) or default
-        return xcom.pull_one(msgspec.structs.replace(query, latest_only=True), default)
+        return xcom.pull_one(query, default)
 
 
 _OF_THE_TASK = {"operator": "task_type", "operator_name": "operator_name", "priority_weight": "priority_weight_total"}

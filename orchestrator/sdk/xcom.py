@@ -7,6 +7,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
+from msgspec.structs import replace
+
 from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import XComRecord
 from orchestrator.sdk.arguments import plain_utc
@@ -93,19 +95,12 @@ class InstanceValues(MappedOutput):
 
 
 def pull_one(query: XComQuery, default: Any) -> Any:
-    """The newest value. If no map index was asked for and the task is mapped, a list of all its instances'."""
-    records = server().pull_xcoms(query)
-    if not records:
-        return default
-    newest = records[0]
-    if query.map_indexes is not None or newest.map_index < 0:
-        return decode(newest.value)
-    if query.latest_only:
-        task_ids = (newest.task_id,)
-        records = server().pull_xcoms(
-            XComQuery(dag_id=query.dag_id, run_id=newest.run_id, key=newest.key, task_ids=task_ids)
-        )
-    return [decode(record.value) for record in records]
+    """The newest value. If that is a mapped task's, and no map index was asked for, a list of all in its run."""
+    for newest in server().pull_xcoms(replace(query, latest_only=True)):
+        if query.map_indexes is not None or newest.map_index < 0:
+            return decode(newest.value)
+        return pull_many(replace(query, run_id=newest.run_id, include_prior_dates=False), gaps=[])
+    return default
 
 
 def pull_many(query: XComQuery, gaps: Sequence[Any]) -> list[Any]:
