@@ -101,15 +101,19 @@ def _folders(package: str) -> list[str]:
     return list(filter(os.path.isdir, folders))
 
 
+def _plugins() -> ModuleType:
+    from orchestrator.sdk import plugins  # Installing the hook must load nothing.
+
+    return plugins
+
+
 def _plugin_modules(package: str) -> dict[str | None, dict[str, Any]]:
     if (part := _PLUGIN_PARTS.get(package)) is None:
         return {}
-    from orchestrator.sdk.plugins import load_plugins  # Installing the hook must load nothing.
-
     parts = ("operators", "sensors") if part in ("operators", "sensors") else (part,)
     return {
         plugin.name: {member.__name__: member for each in parts for member in getattr(plugin, each)}
-        for plugin in load_plugins()
+        for plugin in _plugins().load_plugins()
     }
 
 
@@ -127,5 +131,6 @@ def _explain(package: str, name: str) -> str:
     if name in ADVICE:
         advice = f" {ADVICE[name]}"
     elif package in _PLUGIN_PARTS or package.startswith(f"{ROOT}.contrib"):
-        advice += " If it comes from a provider, import it from airflow.providers; if from a plugin, check `plugins/`."
+        advice += " If it is a provider's, import it from airflow.providers; if a plugin's, check the plugins folder."
+        advice += "".join(f" {problem}" for problem in _plugins().plugin_problems())
     return f"orch has no {path}.{advice or ' It is not among the parts of Airflow that orch offers to DAG files.'}"

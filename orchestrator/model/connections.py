@@ -1,6 +1,7 @@
 """A connection as text: a URI or a JSON object. No error here repeats the text, which holds a password."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
@@ -11,6 +12,8 @@ from orchestrator.model.records import ConnectionRecord
 
 RAW_EXTRA = "__extra__"
 """The query parameter that carries an `extra` which is not a flat object of strings."""
+_PROTOCOL = re.compile(r"([^/?#]*@)?(?P<name>[\w+-]+)://")
+"""A second scheme, which belongs to the host. It may stand before or after the credentials."""
 _TEXT_FIELDS = ("conn_type", "host", "schema", "login", "password", "description")
 _FIELDS = (*_TEXT_FIELDS, "port", "extra", "conn_id", "uri")
 
@@ -25,9 +28,9 @@ def from_uri(conn_id: str, text: str) -> ConnectionRecord:
     scheme, separator, rest = text.partition("://")
     if not separator:
         scheme, _, rest = text.partition(":") if ":" in text else ("", "", text)
-    protocol, separator, address = rest.partition("://")
-    if not (separator and protocol.replace("+", "").replace("-", "").isalnum()):
-        protocol, address = "", rest
+    protocol, address = "", rest
+    if found := _PROTOCOL.match(rest):
+        protocol, address = found["name"], rest[: found.start("name")] + rest[found.end() :]
     try:
         parts = urlsplit(f"//{address}")
         port = parts.port

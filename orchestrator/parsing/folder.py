@@ -114,13 +114,16 @@ class Folder:
             for path in sorted(results.keys() - self._gone, key=order):
                 files.save(tx, path, results[path], now, pause_new=pause_new)
             stored = files.known(tx, results)
+        told: set[str] = set()  # Every file reports a broken plugin.
         for path, known in stored.items():
             before = self._known.get(path)
             if known.error and (before is None or before.error != known.error):
                 log.error("%s:%s: %s", path, known.error.line or 1, known.error.message)
             if before is None or before.source_hash != known.source_hash:
                 for warning in results[path].warnings:
-                    log.warning("%s: %s", path, warning)
+                    if warning not in told:
+                        log.warning("%s: %s", path, warning)
+                    told.add(warning)
         self._known = {path: known for path, known in self._known.items() if path not in self._gone} | stored
 
 

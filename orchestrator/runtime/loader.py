@@ -53,7 +53,7 @@ class LoadedFile:
     @functools.cached_property
     def warnings(self) -> tuple[str, ...]:
         found = (warning for dag in self.dags.values() for warning in warnings_about(dag))
-        return tuple(dict.fromkeys(map(masker.mask, (*self.emitted, *found))))
+        return tuple(dict.fromkeys(map(masker.mask, (*plugins.plugin_problems(), *self.emitted, *found))))
 
     @functools.cached_property
     def source(self) -> str:

@@ -165,8 +165,9 @@ def notify_listeners(hook_name: str, **arguments: Any) -> None:
         }
         try:
             listener(**wanted)
-        except Exception:
-            log.exception("The listener %s.%s failed", listener.__module__, listener.__qualname__)
+        except Exception as error:
+            theirs = error.with_traceback(error.__traceback__.tb_next if error.__traceback__ else None)
+            log.error("The listener %s.%s failed", listener.__module__, listener.__qualname__, exc_info=theirs)
 
 
 @functools.cache

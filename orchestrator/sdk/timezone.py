@@ -4,7 +4,8 @@ import datetime as dt
 from typing import overload
 
 import pendulum
-from pendulum.tz.timezone import FixedTimezone, Timezone
+from pendulum import FixedTimezone, Timezone
+from pendulum.tz.local_timezone import get_local_timezone
 
 from orchestrator.config import settings
 from orchestrator.errors import UserError
@@ -14,11 +15,13 @@ utc = UTC = pendulum.UTC
 
 def parse_timezone(name: str | int) -> Timezone | FixedTimezone:
     """The zone with this IANA name, or with this offset in seconds."""
-    return pendulum.timezone(name)
+    if isinstance(name, int):
+        return FixedTimezone(name)
+    return utc if name.lower() == "utc" else Timezone(name)
 
 
 def local_timezone() -> Timezone | FixedTimezone:
-    return pendulum.local_timezone()
+    return get_local_timezone()
 
 
 def default_timezone() -> Timezone | FixedTimezone:

@@ -149,7 +149,7 @@ class ExternalTaskSensor(BaseSensorOperator):
 class ExternalTaskMarker(EmptyOperator):
     """When this task is cleared along with what lies downstream, so is a task of another DAG."""
 
-    template_fields = ("external_dag_id", "external_task_id")
+    template_fields = ("external_dag_id", "external_task_id", "logical_date")
     ui_color = "#4db7db"
     _SAME_DATE = ("{{logical_date.isoformat()}}", "{{execution_date.isoformat()}}", "{{logical_date}}", "{{ts}}")
 
@@ -168,11 +168,9 @@ class ExternalTaskMarker(EmptyOperator):
         self.external_task_id = external_task_id
         self.logical_date = self.execution_date = logical_date or execution_date
         self.recursion_depth = as_count("recursion_depth", recursion_depth, 1)
-        if self.logical_date and str(self.logical_date).replace(" ", "") not in self._SAME_DATE:
-            raise InvalidDefinition(
-                f"The marker {self.task_id!r} names another date, but orch can only clear the run with the same "
-                "logical date. Leave the date out, or clear the other DAG with `orch tasks clear`."
-            )
+        is_same_date = not self.logical_date or str(self.logical_date).replace(" ", "") in self._SAME_DATE
+        # Only a try renders templates, and a clear follows what it has rendered.
+        self.inherits_from_empty_operator = is_same_date and "{" not in external_dag_id + external_task_id
 
     @property
     def marks(self) -> ExternalTask:

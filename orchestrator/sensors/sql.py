@@ -58,11 +58,11 @@ class SqlSensor(BaseSensorOperator):
         row = self._first_row()
         if row is None:
             if self.fail_on_empty:
-                self._give_up(AirflowException("The query gave no rows, and fail_on_empty is set."))
+                raise AirflowException("The query gave no rows, and fail_on_empty is set.")
             return False
         value = self.selector(row)
         if self.failure and self.failure(value):
-            self._give_up(AirflowException(f"The query gave {value!r}, which counts as a failure."))
+            raise AirflowException(f"The query gave {value!r}, which counts as a failure.")
         return bool(self.success(value) if self.success else value and value != "0")
 
     def _first_row(self) -> tuple[Any, ...] | None:

@@ -260,7 +260,8 @@ def _columns_after(cipher: Cipher, live: LiveTry, outcome: Outcome, state: TaskS
         again = {"due_at": now + retries.hand_back_delay(since, now), "handed_back_at": since, "resume": live.resume}
         return columns | carries_on | again | ({} if live.resume else unstarted)
     if outcome.deferral:
-        resume = replace(outcome.deferral.resume, timed_out=outcome.deferral.trigger is not None)
+        resume = outcome.deferral.resume
+        resume = replace(resume, timed_out=resume.timed_out or outcome.deferral.trigger is not None)
         return columns | carries_on | {"due_at": _end_of(outcome.deferral, live), "resume": _seal(cipher, resume)}
     return columns
 

@@ -1,18 +1,18 @@
 import email
 import email.policy
-import socket
 
 import pytest
 from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
+
+from tests.support.waiting import free_port
 
 
 class Mailbox:
     """A real SMTP server on the loopback address. It refuses any address at `nowhere.example`."""
 
     def __init__(self):
-        with socket.create_server(("127.0.0.1", 0)) as probe:
-            self.port = probe.getsockname()[1]
+        self.port = free_port()
         self.mails, self.logins = [], []
         self.controller = Controller(
             self, "127.0.0.1", self.port, server_hostname="mail", authenticator=self.log_in, auth_require_tls=False

@@ -22,6 +22,7 @@ from orchestrator.model.records import ConnectionRecord
             ("google_cloud_platform", None, None, "", None, "", '{"n": 1}'),
         ),
         ("postgres://%2Fvar%2FRun/db", ("postgres", None, None, "/var/Run", None, "db", None)),
+        ("http://me:pw@https://api.example", ("http", "me", "pw", "https://api.example", None, "", None)),
         ("sqlite:////tmp/a.db", ("sqlite", None, None, "", None, "/tmp/a.db", None)),
         ("aws://?url=http://x", ("aws", None, None, "", None, "", '{"url": "http://x"}')),
         (' {"conn_type": "ftp", "port": "21", "extra": {"a": 1}}', ("ftp", None, None, None, 21, None, '{"a": 1}')),

@@ -35,7 +35,6 @@ def empty_home(tmp_path, monkeypatch):
         (wait.ExternalTaskSensor, {"allowed_states": ["skipped"], **OTHER}, "A run has no state 'skipped'"),
         (wait.ExternalTaskSensor, {"failed_states": ["success"], **OTHER}, "more than one of"),
         (wait.ExternalTaskSensor, {"external_task_id": "a", "external_task_group_id": "g", **OTHER}, "only one of"),
-        (wait.ExternalTaskMarker, {"external_task_id": "a", "execution_date": "{{ next_ds }}", **OTHER}, "same"),
     ],
 )
 def test_a_mistake_is_named(operator, arguments, cause):
