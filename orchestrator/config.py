@@ -179,10 +179,10 @@ def read_environment(environ: Mapping[str, str]) -> dict[str, dict[str, str]]:
     return _by_section(found)
 
 
-def unquoted(text: str) -> str:
-    """Without the spaces around it, or one pair of quotes."""
-    text = text.strip()
-    return text[1:-1] if re.fullmatch(_QUOTED, text) else text
+def bare(text: str, comment: str = r"(^|\s)[#;].*") -> str:
+    """A value without the spaces or quotes around it, or a comment after it."""
+    quoted = re.fullmatch(rf"\s*({_QUOTED})\s*({comment})?", text)
+    return quoted[1][1:-1] if quoted else re.sub(comment, "", text).strip()
 
 
 def _dedented(text: str) -> Iterator[str]:
@@ -226,15 +226,9 @@ def _section(name: str, written: Mapping[str, str]) -> Any:
             _check_unknown(name, key, text)
         elif key.endswith("password"):  # It may hold quotes, or what looks like a comment.
             values[key] = text
-        elif plain := _bare(text):
+        elif plain := bare(text):
             values[key] = _convert(f"[{name}] {key}", plain, kinds[key])
     return SECTIONS[name](**values)
-
-
-def _bare(text: str) -> str:
-    """Without its quotes, or a comment after it."""
-    quoted = re.fullmatch(rf"\s*({_QUOTED})\s*([#;].*)?", text)
-    return quoted[1][1:-1] if quoted else re.sub(r"(^|\s)[#;].*", "", text).strip()
 
 
 def _check_unknown(section: str, key: str, text: str) -> None:

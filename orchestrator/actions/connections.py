@@ -4,7 +4,7 @@ import json
 from typing import Any, Literal
 
 import yaml
-from msgspec.structs import asdict, replace
+from msgspec.structs import asdict
 
 from orchestrator.actions import documents
 from orchestrator.actions.documents import Format, Imported, OnExisting
@@ -101,10 +101,6 @@ def _line(record: ConnectionRecord, serialization: Serialization | None) -> str:
     if "=" in record.conn_id or record.conn_id.startswith("#"):
         raise UserError(f"The id {record.conn_id!r} cannot stand in a .env file. Export to JSON or YAML.")
     uri = to_uri(record)
-    if serialization == "uri" or (serialization is None and _same(from_uri(record.conn_id, uri), record)):
+    if serialization == "uri" or (serialization is None and from_uri(record.conn_id, uri) == record):
         return uri
     return json.dumps(_fields(record))
-
-
-def _same(read_back: ConnectionRecord, record: ConnectionRecord) -> bool:
-    return read_back == replace(record, host=record.host or "", schema=record.schema or "")

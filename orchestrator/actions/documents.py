@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 import yaml
 
-from orchestrator.config import unquoted
+from orchestrator.config import bare
 from orchestrator.errors import AlreadyExists, UserError
 
 Format = Literal["json", "yaml", "env"]
@@ -32,6 +32,8 @@ def read(data: bytes, form: Format) -> dict[str, Any]:
     """What the file holds under each name."""
     if len(data) > MAX_BYTES:
         raise UserError(f"The file is larger than {MAX_BYTES >> 20} MB.")
+    if not data.strip() and form == "json":
+        raise UserError("The file is empty.")
     try:
         if form == "env":
             return _unique(_assignments(data.decode("utf-8-sig")))
@@ -85,7 +87,8 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
             name, equals, value = line.removeprefix("export ").partition("=")
             if not equals or "://" in name:
                 raise UserError(f"Line {number} of the file is not NAME=VALUE.")
-            yield name.strip(), unquoted(value)
+            value = value.strip()
+            yield name.strip(), value if value.startswith(("{", "[")) else bare(value, comment=r"\s#.*")
 
 
 class _Loader(yaml.SafeLoader):

@@ -1,6 +1,7 @@
 """Finds the command that was asked for, imports only that, and turns its failures into one line and an exit code."""
 
 import importlib
+import io
 import sys
 from typing import Any
 
@@ -98,6 +99,8 @@ def _log_more(ctx: click.Context, param: click.Parameter, wanted: bool) -> None:
 
 class Root(LazyGroup):
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):
+            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             result = super().invoke(ctx)
             sys.stdout.flush()  # While click can still deal with a reader that has gone away.

@@ -4,7 +4,6 @@ import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime, tzinfo
-from enum import Enum
 from itertools import islice
 from typing import Any
 
@@ -77,7 +76,7 @@ def _simple(value: Any) -> Any:
     return dict(value) if isinstance(value, Mapping) else str(value)
 
 
-_encode = json.JSONEncoder(default=_simple, ensure_ascii=False).encode
+_encode = json.JSONEncoder(default=_simple).encode
 
 
 def _json(batches: Iterator[list[Row]]) -> Iterator[str]:
@@ -130,7 +129,7 @@ def _cell(value: Any, zone: tzinfo | None) -> str:
         return value.astimezone(zone).isoformat(timespec="seconds") if zone else value.isoformat()
     if isinstance(value, list | tuple):
         return ",".join(_cell(item, zone) for item in value)
-    text = _encode(value) if isinstance(value, dict) else str(value.value if isinstance(value, Enum) else value)
+    text = json.dumps(value, default=_simple, ensure_ascii=False) if isinstance(value, dict) else str(value)
     return printable(text)
 
 

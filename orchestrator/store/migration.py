@@ -14,14 +14,14 @@ from orchestrator.store.database import Database
 SCRIPTS = Path(__file__).parent.parent / "migrations"
 
 
-def upgrade(db: Database, scripts: Path = SCRIPTS) -> None:
+def upgrade(db: Database) -> None:
     """Run every migration that is due, in one transaction: a failure leaves the database as it was."""
     from alembic import command  # Slow to import.
     from alembic.config import Config
 
     with _changing_schema(db) as tx:
         config = Config(attributes={"connection": tx, "settings": db.settings})
-        config.set_main_option("script_location", str(scripts).replace("%", "%%"))
+        config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
         command.upgrade(config, "head")
 
 

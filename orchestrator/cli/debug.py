@@ -1,0 +1,122 @@
+"""Running authors' code in this process, where a debugger can reach it."""
+
+import json
+import os
+import re
+from datetime import datetime
+from typing import Any
+
+import click
+
+from orchestrator import inprocess
+from orchestrator.cli.dates import DATE, parse_date
+from orchestrator.cli.home import open_parsed_home
+from orchestrator.cli.options import map_index_option, subdir_option
+from orchestrator.cli.output import notice
+from orchestrator.errors import NotFound, UserError
+from orchestrator.model.states import RunState, TaskState
+from orchestrator.sdk import link
+from orchestrator.store import runs
+from orchestrator.store.database import Database
+
+
+def _json_object(ctx: click.Context, param: click.Parameter, written: str | None) -> dict[str, Any] | None:
+    try:
+        value = None if written is None else json.loads(written)
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON ({error}).") from None
+    if not isinstance(value, dict | None):
+        raise click.BadParameter("""it must be a JSON object, like '{"key": "value"}'.""")
+    return value
+
+
+def _pattern(ctx: click.Context, param: click.Parameter, written: str | None) -> re.Pattern[str] | None:
+    try:
+        return None if written is None else re.compile(written)
+    except re.error as error:
+        raise click.BadParameter(f"it is not a regular expression ({error}).") from None
+
+
+_run_argument = click.argument("run", metavar="[RUN_ID_OR_DATE]", required=False)
+_post_mortem_option = click.option("-m", "-pm", "--post-mortem", is_flag=True, help="Open the debugger on a failure.")
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("logical_date", type=DATE, required=False)
+@click.option("-c", "--conf", callback=_json_object, help="The run's conf and params, as a JSON object.")
+@click.option("--mark-success-pattern", callback=_pattern, help="Count the tasks whose id matches as done.")
+@_post_mortem_option
+@subdir_option
+def test_dag(dag_id: str, logical_date: datetime | None, **options: Any) -> None:
+    """Run a whole DAG in this process, with no scheduler, by default for now. Exits with 1 if the run fails."""
+    run = inprocess.test_dag(inprocess.load_dag(open_parsed_home(), dag_id), logical_date, **options)
+    notice(f"The run {run.run_id} ended as {run.state}.")
+    click.get_current_context().exit(0 if run.state == RunState.SUCCESS else 1)
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("task_id")
+@_run_argument
+@click.option("-t", "-tp", "--task-params", callback=_json_object, help="Params, as a JSON object.")
+@click.option("--env-vars", callback=_json_object, help="Environment variables, as a JSON object.")
+@click.option("-n", "-dr", "--dry-run", is_flag=True, help="Only render its templated fields.")
+@_post_mortem_option
+@map_index_option
+@subdir_option
+def test_task(
+    dag_id: str,
+    task_id: str,
+    run: str | None,
+    task_params: dict[str, Any] | None,
+    env_vars: dict[str, Any] | None,
+    dry_run: bool,
+    post_mortem: bool,
+    map_index: int,
+) -> None:
+    """Run one task in this process, whatever it depends on, and record nothing. Exits with 1 if it fails."""
+    if dry_run and task_params:
+        raise click.UsageError("--dry-run renders with the DAG's own params: leave out --task-params.")
+    db = open_parsed_home()
+    os.environ.update({name: str(value) for name, value in (env_vars or {}).items()})
+    dag, logical_date = inprocess.load_dag(db, dag_id), _logical_date(db, dag_id, run)
+    if dry_run:
+        _print_fields(inprocess.render_task(dag, task_id, logical_date, map_index))
+        return
+    state = inprocess.test_task(dag, task_id, logical_date, map_index, task_params, post_mortem)
+    notice(f"{task_id} ended as {state}.")
+    click.get_current_context().exit(0 if state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("task_id")
+@_run_argument
+@map_index_option
+@subdir_option
+def render(dag_id: str, task_id: str, run: str | None, map_index: int) -> None:
+    db = open_parsed_home()
+    dag = inprocess.load_dag(db, dag_id)
+    _print_fields(inprocess.render_task(dag, task_id, _logical_date(db, dag_id, run), map_index))
+
+
+def _logical_date(db: Database, dag_id: str, written: str | None) -> datetime | None:
+    """Any date will do, whether or not it has a run."""
+    if written is None:
+        return None
+    try:
+        return parse_date(written)
+    except UserError as no_date:
+        try:
+            with db.read() as tx:
+                run = runs.get(tx, dag_id, written)
+        except NotFound as no_run:
+            raise (no_date if written[:1].isdigit() else no_run) from None
+    return run.logical_date or run.run_after
+
+
+def _print_fields(fields: dict[str, Any]) -> None:
+    for name, value in fields.items():
+        click.secho(f"# {name}", bold=True)
+        click.echo(link.masker.mask(f"{value}\n"))
