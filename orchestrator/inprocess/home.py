@@ -4,7 +4,7 @@ import contextlib
 import functools
 import pdb
 from collections.abc import Iterator
-from datetime import UTC, datetime
+from datetime import datetime
 from typing import Any, cast
 
 from orchestrator.actions.trigger import trigger
@@ -17,6 +17,7 @@ from orchestrator.model.records import RunRecord
 from orchestrator.runtime import loader
 from orchestrator.runtime.log import log_to_stdout
 from orchestrator.sdk import link
+from orchestrator.sdk.arguments import plain_utc
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.timezone import convert_to_utc
 from orchestrator.store import dags
@@ -62,8 +63,7 @@ def date_and_interval(dag: DAG, logical_date: datetime | None) -> tuple[datetime
     """As for a manual run."""
     date = convert_to_utc(logical_date or utcnow())
     start, end = dag.timetable.infer_manual_data_interval(run_after=date)
-    date, start, end = (datetime.fromisoformat(each.isoformat()).astimezone(UTC) for each in (date, start, end))
-    return date, (start, end)
+    return plain_utc(date), (plain_utc(start), plain_utc(end))
 
 
 def debug(error: BaseException) -> None:

@@ -6,26 +6,33 @@ from sqlalchemy import Connection
 
 from orchestrator.model.orders import DagCallback, SlaCallback
 from orchestrator.model.plan import Plan
-from orchestrator.model.states import FAILURES, TaskState
+from orchestrator.model.states import FAILURES, RunState, TaskState
+from orchestrator.scheduler.active import ActiveRun
+from orchestrator.scheduler.step import Step
 from orchestrator.store import dags, instances, jobs, runs
 
 _FINE = (TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED)
 
 
-def announce_run(tx: Connection, run_pk: int, reason: str, now: datetime) -> None:
-    run = runs.record(tx, run_pk)
+def announce_run(step: Step, active: ActiveRun, state: RunState, reason: str) -> None:
+    if state not in active.plan.spec.callbacks:
+        return
+    step.save()
+    run = runs.record(step.tx, active.status.id)
     latest = max(
-        instances.records_of_run(tx, run_pk),
+        instances.records_of_run(step.tx, run.id),
         key=lambda each: (each.state is TaskState.FAILED, each.state in FAILURES, each.end_date or run.run_after),
         default=None,
     )
-    jobs.add(tx, run.dag_id, DagCallback(file="", run=run, reason=reason, instance=latest), now)
+    jobs.add(step.tx, run.dag_id, DagCallback(file="", run=run, reason=reason, instance=latest), step.now)
+    step.effects.has_new_jobs = True
 
 
-def announce_sla_misses(tx: Connection, now: datetime) -> None:
-    missed = instances.take_sla_misses(tx, now)
-    for status in runs.statuses(tx, missed):
-        _announce_miss(tx, status.id, dags.plan(tx, status.version_id), missed[status.id], now)
+def announce_sla_misses(step: Step) -> None:
+    missed = instances.take_sla_misses(step.tx, step.now)
+    for status in runs.statuses(step.tx, missed):
+        _announce_miss(step.tx, status.id, dags.plan(step.tx, status.version_id), missed[status.id], step.now)
+        step.effects.has_new_jobs = True
 
 
 def _announce_miss(tx: Connection, run_pk: int, plan: Plan, task_ids: set[str], now: datetime) -> None:

@@ -9,7 +9,7 @@ from orchestrator.model.runs import next_tick, run_id_for
 from orchestrator.model.states import RunType
 from orchestrator.model.ticks import Tick
 from orchestrator.model.timetables import Continuous, Custom
-from orchestrator.scheduler.memory import ActiveDag
+from orchestrator.scheduler.active import ActiveDag
 from orchestrator.store import assets, dags, runs
 
 TICKS_PER_STEP = 200

@@ -17,7 +17,7 @@ LEASE_SECONDS = 300.0
 
 
 class Reaper:
-    """Make a new one after the database has been away, so that a lease counts only time in which it could be renewed."""
+    """Make a new one after an outage, so that a lease counts only the time in which it could be renewed."""
 
     def __init__(self, db: Database, leadership: Leadership) -> None:
         self._db = db

@@ -1,73 +1,157 @@
-"""What the scheduler keeps in memory. All of it is a cache that can be rebuilt from the database."""
+"""What the scheduler keeps in memory, and how that follows the database. All of it is a cache."""
 
-import heapq
-import itertools
-from collections.abc import Hashable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Collection, Iterable
 from datetime import datetime
-from typing import Generic, TypeVar
 
-from orchestrator.model.graph import RunGraph
-from orchestrator.model.plan import Plan
-from orchestrator.model.runs import DagStatus
-from orchestrator.model.ticks import Tick
+from orchestrator.config import Settings
+from orchestrator.model.graph import Instance
+from orchestrator.model.states import SLEEPING, RunState, TaskState
+from orchestrator.scheduler.active import ActiveDag, ActiveRun
+from orchestrator.scheduler.slots import Slots
+from orchestrator.scheduler.step import Step
+from orchestrator.scheduler.timers import Timers
+from orchestrator.store import dags, instances, interventions, jobs, runs
+from orchestrator.store.inbox import Note
 from orchestrator.store.runs import RunStatus
 
-Key = TypeVar("Key", bound=Hashable)
 
+class Memory:
+    def __init__(self, settings: Settings, parallelism: int, backfills_only: bool, set_aside: Collection[str]) -> None:
+        self.backfills_only = backfills_only
+        self.dags: dict[str, ActiveDag] = {}
+        self.runs: dict[int, ActiveRun] = {}
+        self.slots = Slots(parallelism)
+        self.dag_timers: Timers[str] = Timers()
+        self.run_timers: Timers[int] = Timers()
+        self.instance_timers: Timers[tuple[int, str, int]] = Timers()
+        self.next_sla: datetime | None = None
+        self.dags_to_tend: dict[ActiveDag, None] = {}
+        self.runs_to_settle: dict[ActiveRun, None] = {}
+        self.at_hand: str | None = None
+        """The DAG being worked on, which is to blame if the step fails."""
+        self._max_map_length = settings.core.max_map_length
+        self._set_aside = set_aside
 
-@dataclass(eq=False)
-class ActiveDag:
-    status: DagStatus
-    runs: dict[int, "ActiveRun"] = field(default_factory=dict)
-    """Those that are running."""
-    may_have_queued_runs: bool = True
-    doubted_tick: Tick | None = None
-    """A tick of an author's own timetable that is so late that the file is asked again before it runs."""
+    def load_everything(self, step: Step) -> None:
+        self._reload_dags(step, None)
+        with_queued_runs = runs.dags_with_queued_runs(step.tx)
+        for dag_id, dag in self.dags.items():
+            dag.may_have_queued_runs = dag_id in with_queued_runs
+        self.reload_runs(step, runs.running(step.tx))
+        self.next_sla = instances.next_sla(step.tx)
+        step.must_recount_slots = True
 
+    def read(self, step: Step, notes: list[Note]) -> None:
+        run_pks = {note.pk for note in notes if note.kind == "run" and note.pk}
+        if dag_ids := {note.name for note in notes if note.kind == "dag" and note.name}:
+            run_pks |= self._reload_dags(step, dag_ids)
+        for note in notes:
+            if note.instance:
+                self.slots.follow(note.instance)
+                if note.pk in self.runs and note.pk not in run_pks:
+                    self._observe(self.runs[note.pk], note.instance)
+            step.must_recount_slots |= note.kind == "pools"
+        for chunk in interventions.chunks(run_pks):
+            for run in filter(None, map(self.runs.get, chunk)):
+                self.drop(run)
+            self.reload_runs(step, runs.statuses(step.tx, chunk))
 
-@dataclass(eq=False)
-class ActiveRun:
-    dag: ActiveDag
-    status: RunStatus
-    graph: RunGraph
-    is_held: bool
-    """Its DAG is paused or gone: tries that have started finish, and nothing else moves."""
-    is_dropped: bool = False
+    def reload_runs(self, step: Step, statuses: Iterable[RunStatus]) -> None:
+        touched: dict[ActiveDag, None] = {}
+        for status in statuses:
+            if status.dag_id not in self.dags:
+                self._reload_dags(step, {status.dag_id})
+            dag = self.dags.get(status.dag_id)
+            if dag and not status.is_test:
+                touched[dag] = None
+                dag.may_have_queued_runs |= status.state is RunState.QUEUED
+                if status.state is RunState.RUNNING:
+                    self.load(step, dag, status)
+        self.dags_to_tend |= touched
+        for dag in touched:
+            self.link_past(step, dag)
+        step.must_recount_slots = True
 
-    @property
-    def plan(self) -> Plan:
-        return self.graph.plan
+    def load(self, step: Step, dag: ActiveDag, status: RunStatus) -> ActiveRun:
+        """A run that is not finished takes on the DAG's current structure."""
+        self.at_hand, version_id = status.dag_id, dag.status.version_id
+        graph = runs.graph(step.tx, status.id, version_id, self._max_map_length)
+        if status.version_id == version_id:
+            graph.adopt([])  # Only an edit adds tasks. A date that moves by itself neither adds nor drops one.
+        else:
+            runs.update(step.tx, [status], {"version_id": version_id})
+            graph.adopt(graph.plan.tasks_on(status.logical_date, dag.status.dates))
+        run = ActiveRun(dag, status._replace(version_id=version_id), graph, self._holds(dag, status))
+        self.runs[status.id] = dag.runs[status.id] = run
+        self.runs_to_settle[run] = None
+        step.note_moves(run)
+        timeout = graph.plan.spec.dagrun_timeout
+        if timeout is not None and status.start_date and not run.is_held:
+            self.run_timers.set(status.id, status.start_date + timeout)
+        for instance in graph:
+            self.keep_waiting(run, instance)
+        return run
 
+    def drop(self, run: ActiveRun) -> None:
+        run.is_dropped, run.graph.previous = True, None
+        del self.runs[run.status.id], run.dag.runs[run.status.id]
+        self.run_timers.set(run.status.id, None)
+        self.dags_to_tend[run.dag] = None
 
-class Timers(Generic[Key]):
-    """At most one time for each key."""
+    def keep_waiting(self, run: ActiveRun, instance: Instance) -> None:
+        """Put an instance where it will be found when a slot, or its time, comes."""
+        if run.is_held:
+            return
+        if instance.state is TaskState.SCHEDULED:
+            self.slots.offer(run, instance)
+        elif instance.state in SLEEPING:
+            self.instance_timers.set((run.status.id, instance.task_id, instance.map_index), instance.due_at)
 
-    def __init__(self) -> None:
-        self._times: dict[Key, datetime] = {}
-        self._heap: list[tuple[datetime, int, Key]] = []
-        self._order = itertools.count()
+    def link_past(self, step: Step, dag: ActiveDag) -> None:
+        if not dag.looks_back:
+            return
+        step.save()
+        for run in dag.runs.values():
+            before = runs.previous(step.tx, run.status, catchup=run.plan.spec.catchup)
+            if before is None:
+                run.graph.previous = None
+            elif before.id in dag.runs:
+                run.graph.previous = dag.runs[before.id].graph
+            else:
+                run.graph.previous = runs.graph(step.tx, before.id, before.version_id, self._max_map_length)
+            run.graph.look_back_again()
+            self.runs_to_settle[run] = None
 
-    def set(self, key: Key, time: datetime | None) -> None:
-        if time is None:
-            self._times.pop(key, None)
-        elif self._times.get(key) != time:
-            self._times[key] = time
-            heapq.heappush(self._heap, (time, next(self._order), key))
-        if len(self._heap) > 2 * len(self._times) + 100:
-            self._heap = sorted((time, next(self._order), key) for key, time in self._times.items())
+    def _reload_dags(self, step: Step, dag_ids: set[str] | None) -> set[int]:
+        """Returns the runs that must be loaded anew."""
+        statuses = {status.dag_id: status for status in dags.statuses(step.tx, dag_ids)}
+        outdated: set[int] = set()
+        for dag_id in (dag_ids or set()) - statuses.keys():
+            if dag := self.dags.pop(dag_id, None):
+                outdated.update(dag.runs)
+                step.must_recount_slots = True
+        for dag_id, status in statuses.items():
+            if dag_id in self._set_aside:
+                continue
+            self.at_hand = dag_id
+            dag = self.dags.setdefault(dag_id, ActiveDag(status))
+            before, dag.status, dag.may_have_queued_runs = dag.status, status, True
+            self.dags_to_tend[dag] = None
+            watchers = dags.plan(step.tx, status.version_id).spec.watchers
+            if watchers or before.version_id != status.version_id:
+                jobs.set_watchers(step.tx, dag_id, watchers if status.gets_new_runs else (), step.now)
+            for run in dag.runs.values():
+                if run.status.version_id != status.version_id or run.is_held != self._holds(dag, run.status):
+                    outdated.add(run.status.id)
+            self.link_past(step, dag)
+        return outdated
 
-    def set_if_sooner(self, key: Key, time: datetime) -> None:
-        self.set(key, min(time, self._times.get(key, time)))
+    def _holds(self, dag: ActiveDag, run: RunStatus) -> bool:
+        is_backfill = run.backfill_id is not None
+        return not dag.status.lets_run(is_backfill=is_backfill) or (self.backfills_only and not is_backfill)
 
-    @property
-    def next(self) -> datetime | None:
-        while self._heap and self._times.get(self._heap[0][2]) != self._heap[0][0]:
-            heapq.heappop(self._heap)
-        return self._heap[0][0] if self._heap else None
-
-    def take_due(self, now: datetime) -> Iterator[Key]:
-        while (time := self.next) and time <= now:
-            key = heapq.heappop(self._heap)[2]
-            del self._times[key]
-            yield key
+    def _observe(self, run: ActiveRun, stored: Instance) -> None:
+        self.at_hand = run.status.dag_id
+        if instance := run.graph.observe(stored):
+            self.keep_waiting(run, instance)
+            self.runs_to_settle[run] = None

@@ -10,8 +10,9 @@ from orchestrator.clock import utcnow
 from orchestrator.executors.choice import executor_class, parallelism
 from orchestrator.parsing.watcher import Watcher
 from orchestrator.scheduler import slots
-from orchestrator.scheduler.core import Effects, Scheduler
+from orchestrator.scheduler.core import Scheduler
 from orchestrator.scheduler.lost import Reaper
+from orchestrator.scheduler.step import Effects
 from orchestrator.service import Every, Outage, Signals
 from orchestrator.store import inbox, leadership
 from orchestrator.store.database import Database, Trouble, describe
@@ -82,6 +83,8 @@ class _Term:
         self._executor = executor_class(db.settings)(db, self._worker)
         self._outage = Outage("scheduler")
         self._chores, self._resending = Every(TICK), Every(RESEND_SECONDS)
+        self._set_aside: set[str] = set()
+        self._second_chance = Every(60)
         self._start_over()
 
     def run(self, is_over: Callable[[], bool], asks_often: bool, stop_tries_on_interrupt: bool) -> bool:
@@ -98,8 +101,9 @@ class _Term:
         return True
 
     def _start_over(self) -> None:
+        settings = self._db.settings
         self._scheduler = Scheduler(
-            self._db.settings, parallelism(self._db.settings), backfills_only=self._backfills_only
+            settings, parallelism(settings), backfills_only=self._backfills_only, set_aside=frozenset(self._set_aside)
         )
         self._reaper = Reaper(self._db, self._lead)
         self._resending.hurry()
@@ -117,14 +121,23 @@ class _Term:
             self._start_over()
         except Deposed:
             raise
-        except Exception as error:
-            if isinstance(error, Trouble):
-                self._outage.note(describe(error))
-            else:
-                log.exception("A step of the scheduler has failed. It starts over from the database.")
+        except Trouble as trouble:
+            self._outage.note(describe(trouble))
             self._start_over()
             wire.wait((), [self._signals.bell], TICK / 2)
+        except Exception:
+            self._survive_fault()
         return False
+
+    def _survive_fault(self) -> None:
+        """A fault of ours that one DAG brings out must not stop the others."""
+        if suspect := self._scheduler.suspect:
+            log.exception("Scheduling %s has failed. It is set aside, and tried again within a minute.", suspect)
+            self._set_aside.add(suspect)
+        else:
+            log.exception("A step has failed. The scheduler starts over from the database.")
+            wire.wait((), [self._signals.bell], TICK)
+        self._start_over()
 
     def _work(self) -> None:
         has_notes = self._lead.tend()
@@ -143,6 +156,9 @@ class _Term:
             self._carry_out(effects)
 
     def _do_chores(self) -> None:
+        if self._second_chance.is_due() and self._set_aside:
+            self._set_aside.clear()
+            self._start_over()
         self._reaper.look()
         self._executor.tend()
         if self._worker.revive() or self._resending.is_due():

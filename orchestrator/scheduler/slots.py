@@ -11,7 +11,7 @@ from orchestrator.model.limits import Admission, Claim, Usage, claims_of, urgenc
 from orchestrator.model.plan import Plan
 from orchestrator.model.spec import TaskSpec
 from orchestrator.model.states import OCCUPYING, TaskState
-from orchestrator.scheduler.memory import ActiveRun
+from orchestrator.scheduler.active import ActiveRun
 from orchestrator.store import dags, instances, pools
 from orchestrator.store.tries import Ticket
 

@@ -13,8 +13,8 @@ from orchestrator.store.interventions import chunks
 from orchestrator.store.schema import asset_delivery, asset_event, dag, dag_asset, dag_run
 
 _RUN_COLUMNS = [column.label(f"run_{column.name}") for column in runs.RECORD_COLUMNS]
-_EVENTS = sa.select(asset_event, *_RUN_COLUMNS).outerjoin(dag_run).order_by(asset_event.c.id)
-_DELIVERED = _EVENTS.join(asset_delivery, asset_delivery.c.event_id == asset_event.c.id)
+_EVENTS = sa.select(asset_event, *_RUN_COLUMNS).select_from(asset_event.outerjoin(dag_run)).order_by(asset_event.c.id)
+_DELIVERED = _EVENTS.join_from(asset_event, asset_delivery, asset_delivery.c.event_id == asset_event.c.id)
 
 
 def concerns(update: AssetUpdate, asset: AssetRef) -> bool:

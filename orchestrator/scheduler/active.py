@@ -1,0 +1,42 @@
+"""The DAGs and the running runs, as the scheduler holds them."""
+
+from dataclasses import dataclass, field
+
+from orchestrator.model.graph import RunGraph
+from orchestrator.model.plan import Plan
+from orchestrator.model.runs import DagStatus
+from orchestrator.model.ticks import Tick
+from orchestrator.store.runs import RunStatus
+
+
+@dataclass(eq=False)
+class ActiveDag:
+    status: DagStatus
+    runs: dict[int, "ActiveRun"] = field(default_factory=dict)
+    """Those that are running."""
+    may_have_queued_runs: bool = True
+    doubted_tick: Tick | None = None
+    """A tick of an author's own timetable that is so late that the file is asked again before it runs."""
+
+    @property
+    def looks_back(self) -> bool:
+        return any(run.plan.looks_back for run in self.runs.values())
+
+
+@dataclass(eq=False)
+class ActiveRun:
+    dag: ActiveDag
+    status: RunStatus
+    graph: RunGraph
+    is_held: bool
+    """Its DAG is paused or gone: tries that have started finish, and nothing else moves."""
+    is_dropped: bool = False
+
+    @property
+    def plan(self) -> Plan:
+        return self.graph.plan
+
+    @property
+    def is_idle(self) -> bool:
+        """Nothing of it runs, and nothing will until something outside it changes."""
+        return self.graph.is_at_rest if self.is_held else self.graph.only_waits_on_past

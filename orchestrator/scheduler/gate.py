@@ -1,0 +1,88 @@
+"""Which runs start. Every run passes here, whatever has made it or reopened it."""
+
+from datetime import timedelta
+
+from orchestrator.model.states import RunState
+from orchestrator.scheduler import alerts
+from orchestrator.scheduler.active import ActiveDag
+from orchestrator.scheduler.creation import Creation
+from orchestrator.scheduler.memory import Memory
+from orchestrator.scheduler.step import Step
+from orchestrator.store import dags, inbox, instances, runs
+from orchestrator.store.runs import RunStatus
+
+CLOCK_SLACK = timedelta(seconds=1)
+"""A run that was triggered for now is due, even if the clock that stamped it is a little ahead."""
+
+
+def tend_dags(memory: Memory, step: Step) -> None:
+    """Once each: a DAG whose runs end at once is tended again in the next step, so it cannot keep others waiting."""
+    batch, memory.dags_to_tend = memory.dags_to_tend, {}
+    for dag in batch:
+        status = dag.status
+        is_wanted = not status.is_paused or dag.may_have_queued_runs
+        if memory.dags.get(status.dag_id) is dag and status.is_active and is_wanted:
+            memory.at_hand = status.dag_id
+            _tend(memory, step, dag)
+
+
+def _tend(memory: Memory, step: Step, dag: ActiveDag) -> None:
+    plan = dags.plan(step.tx, dag.status.version_id)
+    most = plan.spec.max_active_runs
+    line = _line(memory, step, dag, most)
+    if dag.status.gets_new_runs and not memory.backfills_only:
+        creation = Creation(step.tx, dag, plan, sum(_is_due(run, step) for run in line), step.now)
+        memory.dag_timers.set(dag.status.dag_id, creation.next_time)
+        if creation.needs_more_ticks:
+            step.effects.files_to_parse.add(dag.status.file)
+        if creation.created:
+            dag.may_have_queued_runs = True
+            line = _line(memory, step, dag, most)
+            if plan.shortest_sla is not None:
+                memory.next_sla = instances.next_sla(step.tx)
+    _open(memory, step, dag, line, most)
+
+
+def _line(memory: Memory, step: Step, dag: ActiveDag, most: int) -> list[RunStatus]:
+    if not dag.may_have_queued_runs:
+        return []
+    backfills_only = memory.backfills_only or dag.status.is_paused
+    return runs.queued(step.tx, dag.status.dag_id, most + 1, backfills_only=backfills_only)
+
+
+def _is_due(run: RunStatus, step: Step) -> bool:
+    return run.backfill_id is not None or run.run_after <= step.now + CLOCK_SLACK
+
+
+def _open(memory: Memory, step: Step, dag: ActiveDag, line: list[RunStatus], most: int) -> None:
+    starting: list[RunStatus] = []
+    has_made_way = False
+    for waiting in line:
+        if not _is_due(waiting, step):
+            memory.dag_timers.set_if_sooner(waiting.dag_id, waiting.run_after)
+            continue
+        while len(dag.runs) + len(starting) >= most and _make_way(memory, step, dag, waiting):
+            has_made_way = True
+        if len(dag.runs) + len(starting) >= most:
+            break
+        starting.append(waiting._replace(state=RunState.RUNNING, start_date=step.now))
+    dag.may_have_queued_runs = len(starting) < len(line) or has_made_way
+    runs.update(step.tx, starting, {"state": RunState.RUNNING, "start_date": step.now})
+    for status in starting:
+        alerts.announce_run(step, memory.load(step, dag, status), RunState.RUNNING, "started")
+    if starting:
+        memory.link_past(step, dag)
+
+
+def _make_way(memory: Memory, step: Step, dag: ActiveDag, waiting: RunStatus) -> bool:
+    """A run that is held, or that only waits for an older one, would otherwise keep this one out for ever."""
+    idle = [
+        run for run in dag.runs.values() if run.is_idle and (run.is_held or run.status.sort_date > waiting.sort_date)
+    ]
+    if not idle:
+        return False
+    run = max(idle, key=lambda each: each.status.sort_date)
+    runs.update(step.tx, [run.status], {"state": RunState.QUEUED})
+    memory.drop(run)
+    inbox.post(step.tx, "dag", [dag.status.dag_id])
+    return True

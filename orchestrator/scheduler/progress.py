@@ -1,0 +1,94 @@
+"""How a running run moves on, and how it ends."""
+
+from collections.abc import Collection
+
+from orchestrator.model.states import SLEEPING, RunState, TaskState
+from orchestrator.scheduler import alerts
+from orchestrator.scheduler.active import ActiveRun
+from orchestrator.scheduler.memory import Memory
+from orchestrator.scheduler.step import Step
+from orchestrator.store import audit, dags, inbox, interventions, runs
+
+
+def wake_sleepers(memory: Memory, step: Step) -> None:
+    for run_pk, task_id, map_index in memory.instance_timers.take_due(step.now):
+        run = memory.runs.get(run_pk)
+        if run is None or run.is_held:
+            continue
+        instance = run.graph.instances.get(task_id, {}).get(map_index)
+        if instance and instance.state in SLEEPING and instance.due_at and instance.due_at <= step.now:
+            run.graph.move(instance, TaskState.SCHEDULED)
+            memory.runs_to_settle[run] = None
+
+
+def time_out_runs(memory: Memory, step: Step) -> None:
+    for run_pk in list(memory.run_timers.take_due(step.now)):
+        run = memory.runs[run_pk]
+        if run.graph.verdict is None:
+            _halt(step, run, "Its run has timed out (dagrun_timeout).", live_as=TaskState.SKIPPED)
+            _finish(memory, step, run, RunState.FAILED, "timed_out")
+            memory.reload_runs(step, runs.statuses(step.tx, [run_pk]))
+
+
+def settle_runs(memory: Memory, step: Step) -> None:
+    while memory.runs_to_settle:
+        batch, memory.runs_to_settle = memory.runs_to_settle, {}
+        for run in batch:
+            if not run.is_dropped:
+                memory.at_hand = run.status.dag_id
+                _settle(memory, step, run)
+
+
+def _settle(memory: Memory, step: Step, run: ActiveRun) -> None:
+    if run.graph.must_fail_fast and _fail_fast(memory, step, run):
+        return
+    if not run.is_held:
+        run.graph.settle()
+    step.note_moves(run)
+    for instance in run.graph.take_scheduled():
+        memory.keep_waiting(run, instance)
+    if run.plan.looks_back:
+        _wake_next_run(memory, run)
+    if verdict := run.graph.verdict:
+        _finish(memory, step, run, verdict, "success" if verdict is RunState.SUCCESS else "task_failure")
+    elif run.dag.may_have_queued_runs and run.is_idle:
+        memory.dags_to_tend[run.dag] = None  # It may have to make way.
+
+
+def _wake_next_run(memory: Memory, run: ActiveRun) -> None:
+    for later in run.dag.runs.values():
+        if later.graph.previous is run.graph and later.graph.waiting_on_past:
+            later.graph.look_back_again()
+            memory.runs_to_settle[later] = None
+
+
+def _fail_fast(memory: Memory, step: Step, run: ActiveRun) -> bool:
+    teardowns = {task.task_id for task in run.plan.spec.tasks if task.is_teardown}
+    if not run.graph.has_work_besides(teardowns):
+        return False
+    _halt(step, run, "Another task has failed (fail_fast).", live_as=TaskState.FAILED, spare=teardowns)
+    memory.drop(run)
+    memory.reload_runs(step, runs.statuses(step.tx, [run.status.id]))
+    return True
+
+
+def _halt(step: Step, run: ActiveRun, reason: str, *, live_as: TaskState, spare: Collection[str] = ()) -> None:
+    """Only the database knows which tries have started, so this goes the way of an action. Load the run anew."""
+    step.note_moves(run)
+    step.save()
+    runs.update(step.tx, [run.status])
+    interventions.halt(step.tx, run.status.id, reason, step.now, live_as=live_as, spare=spare)
+
+
+def _finish(memory: Memory, step: Step, run: ActiveRun, verdict: RunState, reason: str) -> None:
+    spec = run.plan.spec
+    runs.update(step.tx, [run.status], {"state": verdict, "end_date": step.now})
+    memory.drop(run)
+    step.effects.news.append(f"{spec.dag_id} {run.status.run_id}: {verdict}")
+    alerts.announce_run(step, run, verdict, reason)
+    limit = spec.max_consecutive_failed_dag_runs
+    if verdict is RunState.FAILED and limit and runs.last_all_failed(step.tx, spec.dag_id, limit):
+        run.dag.status.is_paused = True
+        dags.set_paused(step.tx, spec.dag_id, True)
+        audit.record(step.tx, "scheduler", "pause", spec.dag_id, f"Its last {limit} runs have failed.")
+        inbox.post(step.tx, "dag", [spec.dag_id])

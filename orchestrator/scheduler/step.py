@@ -1,0 +1,47 @@
+"""One step's transaction, its time, and what it has yet to write."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from orchestrator.executors.base import Dispatch
+from orchestrator.scheduler.active import ActiveRun
+from orchestrator.store import instances, runs
+
+
+@dataclass
+class Effects:
+    """What is to be done once the step has been committed."""
+
+    dispatches: list[Dispatch] = field(default_factory=list)
+    files_to_parse: set[str | None] = field(default_factory=set)
+    """None stands for whichever files have read a Variable or a Connection that has changed."""
+    has_new_jobs: bool = False
+    has_standby: bool = False
+    news: list[str] = field(default_factory=list)
+
+
+class Step:
+    def __init__(self, tx: Connection, now: datetime) -> None:
+        self.tx = tx
+        self.now = now
+        self.effects = Effects()
+        self.must_recount_slots = False
+        self._unsaved: dict[ActiveRun, None] = {}
+
+    def note_moves(self, run: ActiveRun) -> None:
+        """New instances are stored at once, since everything else knows them by their keys."""
+        if run.graph.moved:
+            self._unsaved[run] = None
+        if new := run.graph.take_created():
+            runs.update(self.tx, [run.status])
+            instances.insert(self.tx, run.status.id, new)
+
+    def save(self) -> None:
+        """However often an instance has moved, it is written once."""
+        unsaved, self._unsaved = self._unsaved, {}
+        runs.update(self.tx, sorted(run.status for run in unsaved))
+        instances.save_moves(self.tx, (move for run in unsaved for move in run.graph.moved.items()), self.now)
+        for run in unsaved:
+            run.graph.moved.clear()
