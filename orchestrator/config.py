@@ -83,6 +83,13 @@ class Smtp(Struct, frozen=True):
 
 class Webserver(Struct, frozen=True):
     base_url: str = "http://localhost:8080"
+    web_server_host: str = "127.0.0.1"
+    web_server_port: Annotated[int, Meta(ge=0, le=65535)] = 8080
+    web_server_ssl_cert: str = ""
+    web_server_ssl_key: str = ""
+    workers: Positive = 1
+    enable_proxy_fix: bool = False
+    session_lifetime_minutes: Annotated[int, Meta(ge=1, le=5_256_000)] = 43_200
 
 
 class Settings(Struct, frozen=True):

@@ -7,8 +7,10 @@ import click
 from orchestrator.cli.home import open_home
 from orchestrator.cli.options import subdir_option
 from orchestrator.cli.output import notice
+from orchestrator.cli.webserver import address_options, listen_and_announce
 from orchestrator.scheduler.service import serve
 from orchestrator.store.database import Database
+from orchestrator.web import server
 
 
 def open_for_service() -> Database:
@@ -33,6 +35,9 @@ def scheduler() -> None:
 
 
 @click.command()
-def standalone() -> None:
+@address_options
+def standalone(hostname: str | None, port: int | None) -> None:
     """Run everything, in one command. Ctrl-C stops it, along with the running tries."""
-    serve(open_for_service(), stop_tries_on_interrupt=True)
+    db = open_for_service()
+    with server.running(listen_and_announce(db, hostname, port)):
+        serve(db, stop_tries_on_interrupt=True)

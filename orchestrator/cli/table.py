@@ -9,6 +9,7 @@ GROUPS = {
     "db": "Create, check and migrate the database.",
     "pools": "Limit how many tasks of a kind run at once.",
     "tasks": "List, test, clear and mark tasks, and read their logs.",
+    "users": "Say who may use the web server, and make API tokens.",
     "variables": "Keep values that DAGs read.",
 }
 
@@ -59,6 +60,14 @@ COMMANDS = {
     "tasks state": ("runs:task_state", "Print the state of a task instance."),
     "tasks states-for-dag-run": ("runs:states_for_run", "List the task instances of one run."),
     "tasks test": ("debug:test_task", "Run one task in this process, recording nothing."),
+    "users create": ("users:create", "Add a user."),
+    "users create-token": ("users:create_token", "Make an API token that acts as a user."),
+    "users delete": ("users:delete", "Delete a user, with their sessions and tokens."),
+    "users delete-token": ("users:delete_token", "Revoke an API token."),
+    "users list": ("users:list_users", "List users."),
+    "users list-tokens": ("users:list_tokens", "List API tokens, without their secrets."),
+    "users reset-password": ("users:reset_password", "Give a user a new password, and end their sessions."),
+    "users set-role": ("users:set_role", "Give a user another role."),
     "variables delete": ("variables:delete", "Delete a variable."),
     "variables export": ("variables:export", "Write all variables to a JSON file."),
     "variables get": ("variables:get", "Print a variable's value."),
@@ -66,13 +75,16 @@ COMMANDS = {
     "variables list": ("variables:list_variables", "List the variables' keys."),
     "variables set": ("variables:set_", "Set a variable."),
     "version": ("version:version", "Print the version."),
+    "webserver": ("webserver:webserver", "Serve the web UI and the REST API."),
     "why": ("why:why", "Say what a DAG, run or task is waiting for."),
 }
 
 ALIASES = {
+    "api_server": "webserver",
     "backfill": "dags backfill",
     "checkdb": "db check",
     "clear": "tasks clear",
+    "create_user": "users create",
     "dag_state": "dags state",
     "datasets": "assets",
     "db upgrade": "db migrate",
@@ -100,6 +112,8 @@ NOT_NEEDED = {
     "tasks failed-deps": "`orch why DAG TASK` says what a task is waiting for.",
     "tasks run": "Use `orch tasks test` to try a task, or `orch tasks clear` to have it run again.",
     "triggerer": "The scheduler runs triggers itself.",
+    "users add-role": "A user has one role: `orch users set-role`.",
+    "users remove-role": "A user has one role: `orch users set-role`.",
 }
 """Commands of Airflow whose job is done another way."""
 

@@ -4,6 +4,7 @@ import sqlalchemy as sa
 from sqlalchemy import Boolean, CheckConstraint, Column, Float, ForeignKey, Index, Integer, Table, UniqueConstraint
 
 from orchestrator.model.orders import FileError, Reads
+from orchestrator.model.roles import Role
 from orchestrator.model.spec import DagDates
 from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.model.ticks import Tick
@@ -331,4 +332,40 @@ leader = Table(
     Column("backfills_only", Boolean, nullable=False, default=False),
     Column("heartbeat_at", UtcTime),
     CheckConstraint("id = 1", name="single_row"),
+)
+
+# Who may use the web server
+
+web_user = Table(
+    "web_user",
+    metadata,
+    _id(),
+    Column("username", Name(), nullable=False, unique=True),  # In lower case.
+    Column("role", Choice(Role), nullable=False),
+    Column("password_hash", Prose, nullable=False),
+    Column("first_name", Prose, nullable=False),
+    Column("last_name", Prose, nullable=False),
+    Column("email", Prose, nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("last_login", UtcTime),
+    sqlite_autoincrement=True,
+)
+
+web_session = Table(
+    "web_session",
+    metadata,
+    Column("digest", Name(64), primary_key=True),  # Of the secret, which is not kept.
+    _owner("user_pk", "web_user.id", nullable=True),  # Null for the link that makes the first user.
+    Column("expires_at", UtcTime, nullable=False),
+)
+
+api_token = Table(
+    "api_token",
+    metadata,
+    Column("digest", Name(64), primary_key=True),
+    _owner("user_pk", "web_user.id"),
+    Column("name", Name(), nullable=False),
+    Column("created_at", UtcTime, nullable=False),
+    Column("expires_at", UtcTime),
+    UniqueConstraint("user_pk", "name"),
 )

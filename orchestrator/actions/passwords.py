@@ -1,0 +1,31 @@
+"""Password hashes, by scrypt."""
+
+import hashlib
+import hmac
+import secrets
+import threading
+import unicodedata
+
+_COST = (2**15, 8, 3)
+_MAX_MEMORY = 2**27
+_turns = threading.BoundedSemaphore(2)
+"""Each hash takes 32 MB and a core, so a crowd of sign-ins must queue."""
+
+DECOY = "$".join(("scrypt", *map(str, _COST), "", ""))
+"""Matches nothing, but takes as long to check as a real hash."""
+
+
+def hash_password(password: str) -> str:
+    salt = secrets.token_hex(16)
+    return "$".join(("scrypt", *map(str, _COST), salt, _scrypt(password, salt, *_COST)))
+
+
+def matches(password: str, stored: str) -> bool:
+    _, n, r, p, salt, expected = stored.split("$")
+    return hmac.compare_digest(_scrypt(password, salt, int(n), int(r), int(p)), expected)
+
+
+def _scrypt(password: str, salt: str, n: int, r: int, p: int) -> str:
+    typed = unicodedata.normalize("NFKC", password).encode(errors="surrogatepass")  # Keyboards differ on accents.
+    with _turns:
+        return hashlib.scrypt(typed, salt=salt.encode(), n=n, r=r, p=p, maxmem=_MAX_MEMORY).hex()

@@ -1,0 +1,15 @@
+"""What a user of the web server may do."""
+
+from enum import StrEnum
+
+
+class Role(StrEnum):
+    """Each may do all that the one before it may."""
+
+    VIEWER = "viewer"
+    OPERATOR = "operator"
+    ADMIN = "admin"
+
+    def covers(self, needed: str) -> bool:
+        ranks = list(Role)
+        return ranks.index(self) >= ranks.index(Role(needed))

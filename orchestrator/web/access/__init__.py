@@ -1,0 +1,61 @@
+"""What a view needs to know of its request: the database, who is asking, and whether they may.
+
+    @blueprint.post("/pools")
+    @requires("operator")
+    def set_pool() -> ...:
+        pools.set_pool(current_db(), pool, actor())
+
+A route without `requires` is refused to everybody. Templates get `current_user` and `can`.
+"""
+
+from collections.abc import Callable
+from typing import Any, Literal, TypeVar
+
+from flask import current_app, g, request
+
+from orchestrator.store.database import Database
+from orchestrator.store.users import User
+
+Level = Literal["public", "viewer", "operator", "admin"]
+View = TypeVar("View", bound=Callable[..., Any])
+
+
+def requires(level: Level) -> Callable[[View], View]:
+    """Names the least role that may use a route."""
+
+    def mark(view: View) -> View:
+        vars(view)["least_role"] = level
+        return view
+
+    return mark
+
+
+def level_of(view: Callable[..., Any]) -> Level | None:
+    return getattr(view, "least_role", None)
+
+
+def current_db() -> Database:
+    db: Database = current_app.extensions["db"]
+    return db
+
+
+def current_user() -> User | None:
+    """None only on a public route."""
+    user: User | None = g.get("user")
+    return user
+
+
+def actor() -> str:
+    """The name that goes into the audit log."""
+    user = current_user()
+    assert user, "a public route has no actor"
+    return user.username
+
+
+def can(level: Level) -> bool:
+    user = current_user()
+    return level == "public" or (user is not None and user.role.covers(level))
+
+
+def is_api_request() -> bool:
+    return request.path.startswith("/api/") or request.path in ("/health", "/metrics")

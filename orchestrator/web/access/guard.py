@@ -1,0 +1,91 @@
+"""Runs before every view: refuses writes from other sites, finds out who is asking, and denies by default."""
+
+from urllib.parse import quote, urlsplit
+
+from flask import Flask, current_app, g, redirect, request, url_for
+from werkzeug.exceptions import Forbidden
+from werkzeug.wrappers import Response
+
+from orchestrator.store import users
+from orchestrator.store.users import User
+from orchestrator.web import problems
+from orchestrator.web.access import can, current_db, current_user, is_api_request, level_of
+from orchestrator.web.access.credentials import Credentials
+
+MAX_PUBLIC_REQUEST_BYTES = 32 << 10
+
+
+def register(app: Flask) -> None:
+    app.extensions["credentials"] = Credentials(app.extensions["db"])
+    app.before_request(_guard)
+    app.context_processor(lambda: {"current_user": current_user()})
+    app.add_template_global(can)
+
+
+def cookie_name() -> str:
+    """Browsers share cookies among a host's ports, and two orchs on one machine must not sign each other out."""
+    port = request.host.rpartition(":")[2]
+    return f"orch_session_{port}" if port.isdecimal() else "orch_session"
+
+
+def check_password(username: str, password: str) -> tuple[User, str] | None:
+    credentials: Credentials = current_app.extensions["credentials"]
+    return credentials.check(username, password, request.remote_addr or "")
+
+
+def _guard() -> Response | None:
+    if request.endpoint == "static":
+        return None
+    if request.method not in ("GET", "HEAD", "OPTIONS") and _is_cross_site():
+        raise Forbidden("A page on another site may not change anything here.")
+    # An address that leads nowhere is a 404 or a 405, but only for one who has signed in.
+    level = level_of(current_app.view_functions[request.endpoint]) if request.endpoint else "viewer"
+    if level == "public":
+        request.max_content_length = MAX_PUBLIC_REQUEST_BYTES
+        return None
+    g.user = _identify()
+    if g.user is None:
+        return _ask_to_sign_in()
+    if level is None:
+        raise Forbidden("This route names no role, so nobody may use it.")
+    if not can(level):
+        raise Forbidden(f"This needs the role {level}, and {g.user.username} has the role {g.user.role}.")
+    return None
+
+
+def _is_cross_site() -> bool:
+    """A request with neither header comes from a program, which holds nobody's credentials but its own."""
+    if site := request.headers.get("Sec-Fetch-Site"):
+        return site not in ("same-origin", "none")
+    if origin := request.headers.get("Origin"):
+        ours = (request.host, urlsplit(current_db().settings.webserver.base_url).netloc)
+        return origin.partition("://")[2].lower() not in map(str.lower, ours)
+    return False
+
+
+def _identify() -> User | None:
+    """The session comes first, as a proxy in front may pass on an Authorization header of its own."""
+    given = request.authorization
+    with current_db().read() as tx:
+        if (secret := request.cookies.get(cookie_name())) and (user := users.by_session(tx, secret)):
+            return user
+        if given and given.type == "bearer":
+            return users.by_token(tx, given.token or "")
+    if given and given.type == "basic" and is_api_request():
+        found = check_password(given.username or "", given.password or "")
+        return found[0] if found else None
+    return None
+
+
+def _ask_to_sign_in() -> Response:
+    is_from_script = request.headers.get("Sec-Fetch-Mode", "navigate") != "navigate" or "HX-Request" in request.headers
+    if is_api_request():
+        response = problems.answer(401, "Send a valid user name and password by basic authentication, or a token.")
+        response.headers["WWW-Authenticate"] = "Bearer" if is_from_script else 'Basic realm="orch", charset="UTF-8"'
+        return response
+    if is_from_script:  # Reloading its page leads to the form, and afterwards back to that page.
+        return Response("Sign in again.", 401, {"HX-Refresh": "true", "WWW-Authenticate": "Bearer"})
+    here = quote(request.script_root + request.path)
+    if request.query_string:
+        here += "?" + request.query_string.decode(errors="replace")
+    return redirect(url_for("login", next=here if request.method == "GET" else None), 303)

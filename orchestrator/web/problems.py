@@ -1,0 +1,68 @@
+"""Turns every failure into an answer: a problem document (RFC 9457) for programs, `error.html` for people.
+
+The template gets `status`, `title` and `message`.
+"""
+
+import json
+import logging
+from http import HTTPStatus
+
+import sqlalchemy as sa
+from flask import Flask, Response, render_template, request
+from werkzeug import exceptions as http
+
+from orchestrator.errors import AlreadyExists, NotFound, UserError
+from orchestrator.store.database import Trouble, describe
+from orchestrator.web.access import is_api_request
+
+log = logging.getLogger(__name__)
+
+
+def register(app: Flask) -> None:
+    app.register_error_handler(UserError, _user_error)
+    app.register_error_handler(http.HTTPException, _http_error)
+    for kind in Trouble:
+        app.register_error_handler(kind, _database_trouble)
+    app.register_error_handler(sa.exc.IntegrityError, _lost_race)
+    for unfit in (sa.exc.DataError, OverflowError):
+        app.register_error_handler(unfit, _out_of_range)
+
+
+def answer(status: int, message: str) -> Response:
+    title = HTTPStatus(status).phrase
+    if is_api_request():
+        problem = {"type": "about:blank", "title": title, "status": status, "detail": message}
+        return Response(json.dumps(problem), status, mimetype="application/problem+json")
+    try:
+        return Response(render_template("error.html", status=status, title=title, message=message), status)
+    except Trouble:  # The frame of a page reads the database too.
+        return Response(message, status, mimetype="text/plain")
+
+
+def _user_error(error: UserError) -> Response:
+    return answer(404 if isinstance(error, NotFound) else 409 if isinstance(error, AlreadyExists) else 400, str(error))
+
+
+def _http_error(error: http.HTTPException) -> Response:
+    message = error.description or ""
+    if isinstance(error, http.RequestEntityTooLarge):
+        message = f"The request's body is too large: the limit is {request.max_content_length:,} bytes."
+    elif isinstance(error, http.BadRequestKeyError):
+        message = f"The request lacks the field {error.args[0]!r}."
+    response = answer(error.code or 500, message)
+    response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
+    return response
+
+
+def _database_trouble(trouble: Exception) -> Response:
+    log.warning("The database cannot be used: %s", describe(trouble))
+    return answer(503, "The database cannot be used just now. The web server's log says why.")
+
+
+def _lost_race(error: Exception) -> Response:
+    log.warning("%s %r was refused by the database: %s", request.method, request.path, describe(error))
+    return answer(409, "Something else changed the same thing at the same moment. Nothing was saved; try again.")
+
+
+def _out_of_range(error: Exception) -> Response:
+    return answer(400, "A number, date or name in the request is too large.")
