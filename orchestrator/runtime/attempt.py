@@ -163,7 +163,7 @@ class _Attempt:
         finally:
             self._label_instance()
         xcoms = results.xcoms_of(task, result)
-        length = results.output_length(task, result)
+        length = results.output_length(task, result, self.ti.has_pushed_result)
         self.xcoms = xcoms
         if task._post_execute_hook or type(task).post_execute is not BaseOperator.post_execute:
             self._push_early()

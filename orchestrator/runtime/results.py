@@ -58,11 +58,11 @@ def xcoms_of(task: BaseOperator, result: Any) -> dict[str, str]:
         raise
 
 
-def output_length(task: BaseOperator, result: Any) -> int | None:
+def output_length(task: BaseOperator, result: Any, has_pushed_result: bool) -> int | None:
     """Fails the task if others map over a value that cannot be mapped over."""
     has_value = result is not None and task.do_xcom_push
     if task.get_needs_expansion():
-        return 1 if has_value else None
+        return 1 if has_value or has_pushed_result else None
     if not task.is_mapped_over:
         return None
     subject = f"Other tasks map over what {task.task_id!r} returns"

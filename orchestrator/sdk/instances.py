@@ -140,6 +140,7 @@ class TaskInstance(LoggingMixin):
 
     is_current = False
     """This process runs its try or its callbacks, so the server knows whom a push comes from."""
+    has_pushed_result = False
     test_mode = False
     reschedules = 0
     next_method: str | None = None
@@ -334,6 +335,7 @@ class TaskInstance(LoggingMixin):
         if not self.is_current:
             raise AirflowException(f"Only the task {self.task_id!r} itself can push its XComs.")
         server().push_xcom(check_xcom_key(key), encode(value))
+        self.has_pushed_result |= key == xcom.XCOM_RETURN_KEY
 
     def xcom_pull(
         self,

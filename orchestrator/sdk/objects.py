@@ -26,7 +26,9 @@ def _reduce(value: Any) -> Any:
     cls = type(value)
     library = cls.__module__.partition(".")[0]
     if library == "numpy" and hasattr(value, "tolist"):
-        return value.tolist()
+        # In nanoseconds, a time would come out as a bare number.
+        is_time = value.dtype.kind in "Mm"
+        return (value.astype(f"{value.dtype.kind}8[us]") if is_time else value).tolist()
     if library == "pandas" and cls.__name__ == "DataFrame":
         return Foreign(_DATAFRAME, _frame_state(value))
     if isinstance(value, Sequence):

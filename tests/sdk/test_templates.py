@@ -1,6 +1,7 @@
 """Templates and the context."""
 
 from datetime import UTC, datetime
+from types import SimpleNamespace
 
 import pytest
 
@@ -105,3 +106,16 @@ def test_render_only_gives_whole_plain_values(bench):
     task = echo(["{{ ds }}" + "x" * 50_000, datetime(2024, 1, 1, tzinfo=UTC)])
     shown = {"value": ["2024-01-02" + "x" * 50_000, "2024-01-01 00:00:00+00:00"]}
     assert render_only(task.dag, bench.order(task)) == shown
+
+
+def test_an_operator_can_name_the_fields_of_foreign_objects_as_providers_do(bench):
+    class Pod(Echo):
+        def _render_nested_template_fields(self, content, context, jinja_env, seen_oids):
+            seen_oids.add(id(content))
+            self._do_render_template_fields(content, ("value",), context, jinja_env, seen_oids)
+
+        def execute(self, context):
+            return vars(self.value[0])
+
+    variable = SimpleNamespace(name="{{ ds }}", value="{{ ds }}")
+    assert bench.result(Pod(task_id="t", dag=DAG("d"), value=[variable])) == {"name": "{{ ds }}", "value": "2024-01-02"}

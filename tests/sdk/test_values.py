@@ -119,6 +119,14 @@ def test_an_instance_fetches_its_own_item_and_nothing_else(bench):
     assert bench.server.calls == {"pull_map_item": 1}
 
 
+def test_an_instance_that_pushes_its_result_counts_like_one_that_returns_it(bench):
+    with DAG("d"):
+        task = PythonOperator.partial(task_id="t").expand(
+            python_callable=[lambda ti: ti.xcom_push("return_value", 1), lambda ti: ti.xcom_push("other", 1)]
+        )
+    assert [bench.attempt(task, index).output_length for index in (0, 1)] == [1, None]
+
+
 def test_tasks_of_a_mapped_group_read_their_own_lane(bench):
     with DAG("d") as dag:
         lanes = KeywordProduct({"n": give("source", [1, "nothing", 3])})
