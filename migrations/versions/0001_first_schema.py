@@ -326,6 +326,41 @@ leader = sa.Table(
     sa.CheckConstraint("id = 1", name="single_row"),
 )
 
+sa.Table(
+    "web_user",
+    metadata,
+    sa.Column("id", KEY, primary_key=True),
+    sa.Column("username", sa.String(250), nullable=False),
+    sa.Column("role", sa.String(20), nullable=False),
+    sa.Column("password_hash", sa.Text, nullable=False),
+    sa.Column("first_name", sa.Text, nullable=False),
+    sa.Column("last_name", sa.Text, nullable=False),
+    sa.Column("email", sa.Text, nullable=False),
+    sa.Column("created_at", TIME, nullable=False),
+    sa.Column("last_login", TIME),
+    sa.UniqueConstraint("username"),
+    sqlite_autoincrement=True,
+)
+
+sa.Table(
+    "web_session",
+    metadata,
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("user_pk", KEY, sa.ForeignKey("web_user.id", ondelete="CASCADE")),
+    sa.Column("expires_at", TIME, nullable=False),
+)
+
+sa.Table(
+    "api_token",
+    metadata,
+    sa.Column("digest", sa.String(64), primary_key=True),
+    sa.Column("user_pk", KEY, sa.ForeignKey("web_user.id", ondelete="CASCADE"), nullable=False),
+    sa.Column("name", sa.String(250), nullable=False),
+    sa.Column("created_at", TIME, nullable=False),
+    sa.Column("expires_at", TIME),
+    sa.UniqueConstraint("user_pk", "name"),
+)
+
 
 def upgrade() -> None:
     tx = op.get_bind()

@@ -1,8 +1,10 @@
 """Finds the command that was asked for, imports only that, and turns its failures into one line and an exit code."""
 
+import gc
 import importlib
 import io
 import sys
+from types import ModuleType
 from typing import Any
 
 import click
@@ -64,12 +66,22 @@ class LazyGroup(click.Group):
 def load(path: str) -> click.Command:
     where, summary = COMMANDS[path]
     module, _, name = where.partition(":")
-    command: click.Command = getattr(importlib.import_module(f"orchestrator.cli.{module}"), name)
+    command: click.Command = getattr(_import(f"orchestrator.cli.{module}"), name)
     command.help = command.help or summary
     if command.add_help_option and not _flags(command) & {"-v", "--verbose"}:
         verbose = click.option("-v", "--verbose", is_flag=True, hidden=True, expose_value=False, callback=_log_more)
         verbose(command)
     return command
+
+
+def _import(name: str) -> ModuleType:
+    """What an import makes lasts as long as the process, so the collector need not look at it, now or at exit."""
+    gc.disable()
+    try:
+        return importlib.import_module(name)
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def _flags(command: click.Command) -> set[str]:

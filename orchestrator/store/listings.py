@@ -43,14 +43,15 @@ def dag_runs(tx: Connection, query: RunQuery) -> Iterator[Row]:
 def task_instances(
     tx: Connection, query: RunQuery, task_ids: Collection[str] = (), states: Collection[TaskState] = ()
 ) -> Iterator[Row]:
-    """By run, the one made last first."""
+    """By run, newest first: by its date within one DAG, and otherwise by when it was made."""
+    by_date = [run.sort_date.desc()] if query.dag_ids else []
     columns = (run.dag_id, run.run_id, ti.task_id, ti.map_index, ti.state, ti.try_number, run.logical_date)
     select = (
         sa.select(*columns, ti.start_date, ti.end_date, task_try.c.hostname, ti.reason)
         .select_from(dag_run.join(task_instance))
         .outerjoin(task_try, (task_try.c.instance_pk == ti.id) & (task_try.c.try_number == ti.try_number))
         .where(*runs.matching(query))
-        .order_by(run.id.desc(), ti.task_id, ti.map_index)
+        .order_by(*by_date, run.id.desc(), ti.task_id, ti.map_index)
         .limit(query.limit)
     )
     if task_ids:

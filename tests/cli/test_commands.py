@@ -17,7 +17,7 @@ from airflow.operators.empty import EmptyOperator
 from airflow.utils.task_group import TaskGroup
 from probe import wait_at
 
-report = Dataset("s3://report")
+report = Dataset("s3://bucket/report")
 
 with DAG("daily", schedule="0 6 * * *", start_date=datetime(2024, 1, 1), end_date=datetime(2024, 1, 3), tags=["t"]):
     first = BashOperator(task_id="first", bash_command="echo day {{ ds }}", outlets=[report])
@@ -90,7 +90,7 @@ def test_next_execution(orch):
         ("2100-01-03T06:00:00+00:00", "2100-01-02"),
     ]
     assert "06:00" in orch("next_execution", "later").stdout.splitlines()[0]
-    assert orch("next_execution", "reader").stdout == "Schedule: On updates of s3://report\n"
+    assert orch("next_execution", "reader").stdout == "Schedule: On updates of s3://bucket/report\n"
 
 
 def test_tasks_as_a_list_a_tree_and_a_graph(orch):
@@ -110,7 +110,7 @@ def test_tasks_as_a_list_a_tree_and_a_graph(orch):
 
 def test_assets(orch):
     (asset,) = orch.json("datasets", "list")
-    assert (asset["uri"], asset["producers"], asset["consumers"]) == ("s3://report", ["daily.first"], ["reader"])
+    assert (asset["uri"], asset["producers"], asset["consumers"]) == ("s3://bucket/report", ["daily.first"], ["reader"])
     assert asset["updated_at"]
 
 
