@@ -49,6 +49,10 @@ class LazyGroup(click.Group):
         command = self.get_command(ctx, name)
         if command is None:
             ctx.fail(f"There is no command {self._path_of(name)!r}.{self._suggestion(ctx, name)}")
+        if name == "python":  # Its arguments are not ours to read.
+            return name, command, rest
+        if garbled := [arg for arg in rest if arg != arg.encode(errors="replace").decode()]:
+            ctx.fail(f"Argument {rest.index(garbled[0]) + 1} of {name} is not valid text in this terminal's encoding.")
         return name, command, _with_dashes(command, rest)
 
     def _path_of(self, name: str) -> str:

@@ -11,6 +11,7 @@ import click
 from msgspec.structs import asdict
 
 from orchestrator import config
+from orchestrator.cli.options import color_option
 from orchestrator.cli.output import notice, print_rows
 from orchestrator.config import CONFIG_NAME, ENV_PREFIX, SECTIONS, Settings, settings
 from orchestrator.errors import NotFound
@@ -35,6 +36,7 @@ class Option(NamedTuple):
 @click.option("-c", "--comment-out-everything", is_flag=True, help="Put a # before each option.")
 @click.option("-a", "--defaults", is_flag=True, help="Print the defaults, commented out, to start a config file from.")
 @click.option("-o", "--output", type=click.Choice(["ini", "table", "json", "yaml", "plain"]), default="ini")
+@color_option
 @_show_secrets_option
 def list_config(
     section: str | None,

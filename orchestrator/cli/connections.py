@@ -10,6 +10,7 @@ from orchestrator.actions import documents
 from orchestrator.actions.connections import Serialization
 from orchestrator.actions.documents import Format, OnExisting
 from orchestrator.cli.home import actor, open_home
+from orchestrator.cli.options import color_option
 from orchestrator.cli.output import output_option, print_record, print_rows
 from orchestrator.cli.transfer import file_argument, read_file, report_import, write_export
 from orchestrator.model.connections import extra_of, from_json, to_uri
@@ -33,6 +34,7 @@ def list_connections(conn_id: str | None, output: str) -> None:
 
 @click.command()
 @click.argument("conn_id")
+@color_option
 @output_option
 def get(conn_id: str, output: str) -> None:
     record = actions.get_connection(open_home(), conn_id)
@@ -68,6 +70,7 @@ def add(given_id: str | None, conn_id: str | None, as_json: str | None, overwrit
 @click.command()
 @_id_argument
 @_id_option
+@color_option
 def delete(given_id: str | None, conn_id: str | None) -> None:
     conn_id = _one_id(given_id, conn_id)
     actions.delete_connection(open_home(), conn_id, actor())

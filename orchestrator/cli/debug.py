@@ -51,7 +51,6 @@ _post_mortem_option = click.option("-m", "-pm", "--post-mortem", is_flag=True, h
 def test_dag(dag_id: str, logical_date: datetime | None, **options: Any) -> None:
     """Run a whole DAG in this process, with no scheduler, by default for now. Exits with 1 if the run fails."""
     run = inprocess.test_dag(inprocess.load_dag(open_parsed_home(), dag_id), logical_date, **options)
-    notice(f"The run {run.run_id} ended as {run.state}.")
     click.get_current_context().exit(0 if run.state == RunState.SUCCESS else 1)
 
 

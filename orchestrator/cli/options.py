@@ -9,7 +9,11 @@ from orchestrator.config import settings
 from orchestrator.errors import UserError
 
 yes_option = click.option("-y", "--yes", is_flag=True, help="Do not ask first.")
-map_index_option = click.option("--map-index", type=int, default=-1, help="Which instance of a mapped task.")
+map_index_option = click.option(
+    "--map-index", type=click.IntRange(-1, 2**31 - 1), default=-1, help="Which instance of a mapped task."
+)
+color_option = click.option("--color", hidden=True, expose_value=False)
+"""Airflow's, for output that has no colour here."""
 
 
 def confirm(question: str, *, yes: bool) -> None:

@@ -151,6 +151,7 @@ def test_task_instances(orch):
         ("tasks state daily each 2024-01-01", 1, "--map-index, from 0 to 1"),
         ("tasks logs daily first --try 2", 1, "no try 2"),
         ("tasks logs later greet", 1, "no runs yet"),
+        ("variables get caf\udce9", 2, "not valid text"),
         ("db reset -y", 1, "A scheduler is using this database"),
     ],
 )
