@@ -65,8 +65,9 @@ class _BashDecoratedOperator(DecoratedOperator, BashOperator):
     template_fields_renderers = DecoratedOperator.template_fields_renderers | BashOperator.template_fields_renderers
 
     def __init__(self, **kwargs: Any) -> None:
-        # The result is a line of the command's output, whatever the function is annotated to return.
-        kwargs.update(bash_command=None, multiple_outputs=False)
+        kwargs["bash_command"] = None
+        if "output_processor" not in kwargs:  # The result is a line of text, whatever the function's annotation says.
+            kwargs["multiple_outputs"] = False
         super().__init__(**kwargs)
 
     def _names_file(self, value: Any) -> bool:

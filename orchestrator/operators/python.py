@@ -8,6 +8,7 @@ from orchestrator.operators.branch import BranchMixIn
 from orchestrator.operators.callables import awaited, check_callable, determine_kwargs, layered
 from orchestrator.sdk.branching import SkipMixin
 from orchestrator.sdk.context import Context
+from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.operator import BaseOperator
 
 _brief = reprlib.Repr()
@@ -47,6 +48,11 @@ class PythonOperator(BaseOperator):
             self.template_ext = templates_exts
 
     def execute(self, context: Context) -> Any:
+        if not isinstance(self.op_kwargs, Mapping):
+            raise InvalidArguments(
+                f"op_kwargs must be a dict, not {type(self.op_kwargs).__name__}. "
+                "A template gives one only in a DAG with render_template_as_native_obj=True."
+            )
         context["templates_dict"] = self.op_kwargs.get("templates_dict", self.templates_dict)
         self.op_kwargs = self.determine_kwargs(layered(self.op_kwargs, context))
         value = self.execute_callable()

@@ -99,7 +99,12 @@ class _ForeignPythonOperator(PythonOperator):
         return "\n" * (first - 1 - is_indented) + "".join(source)
 
     def _call_in(self, python: str | Path) -> Any:
-        serializer = importlib.import_module(self.serializer)
+        try:
+            serializer = importlib.import_module(self.serializer)
+        except ImportError:
+            raise AirflowException(
+                f"serializer={self.serializer!r} needs that package installed beside orch."
+            ) from None
         with tempfile.TemporaryDirectory(prefix="orch-call") as name:
             folder = Path(name)
             (folder / "call").write_bytes(self._pickled_call(serializer))

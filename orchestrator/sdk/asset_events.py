@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 from orchestrator.model.records import AssetEventRecord, AssetUpdate
 from orchestrator.model.spec import AssetRef
@@ -15,6 +15,8 @@ from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.instances import DagRun
 from orchestrator.sdk.link import server
 from orchestrator.sdk.objects import decode, encode
+
+Found = TypeVar("Found")
 
 
 def asset_keys(lets: Iterable[Any]) -> tuple[AssetRef, ...]:
@@ -31,7 +33,11 @@ def _match(wanted: Any, known: Iterable[AssetRef]) -> AssetRef | None:
     if not isinstance(ref, AssetRef):
         return None
     same_kind = (key for key in known if key.is_alias == ref.is_alias)
-    return next((key for key in same_kind if ref.name in ("", key.name) and ref.uri in ("", key.uri)), None)
+    return next((key for key in same_kind if _refers_to(ref, key) or _refers_to(key, ref)), None)
+
+
+def _refers_to(ref: AssetRef, asset: AssetRef) -> bool:
+    return ref.name in ("", asset.name) and ref.uri in ("", asset.uri)
 
 
 def _asset_of(key: AssetRef) -> Asset:
@@ -75,7 +81,17 @@ class OutletEvent:
         self.attached.append(((Asset(asset) if isinstance(asset, str) else asset).key, extra or {}))
 
 
-class OutletEvents(Mapping[Any, OutletEvent]):
+class _ByAsset(Mapping[Any, Found]):
+    """For templates, which cannot build an `Asset` to use as the key."""
+
+    def for_asset(self, *, name: str | None = None, uri: str | None = None) -> Found:
+        return self[Asset(name, uri) if name and uri else Asset.ref(name=name or "", uri=uri or "")]
+
+    def for_asset_alias(self, *, name: str) -> Found:
+        return self[AssetAlias(name)]
+
+
+class OutletEvents(_ByAsset[OutletEvent]):
     """`outlet_events[asset].extra = {...}`. Only the task's outlets are updated, and only if it succeeds."""
 
     def __init__(self, outlets: Iterable[Any]) -> None:
@@ -113,7 +129,7 @@ class OutletEvents(Mapping[Any, OutletEvent]):
         )
 
 
-class InletEvents(Mapping[Any, list[AssetEvent]]):
+class InletEvents(_ByAsset[list[AssetEvent]]):
     """`inlet_events[asset][-1]` is the latest event of one of the task's inlets."""
 
     def __init__(self, inlets: Iterable[Any]) -> None:
@@ -132,7 +148,7 @@ class InletEvents(Mapping[Any, list[AssetEvent]]):
         return len(list(iter(self)))
 
 
-class TriggeringEvents(Mapping[Any, list[AssetEvent]]):
+class TriggeringEvents(_ByAsset[list[AssetEvent]]):
     """The events that started a run. Its keys are URIs under Airflow 2's name for it, and assets under 3's."""
 
     def __init__(self, run: DagRun, by_uri: bool) -> None:

@@ -67,6 +67,8 @@ def test_each_task_ends_as_it_should(ran, dag_id):
         ("python", "arguments", [1, "2024-01-01", {"day": "2024-01-01"}, "20240101", "default"]),
         ("python", "abroad", [5, "2024-01-01", 2, {"size": 2}, "two\nlines", ["s"]]),
         ("python", "isolated", ["notes.txt", "2024-01-01", None]),
+        ("python", "one_of_several", 3),
+        ("extended", "reads_inlet", "[]"),
         ("nested", "read", "inner"),
         ("extended", "macro", "10.0 platform"),
     ],

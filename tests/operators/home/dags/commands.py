@@ -1,5 +1,6 @@
 """Bash, Python and foreign interpreters."""
 
+import json
 import os
 import sys
 from datetime import datetime, timedelta
@@ -81,5 +82,10 @@ with DAG("python", **ONCE, params={"size": 2}):
 
         return jinja2.Template("{{ 'chosen' }}").render()
 
+    @task.bash(multiple_outputs=True, output_processor=json.loads)
+    def several():
+        return """echo '{"size": 3}'"""
+
+    task(lambda size: size, task_id="one_of_several")(several()["size"])
     isolated("notes.txt")
     shares_our_packages() >> [EmptyOperator(task_id="chosen"), EmptyOperator(task_id="other")]
