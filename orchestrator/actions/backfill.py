@@ -8,9 +8,9 @@ from itertools import islice
 from typing import NamedTuple
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import IntegrityError
 
 from orchestrator.actions.mark import succeed
+from orchestrator.actions.races import retries_lost_races
 from orchestrator.actions.selection import is_among, place_of, with_setups
 from orchestrator.actions.ticks import ticks_between
 from orchestrator.actions.trigger import check_conf, runnable_dag
@@ -96,11 +96,7 @@ def start_backfill(db: Database, plan: BackfillPlan, actor: str) -> int:
     ticks, at_once = (run.tick for run in plan.work), 1 + _INSTANCES_AT_ONCE // (len(spec.tasks) + 10)
     try:
         while batch := list(islice(ticks, at_once)):
-            try:
-                _enlist(db, request, backfill_id, batch, actor)
-            except IntegrityError:
-                # The scheduler has just made one of these runs, which a second look finds.
-                _enlist(db, request, backfill_id, batch, actor)
+            _enlist(db, request, backfill_id, batch, actor)
     except KeyboardInterrupt:
         cancel_backfill(db, backfill_id, actor)
         raise
@@ -112,6 +108,7 @@ def progress(db: Database, backfill_id: int) -> Progress:
         return _progress(tx, backfill_id)
 
 
+@retries_lost_races
 def cancel_backfill(db: Database, backfill_id: int, actor: str, *, finish_started: bool = True) -> int:
     """Delete the runs that it made and that have not started, and return their number.
 
@@ -171,6 +168,7 @@ def _plan_runs(tx: Connection, request: BackfillRequest, ticks: Sequence[Tick], 
     return [PlannedRun(tick, step_for(run := by_date.get(tick.logical_date)), run) for tick in ticks]
 
 
+@retries_lost_races
 def _enlist(db: Database, request: BackfillRequest, backfill_id: int, ticks: Sequence[Tick], actor: str) -> None:
     with db.write() as tx:
         dag, now = dags.get(tx, request.dag_id), utcnow()

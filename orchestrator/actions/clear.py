@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from sqlalchemy import Connection
 
+from orchestrator.actions.races import retries_lost_races
 from orchestrator.actions.selection import Impact, Selection, chosen_places, chosen_runs, impact_on, with_setups
 from orchestrator.clock import utcnow
 from orchestrator.errors import UserError
@@ -32,6 +33,7 @@ def preview_clear(db: Database, selection: Selection) -> Impact:
         return _impact(tx, selection, lock=False)
 
 
+@retries_lost_races
 def clear(db: Database, selection: Selection, actor: str) -> Impact:
     with db.write() as tx:
         return clear_within(tx, selection, actor)
@@ -90,12 +92,14 @@ def _impact_in(tx: Connection, plan: Plan, of_runs: Collection[TargetRun], selec
 def _links(
     tx: Connection, plan: Plan, cleared: Collection[Target], depth_left: int | None
 ) -> Iterator[tuple[_Link, set[datetime]]]:
-    """The first marker of a chain says how long the chain may be. One that has never run means its own date."""
+    """The first marker of a chain says how long the chain may be."""
     marks = {task.task_id: task.marks for task in plan.spec.tasks if task.marks}
     markers = [target for target in cleared if target.task_id in marks]
     rendered = targets.last_rendered(tx, [marker.pk for marker in markers])
     links = defaultdict(set)
     for marker in markers:
+        if marker.pk not in rendered and not plan.tasks[marker.task_id].is_noop:
+            continue  # Its templates say where it leads, and it has never run.
         mark, fields = marks[marker.task_id], json.loads(rendered.get(marker.pk, "{}"))
         depth = mark.recursion_depth if depth_left is None else depth_left
         if depth <= 0:
@@ -103,7 +107,7 @@ def _links(
                 f"The chain of markers that reaches {plan.spec.dag_id}.{marker.task_id} is longer than its first "
                 "marker's recursion_depth. Nothing was cleared."
             )
-        written = fields.get("logical_date") or fields.get("execution_date")
+        written = fields.get("logical_date")
         if date := _marked_date(written, marker) if written else marker.run.logical_date:
             dag_id, task_id = fields.get("external_dag_id", mark.dag_id), fields.get("external_task_id", mark.task_id)
             links[_Link(dag_id, task_id, depth - 1)].add(date)

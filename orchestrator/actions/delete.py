@@ -5,6 +5,7 @@ import shutil
 from sqlalchemy import Connection
 
 from orchestrator import logs
+from orchestrator.actions.races import retries_lost_races
 from orchestrator.errors import UserError
 from orchestrator.store import audit, dags, inbox, removal, runs
 from orchestrator.store.database import Database
@@ -17,6 +18,7 @@ def preview_delete(db: Database, dag_id: str, run_id: str | None = None) -> Foot
         return _footprint(tx, dag_id, run_id, lock=False)
 
 
+@retries_lost_races
 def delete_dag(db: Database, dag_id: str, actor: str) -> Footprint:
     """If a file still defines the DAG, it comes back as a new one."""
     with db.write() as tx:
@@ -28,6 +30,7 @@ def delete_dag(db: Database, dag_id: str, actor: str) -> Footprint:
     return footprint
 
 
+@retries_lost_races
 def delete_run(db: Database, dag_id: str, run_id: str, actor: str) -> Footprint:
     with db.write() as tx:
         footprint = _footprint(tx, dag_id, run_id, lock=True)

@@ -6,6 +6,7 @@ from datetime import datetime
 from sqlalchemy import Connection
 
 from orchestrator.actions.clear import clear_within, reopen
+from orchestrator.actions.races import retries_lost_races
 from orchestrator.actions.selection import Impact, Selection, chosen_places, chosen_runs, impact_on
 from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound, UserError
@@ -27,12 +28,14 @@ def preview_mark(db: Database, selection: Selection, state: TaskState) -> Impact
         return _impact(tx, selection, state, lock=False)
 
 
+@retries_lost_races
 def mark(db: Database, selection: Selection, state: TaskState, actor: str) -> Impact:
     """A running task is stopped, and takes the state once its processes are gone."""
     with db.write() as tx:
         return _mark(tx, selection, state, actor)
 
 
+@retries_lost_races
 def mark_instance(
     db: Database, dag_id: str, run_id: str, task_id: str, map_index: int, state: TaskState, actor: str
 ) -> Impact:
@@ -48,6 +51,7 @@ def preview_mark_run(db: Database, dag_id: str, run_id: str, state: RunState) ->
         return Impact(_ended_with_run(tx, _run(tx, dag_id, run_id, lock=False), state)[0], [])
 
 
+@retries_lost_races
 def mark_run(db: Database, dag_id: str, run_id: str, state: RunState, actor: str) -> RunRecord:
     """Success makes every task succeed; failure fails those that run and skips those that wait.
 

@@ -3,10 +3,10 @@
 from datetime import UTC, datetime
 
 from sqlalchemy import Connection
-from sqlalchemy.exc import IntegrityError
 
 from orchestrator.actions.clear import clear_within
 from orchestrator.actions.mark import checked_note
+from orchestrator.actions.races import retries_lost_races
 from orchestrator.actions.selection import Selection
 from orchestrator.clock import utcnow
 from orchestrator.errors import AlreadyExists, UserError
@@ -24,6 +24,7 @@ from orchestrator.store.database import Database
 MAX_CONF_BYTES = 2**20
 
 
+@retries_lost_races
 def trigger(db: Database, new: NewRun, actor: str, *, interval: tuple[datetime, datetime] | None = None) -> RunRecord:
     """`interval` replaces the data interval that the DAG's timetable would infer."""
     with db.read() as tx:
@@ -39,27 +40,24 @@ def trigger(db: Database, new: NewRun, actor: str, *, interval: tuple[datetime, 
         raise UserError("The data interval starts after its end.")
     if not interval and logical_date and not isinstance(spec.timetable, Custom):
         interval = spec.timetable.manual_interval(logical_date)
-    try:
-        with db.write() as tx:
-            if run_pk := runs.existing(tx, dag.dag_id, run_id, logical_date):
-                return _reuse(tx, runs.record(tx, run_pk), new, actor)
-            run_pk = runs.create(
-                tx,
-                dag,
-                RunType.MANUAL,
-                now,
-                run_after=run_after,
-                logical_date=logical_date,
-                interval=interval,
-                run_id=run_id,
-                conf=new.conf,
-                note=note,
-            )
-            inbox.post(tx, "dag", [dag.dag_id])
-            audit.record(tx, actor, "trigger", dag.dag_id, run_id)
-            return runs.record(tx, run_pk)
-    except IntegrityError:
-        raise AlreadyExists(f"{dag.dag_id} has just been given a run with the id or the date of {run_id}.") from None
+    with db.write() as tx:
+        if run_pk := runs.existing(tx, dag.dag_id, run_id, logical_date):
+            return _reuse(tx, runs.record(tx, run_pk), new, actor)
+        run_pk = runs.create(
+            tx,
+            dag,
+            RunType.MANUAL,
+            now,
+            run_after=run_after,
+            logical_date=logical_date,
+            interval=interval,
+            run_id=run_id,
+            conf=new.conf,
+            note=note,
+        )
+        inbox.post(tx, "dag", [dag.dag_id])
+        audit.record(tx, actor, "trigger", dag.dag_id, run_id)
+        return runs.record(tx, run_pk)
 
 
 def runnable_dag(tx: Connection, dag_id: str) -> tuple[DagStatus, DagSpec]:

@@ -3,15 +3,18 @@
 from collections.abc import Iterable
 
 import click
+from sqlalchemy import Connection
 
 from orchestrator.actions import explain
 from orchestrator.actions.explain import Answer, Subject
+from orchestrator.actions.explain.answers import MOST_NAMED
 from orchestrator.cli.dates import default_zone
 from orchestrator.cli.home import open_parsed_home
 from orchestrator.cli.lookup import find_run
 from orchestrator.cli.options import map_index_option
 from orchestrator.cli.output import Row, notice, output_option, print_rows, printable
 from orchestrator.model.graph import UNMAPPED
+from orchestrator.store import dags, files
 from orchestrator.store.database import Database
 
 
@@ -30,6 +33,8 @@ def why(dag_id: str, task_id: str | None, run_id: str | None, map_index: int, ou
         raise click.UsageError("--map-index needs a task.")
     db, zone = open_parsed_home(), default_zone()
     with db.read() as tx:
+        if dags.find(tx, dag_id) is None:
+            _suggest_broken_files(tx)
         run_id = None if run_id is None else find_run(tx, dag_id, run_id).run_id
     if task_id is not None:
         answers = explain.explain_task(db, dag_id, run_id, task_id, map_index, zone=zone)
@@ -63,6 +68,13 @@ def in_words(answers: Iterable[Answer]) -> str:
         lines += ("  " * len(path) + printable(line) for line in text.splitlines())
         above = path
     return "\n".join(lines)
+
+
+def _suggest_broken_files(tx: Connection) -> None:
+    """A DAG whose file has never imported is not known at all."""
+    errors = sorted((path, file.error.message) for path, file in files.known(tx).items() if file.error)
+    for path, message in errors[:MOST_NAMED]:
+        notice(printable(f"{path} fails to import: {message}"))
 
 
 def _row(answer: Answer) -> Row:

@@ -130,6 +130,7 @@ class Memory:
             if dag := self.dags.pop(dag_id, None):
                 outdated.update(dag.runs)
                 step.must_recount_slots = True
+                step.effects.files_to_parse.add(None)  # If a file still defines it, it comes back.
         for dag_id, status in statuses.items():
             if dag_id in self._set_aside:
                 continue

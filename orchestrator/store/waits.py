@@ -31,10 +31,12 @@ def details(tx: Connection, run_pk: int) -> dict[int, Detail]:
     return {pk: Detail(*columns) for pk, *columns in rows}
 
 
-def oldest_run_awaiting(tx: Connection, dag_id: str, task_id: str) -> int | None:
+def oldest_run_awaiting(tx: Connection, dag_id: str, task_id: str) -> str | None:
     unfinished = sa.exists().where(ti.c.run_pk == dag_run.c.id, ti.c.task_id == task_id, ti.c.state.not_in(FINISHED))
-    select = sa.select(dag_run.c.id).where(dag_run.c.dag_id == dag_id, dag_run.c.state.in_(UNFINISHED_RUN), unfinished)
-    oldest: int | None = tx.scalar(select.order_by(dag_run.c.sort_date).limit(1))
+    select = sa.select(dag_run.c.run_id).where(
+        dag_run.c.dag_id == dag_id, dag_run.c.state.in_(UNFINISHED_RUN), unfinished
+    )
+    oldest: str | None = tx.scalar(select.order_by(dag_run.c.sort_date).limit(1))
     return oldest
 
 

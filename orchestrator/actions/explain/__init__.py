@@ -41,7 +41,7 @@ def explain_obstacles(db: Database, dag_id: str) -> list[Answer]:
 
 def explain_run(db: Database, dag_id: str, run_id: str, *, zone: tzinfo = UTC) -> list[Answer]:
     with Scene.open(db, dag_id, leadership.current(db), zone) as scene:
-        view = scene.view(runs.get(scene.tx, dag_id, run_id).id)
+        view = scene.find(run_id)
         in_the_way = () if view.is_finished else obstacles(scene, view.run)
         return [*in_the_way, *about_run(scene, view), *about_jobs(scene, run_id)]
 
@@ -51,8 +51,8 @@ def explain_task(
 ) -> list[Answer]:
     """With no run, the oldest in which the task has yet to finish, or else the latest."""
     with Scene.open(db, dag_id, leadership.current(db), zone) as scene:
-        run_pk = runs.get(scene.tx, dag_id, run_id).id if run_id else _likeliest_run(scene, task_id)
-        view = scene.view(run_pk) if run_pk else None
+        run_id = run_id or _likeliest_run(scene, task_id)
+        view = scene.find(run_id) if run_id else None
         if task_id not in scene.plan.tasks and not (view and task_id in view.graph.instances):
             raise NotFound(f"task of {dag_id} called", task_id, scene.plan.tasks)
         if view is None:
@@ -64,11 +64,11 @@ def explain_task(
 def explain_backfill(db: Database, progress: Progress, *, zone: tzinfo = UTC) -> tuple[list[Answer], bool]:
     """What its oldest unfinished run waits for, and whether that is a past which will never succeed by itself."""
     with Scene.open(db, progress.dag_id, leadership.current(db), zone) as scene:
-        started = [scene.view(run.id) for run in scene.running if run.backfill_id == progress.id]
+        started = [scene.view(run) for run in scene.running if run.backfill_id == progress.id]
         oldest = backfills.run_ids(scene.tx, progress.id, UNFINISHED_RUN, 1)
         if not oldest:
             return [], False
-        first = scene.view(runs.get(scene.tx, progress.dag_id, oldest[0]).id)
+        first = scene.find(oldest[0])
         shown = first if first in started else next(iter(started), first)
         answers = [*obstacles(scene, shown.run), *about_run(scene, shown)]
         for view in started:
@@ -78,6 +78,6 @@ def explain_backfill(db: Database, progress: Progress, *, zone: tzinfo = UTC) ->
         return [each for each in answers if each.cause not in (Cause.RUNNING, Cause.READY, Cause.MORE)], is_dead_end
 
 
-def _likeliest_run(scene: Scene, task_id: str) -> int | None:
+def _likeliest_run(scene: Scene, task_id: str) -> str | None:
     latest = runs.find(scene.tx, RunQuery(dag_ids=(scene.dag.dag_id,), newest_first=True, limit=1))
-    return waits.oldest_run_awaiting(scene.tx, scene.dag.dag_id, task_id) or next((run.id for run in latest), None)
+    return waits.oldest_run_awaiting(scene.tx, scene.dag.dag_id, task_id) or next((run.run_id for run in latest), None)

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 
 from orchestrator.actions.explain.answers import Subject, roughly
 from orchestrator.clock import utcnow
+from orchestrator.errors import NotFound
 from orchestrator.model.graph import Instance, RunGraph
 from orchestrator.model.limits import Claim, Usage, claims_of
 from orchestrator.model.states import OCCUPYING, UNFINISHED_RUN, TaskState
@@ -53,14 +54,19 @@ class Scene:
         with db.read() as tx:
             yield cls(db, tx, dag_id, leader, zone)
 
-    def view(self, run_pk: int) -> RunView:
-        if run_pk not in self._views:
-            view = self._views[run_pk] = self._load(runs.statuses(self.tx, [run_pk])[0])
+    def find(self, run_id: str) -> RunView:
+        if found := runs.statuses(self.tx, [runs.get(self.tx, self.dag.dag_id, run_id).id]):
+            return self.view(found[0])
+        raise NotFound("run", run_id)
+
+    def view(self, run: RunStatus) -> RunView:
+        if run.id not in self._views:
+            view = self._views[run.id] = self._load(run)
             plan = view.graph.plan
             if plan.looks_back and (previous := runs.previous(self.tx, view.run, catchup=plan.spec.catchup)):
                 view.previous = self._load(previous)
                 view.graph.previous = view.previous.graph
-        return self._views[run_pk]
+        return self._views[run.id]
 
     @cached_property
     def running(self) -> list[RunStatus]:

@@ -94,7 +94,11 @@ def _ready(scene: Scene, view: RunView, subject: Subject) -> Answer:
     if view.run.state is RunState.QUEUED:
         return Answer(subject, Cause.RUN_NOT_STARTED, "It waits for its run to start.")
     is_held_up = any(answer.cause is not Cause.FILE_BROKEN for answer in obstacles(scene, view.run))
-    then = ", and waits only for its DAG to be scheduled" if is_held_up else ": the scheduler moves it on its next step"
+    then = (
+        ", and waits only for its DAG to be scheduled"
+        if is_held_up
+        else ". If that lasts, the scheduler's log says why"
+    )
     return Answer(subject, Cause.READY, f"It is ready{then}.")
 
 

@@ -1,0 +1,29 @@
+"""On PostgreSQL an action writes beside the scheduler, and one that loses to it is rolled back whole."""
+
+import functools
+from collections.abc import Callable
+from typing import ParamSpec, TypeVar
+
+from sqlalchemy.exc import DBAPIError
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+ATTEMPTS = 5
+_DEADLOCK, _UNIQUE_VIOLATION = "40P01", "23505"
+
+
+def retries_lost_races(action: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """For a function that commits at most once. The next attempt sees what the winner has written."""
+
+    @functools.wraps(action)
+    def attempt(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        for _ in range(ATTEMPTS - 1):
+            try:
+                return action(*args, **kwargs)
+            except DBAPIError as error:
+                if getattr(error.orig, "pgcode", None) not in (_DEADLOCK, _UNIQUE_VIOLATION):
+                    raise
+        return action(*args, **kwargs)
+
+    return attempt

@@ -1,0 +1,59 @@
+import textwrap
+
+import pytest
+
+PREAMBLE = """
+import os
+from datetime import datetime, timedelta
+from airflow import DAG, Dataset
+from airflow.decorators import task, task_group
+from airflow.models.param import Param
+from airflow.operators.empty import EmptyOperator
+from airflow.operators.python import PythonOperator
+from airflow.sensors.external_task import ExternalTaskMarker
+from airflow.utils.task_group import TaskGroup
+from probe import is_open, note, wait_at
+
+def days(count):
+    return {"schedule": "@daily", "start_date": datetime(2024, 1, 1), "end_date": datetime(2024, 1, count)}
+
+def empty(task_id, **options):
+    return EmptyOperator(task_id=task_id, **options)
+
+def step(task_id, waits_at=None, fails_until=None, on=None, **options):
+    '''Notes its date under `dag.task`. May wait at a gate, or fail while one is shut: always, or `on` a date.'''
+    def work(ti, ds=None):
+        note(f"{ti.dag_id}.{task_id}", ds)
+        if on in (None, ds):
+            if waits_at:
+                wait_at(waits_at)
+            if fails_until and not is_open(fails_until):
+                raise RuntimeError("the gate is shut")
+    return PythonOperator(task_id=task_id, python_callable=work, **options)
+"""
+
+LOSSY_EXECUTOR = """
+from orchestrator.executors.local import LocalExecutor
+from probe import is_open
+
+class Lossy(LocalExecutor):
+    def submit(self, dispatches):
+        super().submit([each for each in dispatches if each.task.task_id != "lost" or is_open("found")])
+"""
+
+
+@pytest.fixture(scope="session")
+def write_dags():
+    return lambda home, source, name="dags": home.write_dag(name, PREAMBLE + textwrap.dedent(source))
+
+
+@pytest.fixture(scope="session")
+def lose_tries():
+    """Tries of tasks called `lost` reach no worker until the gate `found` is open."""
+
+    def configure(home):
+        home.write("plugins/lossy.py", LOSSY_EXECUTOR)
+        home.env["PYTHONPATH"] = str(home.path / "plugins")
+        home.configure("core.executor", "lossy.Lossy")
+
+    return configure
