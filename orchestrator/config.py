@@ -28,10 +28,13 @@ _MOVED = {
     ("core", "base_log_folder"): ("logging", "base_log_folder"),
     ("core", "logging_level"): ("logging", "logging_level"),
     ("core", "dag_concurrency"): ("core", "max_active_tasks_per_dag"),
+    ("core", "remote_logging"): ("logging", "remote_logging"),
+    ("core", "remote_base_log_folder"): ("logging", "remote_base_log_folder"),
+    ("scheduler", "scheduler_zombie_task_threshold"): ("scheduler", "task_instance_heartbeat_timeout"),
     ("api", "base_url"): ("webserver", "base_url"),
 }
 """Where other versions of Airflow keep an option. Our own spelling wins, from the same source."""
-_NOT_MISSPELT = {"fab_logging_level"}
+_NOT_MISSPELT = {"fab_logging_level", "task_instance_heartbeat_sec"}
 """Options of Airflow that mean nothing here, and look like one of ours."""
 
 
@@ -62,12 +65,16 @@ class DatabaseOptions(Struct, frozen=True):
 
 class SchedulerOptions(Struct, frozen=True):
     catchup_by_default: bool | None = None
+    task_instance_heartbeat_timeout: Annotated[float, Meta(ge=1, le=1e9)] = 300.0
 
 
 class Logging(Struct, frozen=True):
     base_log_folder: str = "logs"
     logging_level: Literal["DEBUG", "INFO", "WARNING", "ERROR", "CRITICAL"] = "INFO"
     max_log_megabytes: Positive = 2048
+    remote_logging: bool = False
+    remote_base_log_folder: str = ""
+    max_remote_log_megabytes: Positive = 64
 
 
 class Smtp(Struct, frozen=True):
@@ -92,6 +99,33 @@ class Webserver(Struct, frozen=True):
     session_lifetime_minutes: Annotated[int, Meta(ge=1, le=5_256_000)] = 43_200
 
 
+class Celery(Struct, frozen=True):
+    broker_url: str = ""
+    worker_concurrency: Positive = 16
+
+
+class Dask(Struct, frozen=True):
+    cluster_address: str = ""
+    tls_ca: str = ""
+    tls_cert: str = ""
+    tls_key: str = ""
+
+
+class Kubernetes(Struct, frozen=True):
+    namespace: str = "default"
+    pod_template_file: str = ""
+    worker_container_repository: str = ""
+    worker_container_tag: str = ""
+    delete_worker_pods: bool = True
+    delete_worker_pods_on_failure: bool = False
+    in_cluster: bool = True
+    config_file: str = ""
+    cluster_context: str = ""
+
+
+_MOVED |= {("kubernetes", key): ("kubernetes_executor", key) for key in Kubernetes.__struct_fields__}
+
+
 class Settings(Struct, frozen=True):
     home: Path
     written: Mapping[str, Mapping[str, str]]
@@ -102,6 +136,9 @@ class Settings(Struct, frozen=True):
     logging: Logging
     smtp: Smtp
     webserver: Webserver
+    celery: Celery
+    dask: Dask
+    kubernetes_executor: Kubernetes
 
     @property
     def dags_folder(self) -> Path:
@@ -125,7 +162,12 @@ class Settings(Struct, frozen=True):
         return os.path.expandvars(self.database.sql_alchemy_conn) or f"sqlite:///{self.home / 'orchestrator.db'}"
 
     def _folder(self, written: str) -> Path:
-        return Path(os.path.normpath(self.home / os.path.expanduser(os.path.expandvars(written))))
+        return _folder_in(self.home, os.path.expanduser(os.path.expandvars(written)))
+
+
+@functools.cache
+def _folder_in(home: Path, folder: str) -> Path:
+    return Path(os.path.normpath(home / folder))
 
 
 SECTIONS: dict[str, Any] = {

@@ -1,6 +1,8 @@
 """Errors whose message is all that a person needs, shown without a traceback."""
 
+import importlib
 from collections.abc import Iterable
+from types import ModuleType
 
 
 class UserError(Exception):
@@ -14,6 +16,15 @@ class NotFound(UserError):
 
 class AlreadyExists(UserError):
     pass
+
+
+def require_extra(module: str, extra: str, who: str) -> ModuleType:
+    try:
+        return importlib.import_module(module)
+    except ModuleNotFoundError as error:
+        raise UserError(
+            f"{who} needs the package {error.name}. Install orch with its `{extra}` extra: pip install '.[{extra}]'"
+        ) from None
 
 
 def closest(name: str, known: Iterable[str], cutoff: float = 0.7) -> str | None:

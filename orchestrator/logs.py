@@ -1,4 +1,4 @@
-"""Where a try's log lies, and how it is read: by try and offset, never whole."""
+"""Where a try's log file lies, and how it is written. Logs are read through `store.logs`, which knows of others."""
 
 import contextlib
 import hashlib
@@ -10,7 +10,6 @@ from urllib.parse import quote
 from orchestrator.config import Settings
 from orchestrator.model.records import TryKey
 
-CHUNK = 1 << 20
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%z"
 
 
@@ -24,33 +23,13 @@ def folder_of(settings: Settings, *ids: str) -> Path:
     return settings.logs_folder.joinpath(*map(_name, ids))
 
 
-def size(settings: Settings, key: TryKey) -> int:
-    try:
-        return path_of(settings, key).stat().st_size
-    except FileNotFoundError:
-        return 0
-
-
-def read(settings: Settings, key: TryKey, offset: int, most: int = CHUNK) -> bytes:
-    """Empty at the end, and for a try that has written nothing."""
-    try:
-        with path_of(settings, key).open("rb") as file:
-            return os.pread(file.fileno(), most, offset)
-    except FileNotFoundError:
-        return b""
-
-
-def tail(settings: Settings, key: TryKey, most: int) -> str:
-    return read(settings, key, max(0, size(settings, key) - most), most).decode(errors="replace")
-
-
 def note_line(text: str) -> bytes:
     """orch's own words in a log."""
     return f"[{time.strftime(TIME_FORMAT)}] orch - {text}\n".encode()
 
 
-def append_note(settings: Settings, key: TryKey, text: str) -> None:
-    with contextlib.suppress(OSError), open(open_for_append(str(path_of(settings, key))), "wb") as log:
+def append_note(path: str, text: str) -> None:
+    with contextlib.suppress(OSError), open(open_for_append(path), "wb") as log:
         log.write(note_line(text))
 
 

@@ -32,6 +32,7 @@ class Op(IntEnum):
     STALE = 7  # Up: the shared import is out of date, and the child has done nothing.
     SECRET = 8  # To the child's own keeper: text to mask.
     LIMIT = 9  # To the child's own keeper: seconds from now until it is killed.
+    LEASE = 10  # To the first keeper: the time on the monotonic clock from which it kills every child.
 
 
 class Frame(NamedTuple):

@@ -310,7 +310,32 @@ sa.Table(
     sa.Column("hostname", sa.String(250), nullable=False),
     sa.Column("pid", sa.Integer, nullable=False),
     sa.Column("heartbeats", sa.BigInteger, nullable=False),
+    sa.Column("lease", sa.Float, nullable=False),
+    sa.Column("queues", sa.Text, nullable=False),
     sa.Column("started_at", TIME, nullable=False),
+)
+
+sa.Table(
+    "holdup",
+    metadata,
+    sa.Column("token", sa.String(32), primary_key=True),
+    sa.Column("cause", sa.Text, nullable=False),
+)
+
+sa.Table(
+    "log_chunk",
+    metadata,
+    sa.Column("id", KEY, primary_key=True),
+    sa.Column("run_pk", KEY, sa.ForeignKey("dag_run.id", ondelete="CASCADE"), nullable=False),
+    sa.Column("task_id", sa.String(250), nullable=False),
+    sa.Column("map_index", sa.Integer, nullable=False),
+    sa.Column("try_number", sa.Integer, nullable=False),
+    sa.Column("size", sa.BigInteger, nullable=False),
+    sa.Column("data", sa.LargeBinary(length=1048576), nullable=False),
+    sa.Column("is_archived", sa.Boolean, nullable=False),
+    sa.Index(None, "is_archived"),
+    sa.Index(None, "run_pk", "task_id", "map_index", "try_number"),
+    sqlite_autoincrement=True,
 )
 
 leader = sa.Table(

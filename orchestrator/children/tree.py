@@ -62,6 +62,7 @@ class Tree:
         self._settings = settings
         self._hold = hold
         self._owns_process = owns_process
+        self._lease: Frame | None = None
         self._ids = itertools.count(ROOT + 1)
         self._children: dict[int, Child] = {}
         self._unanswered: list[tuple[Child, Call]] = []
@@ -90,7 +91,14 @@ class Tree:
                     start_new_session=True,
                 )
             self._root = process, Channel(ours)
+            if self._lease:
+                self._root[1].send(self._lease)
         return self._root[1]
+
+    def kill_all_at(self, moment: float) -> None:
+        """Unless it is put off again. The first keeper sees to it, so it holds even if this process hangs."""
+        self._lease = Frame(Op.LEASE, ROOT, b"%f" % moment)
+        self.boot().send(self._lease)
 
     def start(
         self,

@@ -5,14 +5,15 @@ import time
 
 import click
 
-from orchestrator import logs as log_files
 from orchestrator.cli.lookup import find_instance, find_run, open_with_dag
 from orchestrator.cli.options import map_index_option
 from orchestrator.cli.output import notice
 from orchestrator.errors import UserError
+from orchestrator.logs import path_of
 from orchestrator.model.records import RunRecord, TryKey
 from orchestrator.model.states import FINISHED, TaskState
 from orchestrator.store.database import Database
+from orchestrator.store.logs import read
 
 _POLL_SECONDS = 0.2
 
@@ -40,7 +41,7 @@ def logs(
     elif not key.try_number:
         raise UserError(f"{task_id} has not run in {run.run_id}, so it has no log. Its state is {instance.state}.")
     elif not _copy(db, key, 0):
-        notice(f"Try {key.try_number} has no log here; it would be {log_files.path_of(db.settings, key)}.")
+        notice(f"Try {key.try_number} has no log here; it would be {path_of(db.settings, key)}.")
 
 
 def _follow(db: Database, run: RunRecord, key: TryKey) -> None:
@@ -63,7 +64,7 @@ def _follow(db: Database, run: RunRecord, key: TryKey) -> None:
 
 def _copy(db: Database, key: TryKey, offset: int) -> int:
     """Print from `offset` to the end, and return where that is."""
-    while chunk := log_files.read(db.settings, key, offset):
+    while chunk := read(db, key, offset):
         sys.stdout.buffer.write(chunk)
         offset += len(chunk)
     sys.stdout.buffer.flush()

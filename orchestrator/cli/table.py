@@ -3,10 +3,12 @@
 GROUPS = {
     "": "Run Airflow DAG files, and look after their runs. Start with `orch standalone`.",
     "assets": "See the assets (datasets) that link DAGs.",
+    "celery": "Run tasks on this machine for CeleryExecutor.",
     "config": "See the settings in force.",
     "connections": "Keep the addresses and credentials that tasks use.",
     "dags": "List, trigger, pause, test and backfill DAGs.",
     "db": "Create, check and migrate the database.",
+    "kubernetes": "What KubernetesExecutor runs in its pods.",
     "pools": "Limit how many tasks of a kind run at once.",
     "tasks": "List, test, clear and mark tasks, and read their logs.",
     "users": "Say who may use the web server, and make API tokens.",
@@ -15,6 +17,7 @@ GROUPS = {
 
 COMMANDS = {
     "assets list": ("assets:list_assets", "List assets, with their producers and consumers."),
+    "celery worker": ("workers:celery_worker", "Run the tasks that CeleryExecutor sends."),
     "config get-value": ("config:get_value", "Print the value of one option."),
     "config list": ("config:list_config", "Print every option, with secrets hidden."),
     "connections add": ("connections:add", "Add a connection, from a URI, JSON or fields."),
@@ -41,6 +44,7 @@ COMMANDS = {
     "db init": ("db:init", "Set up the home; a new one gets a config and a tutorial DAG."),
     "db migrate": ("db:migrate", "Bring the database up to this version's schema."),
     "db reset": ("db:reset", "Delete everything in the database."),
+    "kubernetes run-try": ("workers:run_try", "Run the try of one ticket, and exit."),
     "pools delete": ("pools:delete", "Delete a pool."),
     "pools export": ("pools:export", "Write all pools to a JSON file."),
     "pools get": ("pools:get", "Show one pool."),
@@ -104,11 +108,15 @@ ALIASES = {
     "trigger_dag": "dags trigger",
     "unpause": "dags unpause",
     "upgradedb": "db migrate",
+    "worker": "celery worker",
 }
 """Other spellings, most of them Airflow 1.10's."""
 
 NOT_NEEDED = {
+    "celery flower": "Run `celery --broker URL flower`, from the flower package.",
+    "celery stop": "Send the worker SIGTERM: it finishes its tries, and exits.",
     "dag-processor": "The scheduler parses the dags folder itself.",
+    "kubernetes cleanup-pods": "The scheduler deletes the pods that have ended.",
     "tasks failed-deps": "`orch why DAG TASK` says what a task is waiting for.",
     "tasks run": "Use `orch tasks test` to try a task, or `orch tasks clear` to have it run again.",
     "triggerer": "The scheduler runs triggers itself.",

@@ -4,6 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from orchestrator.config import Settings
 from orchestrator.model.spec import TaskSpec
 from orchestrator.store.database import Database
 from orchestrator.store.tries import Ticket
@@ -17,17 +18,34 @@ class Dispatch(NamedTuple):
 
 
 class Executor(ABC):
+    """The scheduler's loop calls these methods, so none of them may wait for anything but the database."""
+
     slots: int | None = None
     """The most tries that it can run at once, if that is fewer than `[core] parallelism` may be."""
+    is_remote = False
+    """Its workers may be on other machines."""
 
     def __init__(self, db: Database, local_worker: WorkerProcess) -> None:
         """`local_worker` runs beside the scheduler under every executor, for callbacks, mails and triggers."""
         self.db = db
         self.local_worker = local_worker
 
+    @classmethod  # noqa: B027
+    def check(cls, settings: Settings) -> None:
+        """Raise `UserError` if it cannot work with these settings. A scheduler asks before it leads."""
+
     @abstractmethod
     def submit(self, dispatches: Sequence[Dispatch]) -> None:
-        """Never wait. A ticket may be lost or delivered twice: unclaimed ones come again, and a second claim loses."""
+        """A ticket may be lost or delivered twice: unclaimed ones come again, and a second claim loses."""
+
+    def resubmit(self, unclaimed: Sequence[Dispatch]) -> None:
+        """All of its tickets that are still queued, oldest first: when a scheduler takes over, and now and then."""
+        if unclaimed:
+            self.submit(unclaimed)
+
+    def holdup(self, dispatch: Dispatch) -> str | None:
+        """For `orch why`: what keeps a remote worker from claiming this ticket, if that is known."""
+        return None
 
     def tend(self) -> None:  # noqa: B027
         """Called about once a second."""

@@ -7,9 +7,11 @@ from collections.abc import Callable
 
 from orchestrator import wire
 from orchestrator.clock import utcnow
-from orchestrator.executors.choice import executor_class, parallelism
+from orchestrator.executors import choice
+from orchestrator.executors.choice import parallelism
+from orchestrator.executors.routing import Executors
 from orchestrator.parsing.watcher import Watcher
-from orchestrator.scheduler import slots
+from orchestrator.scheduler import archive, slots
 from orchestrator.scheduler.core import Scheduler
 from orchestrator.scheduler.lost import Reaper
 from orchestrator.scheduler.step import Effects
@@ -18,13 +20,12 @@ from orchestrator.store import inbox, leadership
 from orchestrator.store.database import Database, Trouble, describe
 from orchestrator.store.instances import Conflict
 from orchestrator.store.leadership import Deposed, Leadership
-from orchestrator.worker.process import WorkerProcess
 
 log = logging.getLogger(__name__)
 
 TICK = 1.0
 STANDBY_TICK = 0.2
-RESEND_SECONDS = 30
+RESENDS_PER_LEASE = 10
 LOCK_PATIENCE = 2.0
 """Short, so that a signal is heard in time while SQLite is locked."""
 
@@ -38,6 +39,8 @@ def serve(
 ) -> None:
     """Schedule until SIGTERM, SIGINT or `until()`. With `backfills_only`, give way to any other scheduler."""
     db.cipher.check()
+    choice.check(db.settings)
+    archive.check(db.settings)
     lead = leadership.candidate(db, parallelism(db.settings), backfills_only=backfills_only)
     outage, reminder = Outage("scheduler"), Every(300)
     with Signals() as signals:
@@ -78,11 +81,13 @@ class _Term:
 
     def __init__(self, db: Database, lead: Leadership, signals: Signals, backfills_only: bool) -> None:
         self._db, self._lead, self._signals, self._backfills_only = db, lead, signals, backfills_only
-        self._worker = WorkerProcess(db.settings)
+        self._executors = Executors(db)
+        self._worker = self._executors.local_worker
         self._watcher = Watcher(db)
-        self._executor = executor_class(db.settings)(db, self._worker)
+        self._archiver = archive.Archiver(db)
         self._outage = Outage("scheduler")
-        self._chores, self._resending = Every(TICK), Every(RESEND_SECONDS)
+        self._chores = Every(TICK)
+        self._resending = Every(db.settings.scheduler.task_instance_heartbeat_timeout / RESENDS_PER_LEASE)
         self._set_aside: set[str] = set()
         self._second_chance = Every(60)
         self._start_over()
@@ -105,7 +110,7 @@ class _Term:
         self._scheduler = Scheduler(
             settings, parallelism(settings), backfills_only=self._backfills_only, set_aside=frozenset(self._set_aside)
         )
-        self._reaper = Reaper(self._db, self._lead)
+        self._reaper = Reaper(self._db)
         self._resending.hurry()
 
     def _turn(self, is_over: Callable[[], bool], tick: float) -> bool:
@@ -160,15 +165,18 @@ class _Term:
             self._set_aside.clear()
             self._start_over()
         self._reaper.look()
-        self._executor.tend()
-        if self._worker.revive() or self._resending.is_due():
+        self._executors.tend()
+        must_resend = self._worker.revive() or self._resending.is_due()
+        if must_resend or self._executors.any_is_remote:
             with self._db.read() as tx:
-                dispatches = slots.unclaimed(tx)
-            self._carry_out(Effects(dispatches))
+                unclaimed = slots.unclaimed(tx)
+            if must_resend:
+                self._executors.resubmit(unclaimed)
+            self._executors.publish_holdups(unclaimed)
 
     def _carry_out(self, effects: Effects) -> None:
         if effects.dispatches:
-            self._executor.submit(effects.dispatches)
+            self._executors.submit(effects.dispatches)
         if effects.has_new_jobs:
             self._worker.look_for_jobs()
         for file in effects.files_to_parse:
@@ -188,9 +196,10 @@ class _Term:
 
     def _close(self, *, stops_tries: bool) -> None:
         self._lead.release()
+        self._archiver.close()
         if stops_tries:
             self._worker.stop_tries("orch was interrupted, so this try is stopped.")
-        with contextlib.closing(self._executor), contextlib.closing(self._watcher):
+        with contextlib.closing(self._executors), contextlib.closing(self._watcher):
             patience = self._db.settings.core.killed_task_cleanup_time + 5 if stops_tries else 2
             if not self._worker.close(patience):
                 log.info("The worker finishes its running tries, and then exits.")

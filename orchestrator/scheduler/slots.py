@@ -64,7 +64,7 @@ class Slots:
 def unclaimed(tx: Connection) -> list[Dispatch]:
     return [
         Dispatch(Ticket(instance.pk, str(instance.token)), _task(dags.plan(tx, version_id), instance))
-        for _, version_id, instance in instances.in_states(tx, [TaskState.QUEUED])
+        for _, version_id, instance in instances.in_states(tx, [TaskState.QUEUED], as_queued=True)
     ]
 
 

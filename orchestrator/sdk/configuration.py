@@ -18,7 +18,6 @@ _AIRFLOW_DEFAULTS = {
     "core": {"enable_xcom_pickling": "False", "load_examples": "False", "security": "", "unit_test_mode": "False"},
     "operators": {"default_deferrable": "False", "default_owner": "airflow", "default_queue": "default"},
     "email": {"email_conn_id": "smtp_default"},
-    "kubernetes_executor": {"worker_container_repository": "", "worker_container_tag": "", "namespace": "default"},
 }
 """Options that orch lacks and that code written for Airflow reads with no fallback."""
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}

@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+import sys
 from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
@@ -259,6 +260,8 @@ def _text(given: Any) -> str:
 
 def _json(value: Any) -> str:
     def simplify(item: Any) -> Any:
+        if type(item).__module__.startswith("kubernetes."):  # Its `to_dict` does not use the API's field names.
+            return sys.modules["kubernetes.client"].ApiClient().sanitize_for_serialization(item)
         return item.to_dict() if hasattr(item, "to_dict") else sorted(item) if isinstance(item, set) else str(item)
 
     return json.dumps(value, default=simplify)

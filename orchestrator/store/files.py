@@ -25,11 +25,18 @@ class KnownFile(NamedTuple):
 
 
 _FILES = sa.select(*(dag_file.c[name] for name in KnownFile._fields))
+_HASHES = sa.select(dag_file.c.path, dag_file.c.source_hash).where(
+    dag_file.c.path.in_(sa.bindparam("paths", expanding=True))
+)
 
 
 def known(tx: Connection, paths: Collection[str] | None = None) -> dict[str, KnownFile]:
     query = _FILES if paths is None else _FILES.where(dag_file.c.path.in_(paths))
     return {row.path: KnownFile(*row) for row in tx.execute(query)}
+
+
+def hashes(tx: Connection, paths: Collection[str]) -> dict[str, str]:
+    return {row.path: row.source_hash for row in tx.execute(_HASHES, {"paths": list(paths)})}
 
 
 def lock(tx: Connection) -> None:

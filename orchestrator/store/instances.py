@@ -46,8 +46,9 @@ def get(tx: Connection, pk: int) -> Instance:
     return Instance(*tx.execute(sa.select(*SCHEDULING_COLUMNS).where(ti.c.id == pk)).one())
 
 
-def in_states(tx: Connection, states: Collection[TaskState]) -> list[Placed]:
+def in_states(tx: Connection, states: Collection[TaskState], *, as_queued: bool = False) -> list[Placed]:
     query = sa.select(ti.c.run_pk, dag_run.c.version_id, *SCHEDULING_COLUMNS).join(dag_run)
+    query = query.order_by(ti.c.queued_at, ti.c.id) if as_queued else query
     rows = tx.execute(query.where(ti.c.state.in_(states), ~dag_run.c.is_test))
     return [Placed(run_pk, version_id, Instance(*instance)) for run_pk, version_id, *instance in rows]
 

@@ -318,7 +318,31 @@ worker = Table(
     Column("hostname", Name(), nullable=False),
     Column("pid", Integer, nullable=False),
     Column("heartbeats", sa.BigInteger, nullable=False, default=0),  # A count, so that no two clocks are compared.
+    Column("lease", Float, nullable=False),  # Seconds of silence after which it has killed its own tries.
+    Column("queues", Json(tuple[str, ...]), nullable=False),
     Column("started_at", UtcTime, nullable=False),
+)
+
+holdup = Table(
+    "holdup",
+    metadata,
+    Column("token", Name(32), primary_key=True),  # Of a queued instance.
+    Column("cause", Prose, nullable=False),  # Why no worker has claimed it, as far as its executor knows.
+)
+
+log_chunk = Table(
+    "log_chunk",
+    metadata,
+    _id(),
+    _owner("run_pk", "dag_run.id"),
+    Column("task_id", Name(), nullable=False),
+    Column("map_index", Integer, nullable=False),
+    Column("try_number", Integer, nullable=False),
+    Column("size", sa.BigInteger, nullable=False),
+    Column("data", sa.LargeBinary(length=1 << 20), nullable=False),
+    Column("is_archived", Boolean, nullable=False, default=False, index=True),  # Its bytes are in object storage.
+    Index(None, "run_pk", "task_id", "map_index", "try_number"),
+    sqlite_autoincrement=True,
 )
 
 leader = Table(

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import hashlib
 import os
 from collections.abc import Iterator
 
@@ -66,6 +67,11 @@ def stored_revision(db: Database) -> str | None:
     if clashes := sorted(tables & schema.metadata.tables.keys()):
         raise UserError(f"The database at {db.engine.url!r} belongs to another program: it has a table {clashes[0]!r}.")
     return None
+
+
+def installation_id(tx: Connection) -> str:
+    """Tells what belongs to this database from what belongs to another, in a cluster that they share."""
+    return hashlib.sha256(tx.execute(sa.select(schema.key_check.c.token)).scalar_one().encode()).hexdigest()[:16]
 
 
 def _create(db: Database) -> str:

@@ -130,6 +130,12 @@ def held_by(tx: Connection, worker_id: str, hostname: str) -> list[LiveTry]:
     return [_live_try(tx, row, hostname) for row in tx.execute(live).all()]
 
 
+def of_ticket(tx: Connection, ticket: Ticket) -> LiveTry | None:
+    """In whatever state, until the instance is handed out again."""
+    row = tx.execute(_BY_KEY, {"pks": [ticket.instance_pk]}).first()
+    return _live_try(tx, row, "") if row and row.token == ticket.token else None
+
+
 def told_to_stop(tx: Connection, worker_id: str) -> list[int]:
     return list(tx.scalars(_STOPPING, {"worker_id": worker_id}))
 

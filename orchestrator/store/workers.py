@@ -4,6 +4,7 @@ import contextlib
 import fcntl
 import os
 import secrets
+import shutil
 import socket
 from datetime import datetime
 from pathlib import Path
@@ -22,28 +23,38 @@ class WorkerRow(NamedTuple):
     hostname: str
     pid: int
     heartbeats: int
+    lease: float
+    queues: tuple[str, ...]
+
+    @property
+    def name(self) -> str:
+        return f"Its worker (process {self.pid} on {self.hostname})"
 
 
 class Presence:
     """This process as a worker."""
 
-    def __init__(self, settings: Settings) -> None:
-        self.id = secrets.token_hex(8)
+    def __init__(self, settings: Settings, worker_id: str | None = None, queues: tuple[str, ...] = ()) -> None:
+        self.id = worker_id or secrets.token_hex(8)
+        self.queues = queues
+        self.lease = settings.scheduler.task_instance_heartbeat_timeout
         self.hostname = socket.gethostname()
         self._settings = settings
         self.lock = os.open(_lock_path(settings, self.id), os.O_CREAT | os.O_RDWR, 0o600)
         fcntl.flock(self.lock, fcntl.LOCK_EX)
 
-    def announce(self, tx: Connection, now: datetime) -> None:
-        if not self.beat(tx):
-            tx.execute(
-                sa.insert(worker), {"id": self.id, "hostname": self.hostname, "pid": os.getpid(), "started_at": now}
-            )
+    def announce(self, tx: Connection, now: datetime) -> bool:
+        """Returns whether it was known already."""
+        if self.beat(tx):
+            return True
+        row = {"id": self.id, "hostname": self.hostname, "pid": os.getpid(), "started_at": now}
+        tx.execute(sa.insert(worker), row | {"lease": self.lease, "queues": self.queues})
+        return False
 
     def beat(self, tx: Connection) -> bool:
         """False if a scheduler has given this worker up."""
         beating = sa.update(worker).where(worker.c.id == self.id).values(heartbeats=worker.c.heartbeats + 1)
-        return bool(tx.execute(beating).rowcount)
+        return bool(tx.execute(beating, {"queues": self.queues}).rowcount)
 
     def close(self) -> None:
         os.close(self.lock)
@@ -51,6 +62,17 @@ class Presence:
 
 def everyone(tx: Connection) -> list[WorkerRow]:
     return [WorkerRow(*row) for row in tx.execute(sa.select(*(worker.c[name] for name in WorkerRow._fields)))]
+
+
+def is_silent_since(tx: Connection, seen: WorkerRow) -> bool:
+    """If so, it stays silent until `tx` ends."""
+    beats = sa.select(worker.c.heartbeats).where(worker.c.id == seen.id).with_for_update()
+    return bool(tx.scalar(beats) == seen.heartbeats)
+
+
+def on_this_machine(settings: Settings) -> list[str]:
+    """The ids of those that have left a lock, alive or not."""
+    return [path.stem.removeprefix("worker-") for path in settings.run_folder.glob("worker-*.lock")]
 
 
 def is_gone(settings: Settings, worker_id: str) -> bool | None:
@@ -74,6 +96,12 @@ def remove_lock(settings: Settings, worker_id: str) -> None:
     """Only after `remove` has been committed, or the worker would look like one on another machine."""
     with contextlib.suppress(FileNotFoundError):
         _lock_path(settings, worker_id).unlink()
+    shutil.rmtree(spool_folder(settings, worker_id), ignore_errors=True)
+
+
+def spool_folder(settings: Settings, worker_id: str) -> Path:
+    """For logs on their way to the database."""
+    return settings.run_folder / f"worker-{worker_id}.logs"
 
 
 def _lock_path(settings: Settings, worker_id: str) -> Path:

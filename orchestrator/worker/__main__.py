@@ -1,7 +1,9 @@
-"""A worker that takes its tickets from a socket: `python -m orchestrator.worker SOCKET_FD`."""
+"""A worker that takes its tickets from a socket: `python -m orchestrator.worker SOCKET_FD ROLE`."""
 
 import socket
 import sys
+
+import msgspec
 
 from orchestrator.config import settings
 from orchestrator.errors import UserError
@@ -9,9 +11,12 @@ from orchestrator.service import log_to_stderr
 from orchestrator.store.database import Database
 from orchestrator.wire import Channel
 from orchestrator.worker.loop import Worker
+from orchestrator.worker.process import Role
+from orchestrator.worker.remote import RemoteWorker
 
 try:
     log_to_stderr(settings().logging.logging_level)
-    Worker(Database(settings()), Channel(socket.socket(fileno=int(sys.argv[1])))).serve()
+    channel, role = Channel(socket.socket(fileno=int(sys.argv[1]))), msgspec.json.decode(sys.argv[2], type=Role)
+    (RemoteWorker if role.is_remote else Worker)(Database(settings()), channel, role).serve()
 except UserError as error:
     sys.exit(f"The worker cannot go on: {error}")

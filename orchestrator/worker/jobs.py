@@ -6,10 +6,8 @@ from datetime import timedelta
 
 from msgspec.structs import replace
 
-from orchestrator import logs
 from orchestrator.children.tree import Tree
 from orchestrator.clock import utcnow
-from orchestrator.config import Settings
 from orchestrator.model.orders import DagCallback, SendMail, SlaCallback, TaskCallback
 from orchestrator.model.records import RunRecord, TryKey
 from orchestrator.store import jobs
@@ -18,6 +16,7 @@ from orchestrator.store.jobs import Job, SlaMail, TryMail
 from orchestrator.wire import Exit
 from orchestrator.worker import mails
 from orchestrator.worker.calls import RunCalls
+from orchestrator.worker.logs import LogFiles
 
 log = logging.getLogger(__name__)
 
@@ -35,18 +34,19 @@ def delay_after(attempts: int) -> timedelta:
     return timedelta(seconds=min(2 ** min(attempts, 10), 300))
 
 
-def order_for(settings: Settings, job: Job) -> tuple[TaskCallback | DagCallback | SlaCallback | SendMail, RunRecord]:
+def order_for(db: Database, job: Job) -> tuple[TaskCallback | DagCallback | SlaCallback | SendMail, RunRecord]:
     match job.payload:
         case TryMail():
-            return mails.about_try(settings, job.payload), job.payload.run
+            return mails.about_try(db, job.payload), job.payload.run
         case SlaMail():
-            return mails.about_sla(settings, job.payload), job.payload.miss.run
+            return mails.about_sla(db.settings, job.payload), job.payload.miss.run
         case TaskCallback() | DagCallback() | SlaCallback():
             return replace(job.payload, file=job.file), job.payload.run
     raise ValueError(f"{job.payload} is a trigger")
 
 
 class _Job(RunCalls):
+    log: str
     has_reported = False
     error: str | None = None
 
@@ -59,10 +59,11 @@ class _Job(RunCalls):
 
 
 class Jobs:
-    def __init__(self, db: Database, worker_id: str, tree: Tree) -> None:
+    def __init__(self, db: Database, worker_id: str, tree: Tree, logs: LogFiles) -> None:
         self._db = db
         self._worker_id = worker_id
         self._tree = tree
+        self._logs = logs
         self._running: set[_Job] = set()
         self._ended: dict[_Job, Exit] = {}
 
@@ -89,7 +90,7 @@ class Jobs:
         """Returns whether a place has come free."""
         if not self._ended:
             return False
-        with self._db.write() as tx:
+        with self._logs.write_with(each.log for each in self._ended) as tx:
             for each, ending in self._ended.items():
                 job, error = each.job, each.error if each.has_reported else f"The process {ending.cause}."
                 gives_up = job.attempts + 1 >= (MOST_ATTEMPTS if each.has_reported else MOST_CRASHES)
@@ -101,20 +102,23 @@ class Jobs:
                     kind = "mail" if isinstance(job.payload, TryMail | SlaMail) else "callback"
                     then = "is given up" if gives_up else "will be tried again"
                     log.warning("A %s of %s has failed, and %s: %s", kind, job.dag_id, then, error)
+        for each in self._ended:
+            self._logs.end(each.log)
         self._running -= self._ended.keys()
         self._ended.clear()
         return True
 
     def _start(self, job: Job) -> None:
-        order, run = order_for(self._db.settings, job)
+        order, run = order_for(self._db, job)
         each = _Job(self._db, job, run)
         self._running.add(each)
         of_try = job.payload.instance.key if isinstance(job.payload, TaskCallback | TryMail) else None
+        each.log = self._logs.begin(run.id, of_try or TryKey(run.dag_id, run.run_id, RUN_LOG, -1, 1))
         self._tree.start(
             order,
             each,
             lambda ending: self._ended.__setitem__(each, ending),
-            log=str(logs.path_of(self._db.settings, of_try or TryKey(run.dag_id, run.run_id, RUN_LOG, -1, 1))),
+            log=each.log,
             banner=f"Sending a mail to {', '.join(order.to)}." if isinstance(order, SendMail) else "Running callbacks.",
             time_limit=TIME_LIMIT,
         )

@@ -2,6 +2,7 @@
 
 import logging
 import signal
+import time
 
 import msgspec
 
@@ -16,13 +17,17 @@ from orchestrator.store.database import Database, Trouble, describe
 from orchestrator.store.tries import Ticket
 from orchestrator.wire import Channel, Op
 from orchestrator.worker.jobs import Jobs
+from orchestrator.worker.logs import LogFiles, LogSpool
+from orchestrator.worker.process import Role
 from orchestrator.worker.tries import Tries
 from orchestrator.worker.triggers import Triggers
 
 log = logging.getLogger(__name__)
 
 BUSY_TICK, IDLE_TICK = 0.25, 1.0
-HEARTBEAT_SECONDS = 20
+BEATS_PER_LEASE = 15
+SAFE_PART_OF_LEASE = 0.8
+"""Tries are killed this far into a lease that could not be renewed, so they are gone before a retry can start."""
 _TICKETS = msgspec.json.Decoder(list[Ticket])
 
 
@@ -32,17 +37,21 @@ class Worker:
     When the channel closes, or on SIGTERM, it finishes what it has started and exits.
     """
 
-    def __init__(self, db: Database, channel: Channel) -> None:
+    def __init__(self, db: Database, channel: Channel, role: Role) -> None:
         self._db = db
         self._channel = channel
-        self._presence = workers.Presence(db.settings)
+        self._presence = workers.Presence(db.settings, role.worker_id, role.queues)
+        spool = workers.spool_folder(db.settings, self._presence.id)
+        self._logs = LogSpool(db, spool) if role.sends_logs else LogFiles(db)
         self._tree = Tree(db.settings, hold=[self._presence.lock], owns_process=True)
         self._warmth = Warmth(self._tree, StoreCalls(db), db.settings.core.dagbag_import_timeout)
         self._job_poll = Every(IDLE_TICK)
-        self._tries = Tries(db, self._presence, self._tree, self._warmth, on_new_job=self._job_poll.hurry)
-        self._jobs = Jobs(db, self._presence.id, self._tree)
+        self._tries = Tries(
+            db, self._presence, self._tree, self._warmth, self._logs, self._job_poll.hurry, checks_copies=role.is_remote
+        )
+        self._jobs = Jobs(db, self._presence.id, self._tree, self._logs)
         self._triggers = Triggers(db, self._presence.id, self._tree)
-        self._chores, self._heartbeat = Every(BUSY_TICK), Every(HEARTBEAT_SECONDS)
+        self._chores, self._heartbeat = Every(BUSY_TICK), Every(self._presence.lease / BEATS_PER_LEASE)
         self._outage = Outage("worker")
         self._is_announced = False
         self._is_leaving = False
@@ -63,27 +72,28 @@ class Worker:
 
     @property
     def _is_busy(self) -> bool:
-        return bool(self._tries or self._jobs)
+        return bool(self._tries or self._jobs or self._logs.has_unsent)
 
     def _listen(self, received: signal.Signals | None) -> None:
         for frame in self._channel.receive():
             if frame.op == Op.STOP:
                 self._tries.stop_all(frame.payload.decode())
             elif tickets := _TICKETS.decode(frame.payload):
-                self._tries.accept(tickets)
+                self._accept(tickets)
             else:
                 self._job_poll.hurry()
         if received or self._channel.is_closed:
             self._is_leaving = True
             self._tries.drop_unclaimed()
 
+    def _accept(self, tickets: list[Ticket]) -> None:
+        self._tries.accept(tickets)
+
     def _turn(self) -> None:
         self._tree.pump()
         try:
-            if not self._is_announced:
-                with self._db.write() as tx:
-                    self._presence.announce(tx, utcnow())
-                self._is_announced = True
+            if self._heartbeat.is_due() or self._outage:
+                self._renew_lease()
             if self._outage:
                 self._release_unknown_jobs()
             self._tries.commit()
@@ -95,18 +105,25 @@ class Worker:
         except Trouble as trouble:
             self._outage.note(describe(trouble))
 
+    def _renew_lease(self) -> None:
+        asked = time.monotonic()
+        with self._db.write() as tx:
+            was_known = self._presence.announce(tx, utcnow())
+        if self._is_announced and not was_known:
+            self._tries.stop_started("The scheduler has given this try up as lost.")
+        self._is_announced = True
+        if not self._db.is_sqlite:  # No scheduler on another machine can take over a file.
+            self._tree.kill_all_at(asked + self._presence.lease * SAFE_PART_OF_LEASE)
+            self._tree.pump()  # Hear of keepers that the last lease took with it, before a try is given to one.
+
     def _do_chores(self) -> None:
         if self._chores.is_due():
             self._warmth.tend()
             self._tries.tend()
             self._triggers.tend()
+            self._logs.tend()
         if self._job_poll.is_due():
             self._claim_jobs()
-        if self._heartbeat.is_due():
-            with self._db.write() as tx:
-                self._is_announced = self._presence.beat(tx)
-            if not self._is_announced:
-                self._tries.stop_all("The scheduler has given this try up as lost.")
 
     def _claim_jobs(self) -> None:
         with self._db.read() as tx:

@@ -2,27 +2,29 @@
 
 from html import escape
 
-from orchestrator import logs
 from orchestrator.config import Settings
+from orchestrator.errors import UserError
 from orchestrator.links import log_url
 from orchestrator.model.orders import SendMail
 from orchestrator.model.records import InstanceRecord
 from orchestrator.model.states import TaskState
+from orchestrator.store import logs
+from orchestrator.store.database import Database, Trouble, describe
 from orchestrator.store.jobs import SlaMail, TryMail
 
 LOG_TAIL_BYTES = 6000
 
 
-def about_try(settings: Settings, mail: TryMail) -> SendMail:
+def about_try(db: Database, mail: TryMail) -> SendMail:
     instance = mail.instance
     news = "has failed" if instance.state is TaskState.FAILED else "has failed and is up for retry"
-    link = escape(log_url(settings, instance.key))
+    link = escape(log_url(db.settings, instance.key))
     html = (
         f"<p>{escape(_name(instance))} {news}: try {instance.try_number} of {instance.max_tries + 1}, "
         f"in the run {escape(instance.run_id)}, on {escape(instance.hostname or 'no host')}.</p>"
         f"<pre>{escape(mail.error or '')}</pre>"
         f'<p>The end of <a href="{link}">its log</a>:</p>'
-        f"<pre>{escape(logs.tail(settings, instance.key, LOG_TAIL_BYTES))}</pre>"
+        f"<pre>{escape(_end_of_log(db, instance))}</pre>"
     )
     return SendMail(to=mail.to, subject=f"orch: {_name(instance)} {news} ({instance.run_id})", html=html)
 
@@ -40,6 +42,13 @@ def about_sla(settings: Settings, mail: SlaMail) -> SendMail:
     if mail.miss.blocking:
         html += f"<p>These hold them up:</p>{listed(mail.miss.blocking)}"
     return SendMail(to=mail.to, subject=f"orch: SLA miss in {run.dag_id} ({run.run_id})", html=html)
+
+
+def _end_of_log(db: Database, instance: InstanceRecord) -> str:
+    try:
+        return logs.tail(db, instance.key, LOG_TAIL_BYTES)
+    except (UserError, *Trouble) as error:  # The alert matters more.
+        return f"It cannot be read just now: {describe(error)}"
 
 
 def _name(instance: InstanceRecord) -> str:

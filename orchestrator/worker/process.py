@@ -10,6 +10,7 @@ import msgspec
 
 from orchestrator.children.tree import child_environment, python_module
 from orchestrator.config import Settings
+from orchestrator.model.spec import Value
 from orchestrator.processes import describe_exit
 from orchestrator.store.tries import Ticket
 from orchestrator.wire import Channel, Frame, Op
@@ -17,8 +18,18 @@ from orchestrator.wire import Channel, Frame, Op
 log = logging.getLogger(__name__)
 
 
+class Role(Value, frozen=True, kw_only=True):
+    is_remote: bool = False
+    sends_logs: bool = False
+    """To the database, instead of keeping them in files."""
+    queues: tuple[str, ...] = ()
+    """Those that it is fed from, so that a queue that nobody serves can be told."""
+    worker_id: str | None = None
+
+
 class WorkerProcess:
-    def __init__(self, settings: Settings) -> None:
+    def __init__(self, settings: Settings, role: Role) -> None:
+        self._role = role
         self._settings = settings
         self._spawn()
 
@@ -40,6 +51,10 @@ class WorkerProcess:
     def stop_tries(self, reason: str) -> None:
         self.channel.send(Frame(Op.STOP, 0, reason.encode()))
 
+    def drain(self) -> None:
+        """It finishes its tries and then exits, as after `close`, but can still be heard and told to stop."""
+        self._process.terminate()
+
     def close(self, patience: float) -> bool:
         """It finishes its tries and then exits. Returns whether it has done so within `patience` seconds."""
         self.channel.socket.close()
@@ -51,7 +66,7 @@ class WorkerProcess:
         ours, theirs = socket.socketpair()
         with theirs:
             self._process = subprocess.Popen(
-                python_module("orchestrator.worker", theirs.fileno()),
+                python_module("orchestrator.worker", theirs.fileno(), msgspec.json.encode(self._role).decode()),
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.DEVNULL,

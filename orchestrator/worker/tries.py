@@ -21,6 +21,8 @@ from orchestrator.store.tries import LiveTry, Recorded, Ticket
 from orchestrator.store.workers import Presence
 from orchestrator.wire import Exit
 from orchestrator.worker.calls import MapItems, TryCalls
+from orchestrator.worker.copies import check_copy
+from orchestrator.worker.logs import LogFiles
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +43,7 @@ def order_for(db: Database, live: LiveTry) -> RunTry:
 
 
 class _Try(TryCalls):
+    log: str
     child: Child | None = None
     outcome: Outcome | None = None
     usage = Usage()
@@ -71,12 +74,24 @@ class _Try(TryCalls):
 
 
 class Tries:
-    def __init__(self, db: Database, me: Presence, tree: Tree, warmth: Warmth, on_new_job: Callable[[], None]) -> None:
+    def __init__(
+        self,
+        db: Database,
+        me: Presence,
+        tree: Tree,
+        warmth: Warmth,
+        log_files: LogFiles,
+        on_new_job: Callable[[], None],
+        *,
+        checks_copies: bool,
+    ) -> None:
         self._db = db
         self._me = me
         self._tree = tree
         self._warmth = warmth
+        self._logs = log_files
         self._on_new_job = on_new_job
+        self._checks_copies = checks_copies
         self._unclaimed: set[Ticket] = set()
         self._tries: dict[Ticket, _Try] = {}
         self._news: dict[_Try, None] = {}
@@ -90,6 +105,9 @@ class Tries:
     def job_ids(self) -> Iterator[int]:
         return filter(None, (each.recorded and each.recorded.callback_job for each in self._tries.values()))
 
+    def holds(self, ticket: Ticket) -> bool:
+        return ticket in self._tries or ticket in self._unclaimed
+
     def accept(self, tickets: Iterable[Ticket]) -> None:
         self._unclaimed.update(ticket for ticket in tickets if ticket not in self._tries)
 
@@ -99,27 +117,32 @@ class Tries:
 
     def stop_all(self, reason: str) -> None:
         self.drop_unclaimed()
+        self.stop_started(reason)
+
+    def stop_started(self, reason: str) -> None:
         for each in list(self._tries.values()):
             self._stop(each, reason)
 
     def commit(self) -> None:
         """Nothing in memory changes unless the transaction has, so that it can simply be tried again."""
         for each in [each for each in self._news if each.ending and each.recorded and not each.recorded.callback_job]:
-            del self._news[each], self._tries[each.live.ticket]
+            del self._news[each]
+            self._forget(each)
         if not self._news and not self._unclaimed:
             return
         now = utcnow()
         news = sorted(self._news, key=lambda each: each.live.ticket.instance_pk)
-        with self._db.write() as tx:
+        with self._logs.write_with(each.log for each in news) as tx:
             results = [self._store(tx, each, now) for each in news]
             inbox.post(tx, "instance", (each.live.ticket.instance_pk for each in news if not each.recorded))
             claimed = tries.claim(tx, self._unclaimed, self._me.id, self._me.hostname, now) if self._unclaimed else []
             if unknown := {live.file for live in claimed} - self._reads.keys():
                 self._reads |= {path: known.reads for path, known in files.known(tx, unknown).items()}
+            hashes = files.hashes(tx, {live.file for live in claimed}) if claimed and self._checks_copies else {}
         self._news.clear()
         self._unclaimed.clear()
         for live in claimed:
-            self._start(live)
+            self._start(live, hashes.get(live.file))
         for each, recorded in zip(news, results, strict=True):
             self._after_storing(each, recorded)
 
@@ -171,16 +194,24 @@ class Tries:
             log.warning("%s is %s: %s", _name(each.live), recorded.state, cause)
         each.is_decided, each.recorded = True, recorded
         if each.ending:
-            del self._tries[each.live.ticket]
+            self._forget(each)
         elif each.child:
             runs_callbacks = recorded and recorded.callback_job
             self._tree.reply(each.child, recorded.state if recorded and runs_callbacks else None)
 
-    def _start(self, live: LiveTry) -> None:
+    def _forget(self, each: _Try) -> None:
+        del self._tries[each.live.ticket]
+        self._logs.end(each.log)
+
+    def _start(self, live: LiveTry, parsed_hash: str | None) -> None:
         each = self._tries[live.ticket] = _Try(self._db, live, self._map_items, self._news.setdefault)
+        each.log = self._logs.begin(live.run.id, live.instance.key)
         try:
+            if self._checks_copies:
+                check_copy(self._db.settings, live.file, parsed_hash, self._me.hostname)
             order = order_for(self._db, live)
         except UserError as error:
+            logs.append_note(each.log, str(error))
             each.outcome = Outcome(kind="handed_back", error=str(error))
             each.exited(Exit(1))
             return
@@ -191,7 +222,7 @@ class Tries:
             each,
             each.exited,
             keeper=self._keeper_for(live),
-            log=str(logs.path_of(self._db.settings, live.instance.key)),
+            log=each.log,
             banner=f"{_name(live)} {verb} on {self._me.hostname}.",
             time_limit=order.deadline and max(0, (order.deadline - utcnow()).total_seconds()) + grace,
         )

@@ -11,11 +11,11 @@ from pathlib import Path
 
 import psutil
 
-from orchestrator import config, logs
+from orchestrator import config
 from orchestrator.model import values
 from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import TryKey
-from orchestrator.store import instances, runs, xcoms
+from orchestrator.store import instances, logs, runs, xcoms
 from orchestrator.store.setup import open_database
 from tests.support.waiting import wait_for
 
@@ -160,7 +160,7 @@ class Home:
 
     def log(self, dag_id, task, try_number=None, run_id=None):
         key: TryKey = self.instances(dag_id, run_id)[task].key
-        return logs.tail(self.settings, key._replace(try_number=try_number or key.try_number), 1 << 24)
+        return logs.tail(self.db, key._replace(try_number=try_number or key.try_number), 1 << 24)
 
     def notes(self, key):
         path = self.path / "notes.jsonl"

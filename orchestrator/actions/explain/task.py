@@ -13,6 +13,7 @@ from orchestrator.errors import NotFound
 from orchestrator.model.graph import UNMAPPED, Instance, RunGraph, Wait
 from orchestrator.model.rules import TriggerRule
 from orchestrator.model.states import FAILURES, FINISHED, OCCUPYING, STOPPING, RunState, TaskState
+from orchestrator.store import holdups
 from orchestrator.store.jobs import AwaitTrigger
 
 _UPSTREAM_WAITS = {
@@ -38,7 +39,8 @@ def about_task(scene: Scene, view: RunView, task_id: str, map_index: int) -> Ite
     yield from answers
     for answer in answers:
         if answer.cause in (Cause.UPSTREAM, Cause.SETUP, Cause.MAP_INPUT, Cause.BLOCKED):
-            roots = (view.graph.instances[root.task_id or ""][root.map_index] for root in answer.blockers)
+            one_of_each = {root.task_id: root.map_index for root in reversed(answer.blockers) if root.task_id}
+            roots = (view.graph.instances[name][index] for name, index in reversed(one_of_each.items()))
             yield from about_instances(scene, view, roots)
 
 
@@ -146,7 +148,7 @@ def _asleep(scene: Scene, view: RunView, instance: Instance) -> Answer:
     when = scene.when(due_at or scene.now)
     if detail.handed_back_at:
         limit = detail.handed_back_at + timedelta(seconds=scene.settings.core.broken_file_timeout)
-        text = f"Its file cannot give the task just now. This uses no retry until {scene.when(limit)}."
+        text = f"It could not be started. This uses no retry until {scene.when(limit)}."
         return Answer(subject, Cause.HANDED_BACK, f"{text} The cause: {instance.reason}")
     if instance.state is TaskState.UP_FOR_RETRY:
         most = detail.tries_before_clear + view.graph.plan.tasks[instance.task_id].retries + 1
@@ -166,7 +168,8 @@ def _handed_out(scene: Scene, view: RunView, instance: Instance) -> Answer:
     subject, detail = view.subject_of(instance), view.details[instance.pk]
     if instance.state is TaskState.QUEUED:
         text = f"It was queued at {scene.when(detail.queued_at or scene.now)}, and no worker has claimed it yet."
-        return Answer(subject, Cause.UNCLAIMED, text)
+        holdup = holdups.of_token(scene.tx, instance.token)
+        return Answer(subject, Cause.UNCLAIMED, f"{text} {holdup}" if holdup else text)
     if instance.state in STOPPING:
         then = f"becomes {detail.stop_as}" if detail.stop_as else "starts over"
         grace = f"{scene.settings.core.killed_task_cleanup_time:g} s"

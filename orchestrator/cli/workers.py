@@ -1,0 +1,50 @@
+"""The commands that run tries away from the scheduler."""
+
+import logging
+import sys
+
+import click
+
+from orchestrator.cli.output import notice
+from orchestrator.config import settings
+from orchestrator.errors import require_extra
+from orchestrator.model.spec import DEFAULT_QUEUE
+from orchestrator.service import log_to_stderr
+from orchestrator.store.tries import Ticket
+from orchestrator.worker.remote import OneTryWorker, join_database
+
+
+@click.command()
+@click.option("-q", "--queues", default=DEFAULT_QUEUE, help="The queues to serve, with commas between.")
+@click.option("-c", "--concurrency", type=click.IntRange(1), help="How many tries run at once; 16 by default.")
+@click.option("-H", "-cn", "--celery-hostname", "name", help="Its name to Celery, if a machine has several workers.")
+@click.option("-s", "--skip-serve-logs", is_flag=True, hidden=True, expose_value=False)  # It never serves them.
+@click.option("--without-gossip", "--without-mingle", is_flag=True, hidden=True, expose_value=False)  # Nor does that.
+def celery_worker(queues: str, concurrency: int | None, name: str | None) -> None:
+    """Run the tasks that CeleryExecutor sends.
+
+    After SIGTERM or Ctrl-C it takes no more, and exits when its tries have finished. SIGQUIT, or a second Ctrl-C,
+    stops them.
+    """
+    require_extra("celery", "celery", "`orch celery worker`")
+    from orchestrator.executors import celery
+
+    served = list(filter(None, map(str.strip, queues.split(","))))
+    if not served:
+        raise click.BadParameter("it names no queue.", param_hint="--queues")
+    celery.make_app(settings())
+    join_database(settings()).close()
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", level=logging.WARNING, force=True)
+    slots = concurrency or settings().celery.worker_concurrency
+    notice(f"Home: {settings().home}\nDAGs: {settings().dags_folder}\nQueues: {', '.join(served)}\nSlots: {slots}")
+    sys.exit(celery.serve(settings(), served, slots, name))
+
+
+@click.command()
+@click.argument("instance_pk", metavar="INSTANCE", type=click.IntRange(1, (1 << 63) - 1))
+@click.argument("token")
+@click.argument("worker_id", metavar="[WORKER]", required=False)
+def run_try(instance_pk: int, token: str, worker_id: str | None) -> None:
+    """Run the try of one ticket, and exit. This is the command of each of KubernetesExecutor's pods."""
+    log_to_stderr(settings().logging.logging_level)
+    OneTryWorker(join_database(settings()), Ticket(instance_pk, token), worker_id).serve()

@@ -1,0 +1,165 @@
+"""Tickets travel through a Celery broker, to `orch celery worker` on any machine."""
+
+import contextlib
+import json
+import os
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from celery import Celery, signals
+from celery.concurrency.thread import TaskPool
+
+from orchestrator.config import Settings, bare
+from orchestrator.errors import UserError, did_you_mean
+from orchestrator.executors.base import Dispatch
+from orchestrator.executors.remote import RemoteExecutor
+from orchestrator.model.spec import DEFAULT_QUEUE
+from orchestrator.store import workers
+from orchestrator.store.database import Database
+from orchestrator.store.tries import Ticket
+from orchestrator.worker.feeder import Feeder
+from orchestrator.worker.process import WorkerProcess
+
+TASK = "orch.run_try"
+_REDIS_OPTIONS = {"socket_connect_timeout": 10, "socket_timeout": 30, "socket_keepalive": True}
+
+
+def make_app(settings: Settings) -> Celery:
+    url = os.path.expandvars(settings.celery.broker_url)
+    if "://" not in url:
+        raise UserError("Set [celery] broker_url to the URL of a broker, such as redis://localhost:6379/0.")
+    if bare(settings.written.get("celery", {}).get("ssl_active", "")).lower() in ("true", "t", "1"):
+        raise UserError("[celery] ssl_active is not supported. Use a rediss:// or amqps:// URL as broker_url.")
+    written = settings.written.get("celery_broker_transport_options", {})
+    app = Celery("orch", broker=url, set_as_current=False)
+    app.conf.update(
+        broker_transport_options=(_REDIS_OPTIONS if url.startswith("redis") else {})
+        | {key: _typed(text) for key, text in written.items()},
+        broker_connection_retry_on_startup=True,
+        broker_connection_max_retries=None,
+        accept_content=["json"],
+        task_default_queue=DEFAULT_QUEUE,
+        task_ignore_result=True,
+        # Together, these keep a worker from taking a ticket that it has no slot for.
+        task_acks_late=True,
+        worker_prefetch_multiplier=1,
+        worker_cancel_long_running_tasks_on_connection_loss=False,
+        worker_hijack_root_logger=False,
+        worker_redirect_stdouts=False,
+    )
+    try:
+        app.connection_for_write().get_transport_cls()
+    except (KeyError, ValueError, ImportError) as error:
+        raise UserError(f"[celery] broker_url cannot be used: {error}") from None
+    return app
+
+
+class CeleryExecutor(RemoteExecutor):
+    def __init__(self, db: Database, local_worker: WorkerProcess) -> None:
+        super().__init__(db, local_worker)
+        self._app = make_app(db.settings)
+        self._producer: Any = None
+        self._served: set[str] | None = None
+        self.service = f"The Celery broker at {self._app.connection_for_write().as_uri()}"
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        make_app(settings)
+
+    def send(self, dispatch: Dispatch) -> None:
+        arguments = dispatch.ticket.instance_pk, dispatch.ticket.token
+        options = {"queue": dispatch.task.queue, "ignore_result": True, "retry": False}
+        self._app.send_task(TASK, arguments, producer=self._connect(), **options)
+
+    def missing(self, unclaimed: Sequence[Dispatch]) -> Iterator[Dispatch]:
+        """A queue is first in, first out, so what it holds are the newest. It never grows past its waiting tasks."""
+        channel, by_queue = self._connect().channel, defaultdict(list)
+        for dispatch in unclaimed:
+            by_queue[dispatch.task.queue].append(dispatch)
+        for name, waiting in by_queue.items():
+            held = self._app.amqp.queues[name].bind(channel).queue_declare().message_count
+            yield from waiting[: max(0, len(waiting) - held)]
+
+    def disconnect(self) -> None:
+        producer, self._producer = self._producer, None
+        if producer:
+            producer.connection.collect()
+
+    def tend(self) -> None:
+        with self.db.read() as tx:
+            self._served = {queue for worker in workers.everyone(tx) for queue in worker.queues}
+
+    def holdup(self, dispatch: Dispatch) -> str | None:
+        queue = dispatch.task.queue
+        if (trouble := super().holdup(dispatch)) or self._served is None or queue in self._served:
+            return trouble
+        hint = did_you_mean(queue, self._served)
+        return f"No worker serves the queue {queue!r}.{hint} Start one with `orch celery worker -q {queue}`."
+
+    def _connect(self) -> Any:
+        if self._producer is None:
+            connection = self._app.connection_for_write().ensure_connection(max_retries=0)
+            self._producer = self._app.amqp.Producer(connection, auto_declare=False)
+        return self._producer
+
+
+def serve(settings: Settings, queues: Sequence[str], concurrency: int, name: str | None) -> int:
+    """Run a Celery worker whose slots all feed one warm worker of ours. Returns the exit code."""
+    app, feeder = make_app(settings), Feeder(settings, tuple(queues))
+
+    def run_try(instance_pk: object, token: object) -> None:
+        if not (isinstance(instance_pk, int) and 0 < instance_pk < 1 << 63 and str(token).isalnum()):
+            raise UserError("The message is not a ticket.")
+        feeder.run(Ticket(instance_pk, str(token)))
+
+    def shut_down(how: str, **_: object) -> None:
+        feeder.drain()
+        if how == "Cold":
+            feeder.stop_tries("Its worker was shut down at once, so this try is stopped.")
+
+    app.task(run_try, name=TASK)
+    signals.worker_shutting_down.connect(shut_down, weak=False)
+    worker = app.Worker(
+        hostname=name,
+        pool_cls=_Slots,
+        concurrency=concurrency,
+        queues=list(queues),
+        quiet=True,
+        without_mingle=True,
+        without_gossip=True,
+    )
+    try:
+        worker.start()
+    finally:
+        feeder.drain()
+        feeder.join()
+    return int(worker.exitcode or 0)
+
+
+class _Slots(TaskPool):  # type: ignore[misc]
+    """Celery's loop does not wake when a thread's task ends, so the slot would stand empty for up to a second."""
+
+    def on_start(self) -> None:
+        self._bell, self._bell_in = os.pipe()
+        os.set_blocking(self._bell_in, False)
+
+    def register_with_event_loop(self, loop: Any) -> None:
+        loop.add_reader(self._bell, os.read, self._bell, 4096)
+
+    def on_apply(self, *arguments: Any, **options: Any) -> Any:
+        result = super().on_apply(*arguments, **options)
+        result.f.add_done_callback(self._ring)
+        return result
+
+    def _ring(self, _: object) -> None:
+        with contextlib.suppress(BlockingIOError):
+            os.write(self._bell_in, b".")
+
+
+def _typed(text: str) -> Any:
+    """Transport options are numbers, booleans and tables as well as text."""
+    try:
+        return json.loads(text.lower() if text in ("True", "False") else text)
+    except ValueError:
+        return text

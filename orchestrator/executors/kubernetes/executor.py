@@ -1,0 +1,224 @@
+"""Makes a pod for each ticket, watches the pods, and clears them away."""
+
+import contextlib
+import json
+import logging
+import threading
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from typing import Any
+
+from kubernetes import client, config
+from kubernetes.watch.watch import iter_resp_lines
+
+from orchestrator.config import Settings
+from orchestrator.errors import UserError
+from orchestrator.executors.base import Dispatch
+from orchestrator.executors.kubernetes import manifest
+from orchestrator.executors.kubernetes.status import Pod, read_pod
+from orchestrator.executors.remote import PAUSE, RemoteExecutor
+from orchestrator.model.states import OCCUPYING, TaskState
+from orchestrator.store import logs, setup, tries, workers
+from orchestrator.store.database import Database, describe
+from orchestrator.store.tries import LiveTry, Ticket
+from orchestrator.worker.burial import bury, refuse
+from orchestrator.worker.process import WorkerProcess
+
+log = logging.getLogger(__name__)
+
+WATCH_SECONDS = 300
+REQUEST_SECONDS = 30
+PAGE = 500
+EXPIRED = 410
+
+
+def connect(settings: Settings) -> Any:
+    options, configuration = settings.kubernetes_executor, client.Configuration()
+    try:
+        if options.in_cluster:
+            config.load_incluster_config(configuration)
+        else:
+            file = str(settings.home / options.config_file) if options.config_file else None
+            config.load_kube_config(file, options.cluster_context or None, configuration)
+    except config.ConfigException as error:
+        hint = " Outside a cluster, set [kubernetes_executor] in_cluster = False." * options.in_cluster
+        raise UserError(f"KubernetesExecutor cannot find its cluster: {error}{hint}") from None
+    configuration.retries = False
+    return client.CoreV1Api(client.ApiClient(configuration))
+
+
+class KubernetesExecutor(RemoteExecutor):
+    """It remembers nothing that the cluster does not, so a new scheduler adopts the pods by listing them."""
+
+    service = "The Kubernetes API"
+
+    def __init__(self, db: Database, local_worker: WorkerProcess) -> None:
+        super().__init__(db, local_worker)
+        self._api = connect(db.settings)
+        self._options = db.settings.kubernetes_executor
+        self._pods: dict[Ticket, Pod] = {}
+        self._settled: set[str] = set()
+        self._rejections: dict[Ticket, str] = {}
+        self._watcher = threading.Thread(target=self._watch_for_ever, name="pods", daemon=True)
+
+    @classmethod
+    def check(cls, settings: Settings) -> None:
+        if not manifest.template(settings)["spec"]["containers"][0].get("image"):
+            raise UserError(
+                "KubernetesExecutor needs an image. Set [kubernetes_executor] pod_template_file or "
+                "worker_container_repository."
+            )
+        connect(settings)
+
+    def send(self, dispatch: Dispatch) -> None:
+        live = self._find(dispatch.ticket)
+        if not live or live.instance.state is not TaskState.QUEUED:
+            return
+        self._rejections.pop(dispatch.ticket, None)
+        try:
+            self._call("create", body=manifest.pod_for(self.db.settings, self._installation, live)).read()
+        except (UserError, ValueError) as error:
+            refuse(self.db, dispatch.ticket, f"Its pod cannot be made: {_first_problem(error)}", is_final=True)
+        except _Refusal as refusal:
+            if refusal.status in (400, 422):
+                refuse(self.db, dispatch.ticket, f"Kubernetes refuses its pod: {refusal}", is_final=True)
+            elif refusal.status == 403:  # Such as a quota, which others' pods may still fit.
+                self._rejections[dispatch.ticket] = f"Kubernetes refuses its pod for now: {refusal}"
+            elif refusal.status != 409:
+                raise
+
+    def missing(self, unclaimed: Sequence[Dispatch]) -> list[Dispatch]:
+        if self._watcher.ident is None:
+            self._watcher.start()
+        for pod in [pod for pod in list(self._pods.values()) if pod.is_pending]:
+            live = self._find(pod.ticket)
+            if not live or live.instance.state not in OCCUPYING:
+                self._delete(pod)
+        self._rejections = {each.ticket: why for each in unclaimed if (why := self._rejections.get(each.ticket))}
+        return [dispatch for dispatch in unclaimed if dispatch.ticket not in self._pods]
+
+    def holdup(self, dispatch: Dispatch) -> str | None:
+        pod = self._pods.get(dispatch.ticket)
+        return super().holdup(dispatch) or self._rejections.get(dispatch.ticket) or (pod.holdup if pod else None)
+
+    @cached_property
+    def _installation(self) -> str:
+        with self.db.read() as tx:
+            return setup.installation_id(tx)
+
+    def _watch_for_ever(self) -> None:
+        version, complaint = None, None
+        while not self.closing.is_set():
+            try:
+                version = self._watch(version or self._list())
+                complaint = None
+            except Exception as error:  # Whatever was missed or left half done, a new list shows it again.
+                version = None
+                if getattr(error, "status", None) != EXPIRED:
+                    if complaint is not type(error):
+                        log.warning("Pods cannot be watched just now: %s", describe(error))
+                    complaint = type(error)
+                    self.closing.wait(PAUSE)
+
+    def _list(self) -> str:
+        found, after = [], None
+        while True:
+            page = json.loads(self._call("list", **self._ours, limit=PAGE, _continue=after).read())
+            found += [read_pod(each) for each in page["items"]]
+            if not (after := page["metadata"].get("continue")):
+                break
+        self._pods = {pod.ticket: pod for pod in found}
+        self._settled &= {pod.uid for pod in found}
+        for pod in found:
+            self._settle(pod)
+        return str(page["metadata"]["resourceVersion"])
+
+    def _watch(self, version: str) -> str:
+        """Returns the version to go on from."""
+        for event in self._events(version):
+            kind, subject = event["type"], event["object"]
+            if kind == "ERROR":
+                raise _Refusal(subject["code"], subject["message"])
+            version = subject["metadata"]["resourceVersion"]
+            if kind != "BOOKMARK":
+                pod = read_pod(subject, is_deleted=kind == "DELETED")
+                self._pods[pod.ticket] = pod
+                self._settle(pod)
+                if kind == "DELETED":
+                    del self._pods[pod.ticket]
+                    self._settled.discard(pod.uid)
+        return version
+
+    def _events(self, version: str) -> Iterator[manifest.Json]:
+        options = {"resource_version": version, "allow_watch_bookmarks": True, "timeout_seconds": WATCH_SECONDS}
+        response = self._call("list", WATCH_SECONDS + REQUEST_SECONDS, watch=True, **self._ours, **options)
+        with contextlib.closing(response):
+            for line in filter(None, iter_resp_lines(response)):
+                if self.closing.is_set():
+                    return
+                yield json.loads(line)
+
+    def _settle(self, pod: Pod) -> None:
+        """Pass on what has become of a pod that has ended or cannot start, once."""
+        if not (pod.has_ended or pod.is_stuck) or pod.uid in self._settled:
+            return
+        with self.db.read() as tx:
+            worker = next((each for each in workers.everyone(tx) if each.id == pod.uid), None)
+        cause = pod.fault or f"Its pod {pod.name} has ended."
+        if worker and pod.is_dead:
+            bury(self.db, worker, cause)
+        elif worker or not refuse(self.db, pod.ticket, cause, is_final=False):
+            self._note_fault(pod)
+        options = self._options
+        if pod.is_stuck or (options.delete_worker_pods and (options.delete_worker_pods_on_failure or not pod.fault)):
+            self._delete(pod)
+        self._settled.add(pod.uid)
+
+    def _note_fault(self, pod: Pod) -> None:
+        """Unless an earlier scheduler has."""
+        live = self._find(pod.ticket) if pod.fault else None
+        if live and pod.fault and pod.fault not in logs.tail(self.db, live.instance.key, 1 << 16):
+            with self.db.write() as tx:
+                logs.append_note(tx, live.run.id, live.instance.key, pod.fault)
+
+    def _find(self, ticket: Ticket) -> LiveTry | None:
+        with self.db.write() as tx:
+            return tries.of_ticket(tx, ticket)
+
+    def _delete(self, pod: Pod) -> None:
+        try:
+            self._call("delete", name=pod.name).read()
+        except _Refusal as refusal:
+            if refusal.status != 404:
+                raise
+
+    @property
+    def _ours(self) -> dict[str, str]:
+        return {"label_selector": f"{manifest.INSTALLATION}={self._installation}"}
+
+    def _call(self, verb: str, patience: int = REQUEST_SECONDS, /, **options: Any) -> Any:
+        """The raw response: the client's models cost far more to build than the few fields that are read."""
+        request = getattr(self._api, f"{verb}_namespaced_pod")
+        try:
+            return request(
+                namespace=self._options.namespace, _preload_content=False, _request_timeout=patience, **options
+            )
+        except client.ApiException as error:
+            message = error.body or error.reason
+            with contextlib.suppress(ValueError, KeyError, TypeError):
+                message = json.loads(error.body)["message"]
+            raise _Refusal(error.status, message) from None
+
+
+class _Refusal(Exception):
+    def __init__(self, status: int, message: str) -> None:
+        super().__init__(message)
+        self.status = status
+
+
+def _first_problem(error: Exception) -> str:
+    """The client's own message would quote the pod, and so any secret in the template."""
+    if not hasattr(error, "errors"):
+        return str(error)
+    problem = error.errors()[0]
+    return f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}"

@@ -1,0 +1,64 @@
+"""What a Pod's status says about the worker in it."""
+
+from typing import Any, NamedTuple
+
+from orchestrator.executors.kubernetes.manifest import INSTANCE, TOKEN, Json
+from orchestrator.store.tries import Ticket
+
+_CANNOT_START = {
+    "CreateContainerConfigError",
+    "CreateContainerError",
+    "ErrImageNeverPull",
+    "ImagePullBackOff",
+    "InvalidImageName",
+}
+
+
+class Pod(NamedTuple):
+    name: str
+    uid: str
+    """Also the id of its worker."""
+    ticket: Ticket
+    is_pending: bool
+    holdup: str | None
+    is_stuck: bool
+    """Its worker will not start."""
+    has_ended: bool
+    is_dead: bool
+    """Its worker's processes are known to be gone. A pod can end or vanish without that, as when its node is lost."""
+    fault: str | None
+
+
+def read_pod(pod: Json, *, is_deleted: bool = False) -> Pod:
+    metadata, status = pod["metadata"], pod.get("status", {})
+    states = {each["name"]: each.get("state", {}) for each in status.get("containerStatuses", ())}
+    ending = states.get(pod["spec"]["containers"][0]["name"], {}).get("terminated")
+    states |= {each["name"]: each.get("state", {}) for each in status.get("initContainerStatuses", ())}
+    is_pending = status.get("phase", "Pending") == "Pending"
+    waits = [state["waiting"] for state in states.values() if state.get("waiting", {}).get("reason") in _CANNOT_START]
+    conditions = {(each["type"], each["status"]): each for each in status.get("conditions", ())}
+    has_ended = bool(ending) or is_deleted or status.get("phase") in ("Succeeded", "Failed")
+    exits = [state["terminated"] for state in states.values() if state.get("terminated", {}).get("exitCode")]
+    causes: list[Any] = [status if status.get("reason") else None, conditions.get(("DisruptionTarget", "True"))]
+    causes += [ending] if ending in exits else [] if ending else exits
+    if metadata.get("deletionTimestamp") if ending else is_deleted:
+        causes.append({"reason": "Deleted"} if not any(causes) and (not ending or ending["exitCode"]) else None)
+    is_stuck = is_pending and bool(waits)
+    fault = "; ".join(map(_describe, filter(None, waits if is_stuck else causes if has_ended else ())))
+    unplaced = conditions.get(("PodScheduled", "False"))
+    return Pod(
+        name=metadata["name"],
+        uid=metadata["uid"],
+        ticket=Ticket(int(metadata["annotations"][INSTANCE]), metadata["annotations"][TOKEN]),
+        is_pending=is_pending and not has_ended,
+        holdup=f"Its pod {metadata['name']} has no node: {_describe(unplaced)}" if unplaced else None,
+        is_stuck=is_stuck,
+        has_ended=has_ended,
+        is_dead=bool(ending),
+        fault=f"Its pod {metadata['name']} {'cannot start' if is_stuck else 'has ended'}: {fault}" if fault else None,
+    )
+
+
+def _describe(cause: Json) -> str:
+    code = f" (exit code {cause['exitCode']})" if "exitCode" in cause else ""
+    return ": ".join(filter(None, (cause.get("reason", "") + code, cause.get("message", "").strip())))

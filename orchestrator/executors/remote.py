@@ -1,0 +1,111 @@
+"""What executors that talk to another service have in common: a thread that does the talking, and tries again."""
+
+import contextlib
+import logging
+import queue
+import threading
+from abc import abstractmethod
+from collections.abc import Iterable, Sequence
+
+from orchestrator.executors.base import Dispatch, Executor
+from orchestrator.service import Every
+from orchestrator.store.database import Database, describe
+from orchestrator.store.tries import Ticket
+from orchestrator.worker.process import WorkerProcess
+
+log = logging.getLogger(__name__)
+
+PAUSE = 1.0
+
+
+class RemoteExecutor(Executor):
+    """`send`, `missing`, `look` and `disconnect` run in the thread. They may wait, and raise if the service is away."""
+
+    is_remote = True
+    service = "The executor's service"
+    """What a message calls it."""
+
+    def __init__(self, db: Database, local_worker: WorkerProcess) -> None:
+        super().__init__(db, local_worker)
+        self.closing = threading.Event()
+        self._mail: queue.SimpleQueue[tuple[Sequence[Dispatch], bool]] = queue.SimpleQueue()
+        self._unsent: dict[Ticket, Dispatch] = {}
+        self._unchecked: Sequence[Dispatch] | None = None
+        self._trouble: str | None = None
+        self._thread = threading.Thread(target=self._serve, name=type(self).__name__, daemon=True)
+
+    @abstractmethod
+    def send(self, dispatch: Dispatch) -> None: ...
+
+    def missing(self, unclaimed: Sequence[Dispatch]) -> Iterable[Dispatch]:
+        """Of tickets that may have been sent before, oldest first, those that the service seems not to have."""
+        return unclaimed
+
+    def look(self) -> None:
+        """About once a second."""
+
+    def disconnect(self) -> None:
+        """After an error, and at the end."""
+
+    def submit(self, dispatches: Sequence[Dispatch]) -> None:
+        self._mail.put((dispatches, False))
+
+    def resubmit(self, unclaimed: Sequence[Dispatch]) -> None:
+        self._mail.put((unclaimed, True))
+        if self._thread.ident is None:  # A term begins with this call, and by then a subclass is whole.
+            self._thread.start()
+
+    def holdup(self, dispatch: Dispatch) -> str | None:
+        return self._trouble
+
+    def close(self) -> None:
+        self.closing.set()
+        self.submit([])
+        if self._thread.is_alive():
+            self._thread.join(2)
+
+    def _serve(self) -> None:
+        looking = Every(PAUSE)
+        while not self.closing.is_set():
+            self._read_mail()
+            try:
+                if looking.is_due() or self._trouble:
+                    self.look()
+                self._send_all()
+                self._note_trouble(None)
+            except Exception as error:  # Each service's client has errors of its own, and none may end this thread.
+                self._note_trouble(f"{self.service} cannot be used: {describe(error) or type(error).__name__}")
+                self._disconnect()
+                self.closing.wait(PAUSE)
+        self._disconnect()
+
+    def _read_mail(self) -> None:
+        with contextlib.suppress(queue.Empty):
+            patience = 0 if self._trouble else PAUSE
+            while True:
+                dispatches, is_all = self._mail.get(timeout=patience)
+                patience = 0
+                if is_all:
+                    self._unchecked = [each for each in dispatches if each.ticket not in self._unsent]
+                    self._unsent = {each.ticket: each for each in dispatches if each.ticket in self._unsent}
+                else:
+                    self._unsent |= {each.ticket: each for each in dispatches}
+
+    def _send_all(self) -> None:
+        if self._unchecked is not None:
+            self._unsent = {each.ticket: each for each in self.missing(self._unchecked)} | self._unsent
+            self._unchecked = None
+        for ticket, dispatch in list(self._unsent.items()):
+            self.send(dispatch)
+            del self._unsent[ticket]
+
+    def _disconnect(self) -> None:
+        with contextlib.suppress(Exception):
+            self.disconnect()
+
+    def _note_trouble(self, trouble: str | None) -> None:
+        if trouble and not self._trouble:
+            log.error("%s Its tasks stay queued, and it is tried again.", trouble.rstrip(".") + ".")
+        elif self._trouble and not trouble:
+            log.info("%s is back.", self.service)
+        self._trouble = trouble

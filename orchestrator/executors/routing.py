@@ -1,0 +1,66 @@
+"""All the executors of a scheduler, as one."""
+
+import logging
+from collections.abc import Sequence
+
+from orchestrator.errors import UserError
+from orchestrator.executors.base import Dispatch, Executor
+from orchestrator.executors.choice import choose
+from orchestrator.store import holdups
+from orchestrator.store.database import Database
+from orchestrator.worker.burial import refuse
+from orchestrator.worker.process import Role, WorkerProcess
+
+log = logging.getLogger(__name__)
+
+
+class Executors:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._choice = choose(db.settings)
+        self.any_is_remote = any(kind.is_remote for kind in self._choice.kinds)
+        sends_logs = self.any_is_remote or db.settings.logging.remote_logging
+        self.local_worker = WorkerProcess(db.settings, Role(sends_logs=sends_logs))
+        self._executors = {kind: kind(db, self.local_worker) for kind in self._choice.kinds}
+        self._holdups: dict[str, str] | None = None
+
+    def submit(self, dispatches: Sequence[Dispatch]) -> None:
+        for executor, its_own in self._sort(dispatches).items():
+            if its_own:
+                executor.submit(its_own)
+
+    def resubmit(self, unclaimed: Sequence[Dispatch]) -> None:
+        for executor, its_own in self._sort(unclaimed).items():
+            executor.resubmit(its_own)
+
+    def publish_holdups(self, unclaimed: Sequence[Dispatch]) -> None:
+        causes = {
+            dispatch.ticket.token: cause
+            for executor, its_own in self._sort(unclaimed).items()
+            for dispatch in its_own
+            if (cause := executor.holdup(dispatch))
+        }
+        if causes != self._holdups:
+            with self._db.write() as tx:
+                holdups.replace(tx, causes)
+            for cause in set(causes.values()).difference((self._holdups or {}).values()):
+                log.warning("Tasks are waiting. %s", cause)
+            self._holdups = causes
+
+    def tend(self) -> None:
+        for executor in self._executors.values():
+            executor.tend()
+
+    def close(self) -> None:
+        for executor in self._executors.values():
+            executor.close()
+
+    def _sort(self, dispatches: Sequence[Dispatch]) -> dict[Executor, list[Dispatch]]:
+        """A task that asks for an executor that is not there fails."""
+        lists: dict[Executor, list[Dispatch]] = {executor: [] for executor in self._executors.values()}
+        for dispatch in dispatches:
+            try:
+                lists[self._executors[self._choice.route(dispatch.task)]].append(dispatch)
+            except UserError as error:
+                refuse(self._db, dispatch.ticket, str(error), is_final=True)
+        return lists

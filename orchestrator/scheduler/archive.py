@@ -1,0 +1,52 @@
+"""Moves the logs of ended tries from the database to object storage, in a thread beside the leading scheduler."""
+
+import logging
+import threading
+
+from orchestrator.config import Settings, bare
+from orchestrator.errors import UserError
+from orchestrator.store import logs
+from orchestrator.store.database import Database, Trouble, describe
+
+log = logging.getLogger(__name__)
+
+BATCH = 200
+PAUSE, PAUSE_AFTER_ERROR = 2.0, 60.0
+
+
+def is_wanted(settings: Settings) -> bool:
+    return settings.logging.remote_logging and bool(settings.logging.remote_base_log_folder)
+
+
+def check(settings: Settings) -> None:
+    if is_wanted(settings):
+        if bare(settings.written["logging"].get("remote_log_conn_id", "")):
+            raise UserError("[logging] remote_log_conn_id is not supported. Give fsspec its credentials directly.")
+        logs.check_archive(settings)
+
+
+class Archiver:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._closing = threading.Event()
+        if is_wanted(db.settings):
+            threading.Thread(target=self._serve, name="archiver", daemon=True).start()
+
+    def close(self) -> None:
+        self._closing.set()
+
+    def _serve(self) -> None:
+        while not self._closing.wait(self._archive_some()):
+            pass
+
+    def _archive_some(self) -> float:
+        """Returns how long to rest."""
+        try:
+            with self._db.read() as tx:
+                keys = logs.ready_to_archive(tx, BATCH)
+            for key in keys:
+                logs.archive(self._db, key)
+        except (UserError, *Trouble) as error:
+            log.warning("Logs stay in the database for now: %s", describe(error))
+            return PAUSE_AFTER_ERROR
+        return 0 if keys else PAUSE

@@ -1,0 +1,44 @@
+"""What becomes of tries whose worker is gone, or never came."""
+
+import logging
+import socket
+
+from orchestrator.clock import utcnow
+from orchestrator.model.orders import Outcome, Usage
+from orchestrator.store import inbox, logs, tries, workers
+from orchestrator.store.database import Database
+from orchestrator.store.tries import Ticket
+from orchestrator.store.workers import WorkerRow
+
+log = logging.getLogger(__name__)
+
+
+def refuse(db: Database, ticket: Ticket, cause: str, *, is_final: bool) -> bool:
+    """For a ticket that no worker will claim: fail its task for good, or hand it back, which uses no retry.
+
+    Returns False if it has been claimed after all, or is worth nothing.
+    """
+    now, outcome = utcnow(), Outcome(kind="fatal" if is_final else "handed_back", error=cause)
+    with db.write() as tx:
+        claimed = tries.claim(tx, [ticket], "nobody", socket.gethostname(), now)
+        for live in claimed:
+            logs.append_note(tx, live.run.id, live.instance.key, cause)
+            tries.record(db, tx, live, outcome, Usage(), now)
+            inbox.post(tx, "instance", [ticket.instance_pk])
+            log.warning("%s.%s has not been started. %s", live.instance.dag_id, live.instance.task_id, cause)
+    return bool(claimed)
+
+
+def bury(db: Database, worker: WorkerRow, cause: str) -> None:
+    """End its tries by their retry policy, unless it has given a sign of life since `worker` was read."""
+    with db.write() as tx:
+        if not workers.is_silent_since(tx, worker):
+            return
+        lost = tries.held_by(tx, worker.id, worker.hostname)
+        for live in lost:
+            logs.append_note(tx, live.run.id, live.instance.key, cause)
+            tries.end_without_result(db, tx, live, cause, Usage(), utcnow())
+        workers.remove(tx, worker.id)
+    workers.remove_lock(db.settings, worker.id)
+    if lost:
+        log.error("%d tries are lost, and follow their retry policy. %s", len(lost), cause)

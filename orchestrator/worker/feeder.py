@@ -1,0 +1,63 @@
+"""One warm worker for all the slots of a Celery or Dask process, whose threads each hand it a ticket and wait."""
+
+import threading
+import time
+
+import msgspec
+
+from orchestrator import wire
+from orchestrator.config import Settings
+from orchestrator.store.tries import Ticket
+from orchestrator.worker.process import Role, WorkerProcess
+
+_TICKETS = msgspec.json.Decoder(list[Ticket])
+_REVIVAL_SECONDS = 1.0
+
+
+class Feeder:
+    """If this process ends, even by SIGKILL, the worker finishes its tries and then exits."""
+
+    def __init__(self, settings: Settings, queues: tuple[str, ...] = ()) -> None:
+        self._worker = WorkerProcess(settings, Role(is_remote=True, sends_logs=True, queues=queues))
+        self._lock = threading.Lock()
+        self._waiting: dict[Ticket, threading.Event] = {}
+        self._is_leaving = False
+        self._listener = threading.Thread(target=self._listen, name="feeder", daemon=True)
+        self._listener.start()
+
+    def run(self, ticket: Ticket) -> None:
+        """Returns when the ticket needs no slot any more. What has become of it is in the database."""
+        done = threading.Event()
+        with self._lock:
+            if self._is_leaving or self._waiting.setdefault(ticket, done) is not done:
+                return
+            self._worker.submit([ticket])
+        done.wait()
+
+    def drain(self) -> None:
+        """Start no more tries. It takes no lock, so a signal handler may call it."""
+        self._is_leaving = True
+        self._worker.drain()
+
+    def stop_tries(self, reason: str) -> None:
+        with self._lock:
+            self._worker.stop_tries(reason)
+
+    def join(self) -> None:
+        self._listener.join()
+
+    def _listen(self) -> None:
+        while True:
+            channel = self._worker.channel
+            wire.wait([channel], (), _REVIVAL_SECONDS)
+            with self._lock:
+                channel.flush()
+                done = [ticket for frame in channel.receive() for ticket in _TICKETS.decode(frame.payload)]
+                for ticket in list(self._waiting) if channel.is_closed else done:
+                    if waiter := self._waiting.pop(ticket, None):
+                        waiter.set()
+                if channel.is_closed:
+                    time.sleep(0 if self._is_leaving else _REVIVAL_SECONDS)
+                    if self._is_leaving:
+                        return
+                    self._worker.revive()
