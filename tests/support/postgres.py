@@ -49,11 +49,11 @@ class Server:
     def url(self, database):
         return f"postgresql://orch@127.0.0.1:{self.port}/{database}"
 
-    def new_database(self):
+    def new_database(self, template="template1"):
         name = f"test_{next(self._numbers)}"
         connection = psycopg2.connect(self.url("postgres"))
         connection.autocommit = True
-        connection.cursor().execute(f"create database {name}")
+        connection.cursor().execute(f"create database {name} template {template}")
         connection.close()
         return self.url(name)
 

@@ -1,0 +1,1 @@
+"""Times orch beside its peers. README.md has the method."""

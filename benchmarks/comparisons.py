@@ -1,0 +1,212 @@
+"""The work that orch and its peers all do."""
+
+import time
+from collections.abc import Callable
+from itertools import pairwise
+from statistics import median
+from typing import Any
+
+from benchmarks.engines import Engine, Server
+from benchmarks.home import Mark
+from benchmarks.scenario import RATE, Beats, Figures, Row, Scenario, Target, Under, spacing
+
+_SETTLING = 0.5
+"""The part of a window that a server gets to come to rest."""
+
+
+def chain(engine: Engine) -> Figures:
+    marks = engine.work_through("chain")
+    if len(marks) < 2 or [int(mark.key) for mark in marks] != list(range(len(marks))):
+        raise engine.home.invalid("the chain did not run in order")
+    return (1000 * median(later.time - earlier.time for earlier, later in pairwise(marks)),)
+
+
+def rate_of(dag_file: str) -> Callable[[Engine], Figures]:
+    return lambda engine: (1 / spacing(engine.work_through(dag_file)),)
+
+
+def run_copies(server: Server, dag_file: str, tasks_in_each: int) -> list[Mark]:
+    """The files are parsed first, so that all their DAGs are due when the scheduler starts."""
+    server.home.add_copies(dag_file, server.size // tasks_in_each)
+    server.prepare()
+    server.parse()
+    server.start()
+    return server.finish(server.size)
+
+
+def due_at_once(server: Server) -> Figures:
+    return (1 / spacing(run_copies(server, "ten_due", 10)),)
+
+
+def celery(server: Server) -> Figures:
+    server.home.add("fan")
+    server.prepare()
+    server.start_with_celery()
+    return (1 / spacing(server.finish(server.size)),)
+
+
+def latency(server: Server) -> Figures:
+    def median_delay(marks: list[Mark]) -> float:
+        return 1000 * median(mark.time - float(mark.key) for mark in marks[1:])  # The first is cold, or was overdue.
+
+    home, samples = server.home, server.size + 1
+    home.add("prompt")
+    server.prepare()
+    server.start()
+    home.wait_for("the DAGs", lambda: home.count("dag") == 2)
+    for number in range(samples):
+        server.command("dags", "trigger", "triggered")
+        server.wait_for_marks(number + 1)
+    server.command("dags", "unpause", "ticking")
+    server.wait_for_marks(2 * samples)
+    marks = home.checked_marks()
+    return median_delay(marks[:samples]), median_delay(marks[samples:])
+
+
+def empty_home(server: Server) -> Figures:
+    server.home.add("fan")
+    return (_seconds_to_first_task(server, server.start_from_nothing),)
+
+
+def idle(server: Server) -> Figures:
+    server.home.add("resting")
+    server.prepare()
+    return _idle_cost(server)
+
+
+def many_files(server: Server) -> Figures:
+    home = server.home
+    home.add_copies("resting", server.size - 1)
+    home.add("prompt")
+    server.prepare()
+    began = time.time()
+    server.start()
+    home.wait_for("the first parse", lambda: home.count("dag") == server.size + 1, pause=0.05)
+    first_parse = time.time() - began
+    edit = median(_seconds_until_live(server, number) for number in range(1 if server.is_slow else 5))
+    home.stop()
+    listing = server.command("dags", "list")
+    server.command("dags", "trigger", "triggered")
+    restart = _seconds_to_first_task(server, server.start)
+    home.wait_for("the run to end", lambda: home.count("dag_run", "state = 'success'"))
+    home.stop()
+    return first_parse, edit, restart, listing, *_idle_cost(server)
+
+
+def commands(server: Server) -> Figures:
+    def seconds(*words: str) -> float:
+        return median(server.command(*words) for _ in range(1 if server.is_slow else 5))
+
+    server.home.add_copies("resting", server.size)
+    server.prepare()
+    server.parse()
+    asked = ("--help", "dags list", "dags list-runs -d resting_0", "tasks list resting_0")
+    return tuple(1000 * seconds(*line.split()) for line in asked)
+
+
+def _seconds_to_first_task(server: Server, start: Callable[[], None]) -> float:
+    began = time.time()
+    start()
+    server.wait_for_marks(1)
+    return server.home.checked_marks()[0].time - began
+
+
+def _seconds_until_live(server: Server, number: int) -> float:
+    home = server.home
+    path = home.dags / f"resting_{number}.py"
+    path.write_text(path.read_text().replace("unedited", "edited"))
+    began = time.time()
+    home.wait_for("the edit", lambda: home.count("dag", "description = 'edited'") > number, pause=0.02)
+    return time.time() - began
+
+
+def _idle_cost(server: Server) -> Figures:
+    server.start_with_web_server()
+    time.sleep(server.lab.window * _SETTLING)
+    before = server.home.cpu_seconds()
+    time.sleep(server.lab.window)
+    used = server.home.cpu_seconds() - before
+    server.wait_for_web_server()  # A server that has died is cheap to keep.
+    return server.home.megabytes(), 100 * used / server.lab.window
+
+
+def _airflow(times: float) -> Beats:
+    return Beats(times, "Airflow", ("airflow2", "airflow3"))
+
+
+def _luigi(times: float) -> Beats:
+    return Beats(times, "Luigi", ("luigi",))
+
+
+def _rate(title: str, *targets: Target) -> Row:
+    return Row(title, RATE, (*targets, Beats(2 / 3, "SQLite, on PostgreSQL", ("orch",), "orch-postgres")))
+
+
+def _idle_rows(where: str) -> tuple[Row, Row]:
+    return Row(f"Idle {where}: memory", "MB", (_airflow(4),)), Row(f"Idle {where}: CPU", "% of a core", (Under(0.5),))
+
+
+def _scenario(
+    name: str, measure: Callable[[Any], Figures], engines: tuple[str, ...], size: int, quick_size: int, *rows: Row
+) -> Scenario:
+    return Scenario(name, measure, rows, engines, (size,), (quick_size,))
+
+
+_PAIR = ("orch", "airflow2")
+_USUAL = ("orch", "orch-postgres", "airflow2")
+_SERVERS = (*_USUAL, "airflow3")
+_ALL = (*_SERVERS, "luigi")
+_FIFTY = _airflow(50)
+
+COMPARISONS = (
+    _scenario("chain", chain, _ALL, 200, 8, Row("Gap in a chain of {size} tasks", "ms", (_airflow(15), _luigi(1)))),
+    _scenario("fan", rate_of("fan"), _ALL, 1000, 20, _rate("Fan of {size} Python tasks", _airflow(100), _luigi(2))),
+    _scenario("catchup", rate_of("catchup"), _SERVERS, 1000, 20, _rate("Catchup of {size} short runs", _FIFTY)),
+    _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", _FIFTY)),
+    _scenario("taskflow", rate_of("taskflow"), _USUAL, 1000, 20, _rate("{size} TaskFlow tasks with XCom", _FIFTY)),
+    _scenario("mapped", rate_of("mapped"), _USUAL, 1000, 20, _rate("{size} mapped tasks", _FIFTY)),
+    _scenario("due", due_at_once, _USUAL, 200, 20, _rate("{size} DAGs due at once", _FIFTY)),
+    _scenario("pandas", rate_of("with_pandas"), _USUAL, 500, 20, _rate("{size} tasks of a file with pandas", _FIFTY)),
+    _scenario(
+        "celery",
+        celery,
+        ("orch-postgres", "airflow2"),
+        1000,
+        20,
+        Row("Fan of {size} on Celery and Redis", RATE, (Beats(20, "Airflow", ("airflow2",), "orch-postgres"),)),
+    ),
+    _scenario(
+        "latency",
+        latency,
+        _USUAL,
+        5,
+        1,
+        Row("Trigger to task start", "ms", (Under(50),)),
+        Row("Cron tick to task start", "ms", (Under(50),)),
+    ),
+    _scenario("empty-home", empty_home, _USUAL, 1, 1, Row("Empty home to first task", "s", (_airflow(4),))),
+    _scenario("idle", idle, _PAIR, 1, 1, *_idle_rows("with the web server")),
+    _scenario(
+        "files",
+        many_files,
+        _PAIR,
+        1000,
+        10,
+        Row("First parse of {size} files", "s", (_airflow(10),)),
+        Row("Edit to live, among {size} files", "s", (Under(1),)),
+        Row("Restart to first task, with {size} files", "s"),
+        Row("`dags list` of {size} files", "s", (_airflow(4),)),
+        *_idle_rows("with {size} files"),
+    ),
+    _scenario(
+        "cli",
+        commands,
+        _PAIR,
+        10,
+        2,
+        Row("`--help`", "ms", (Under(100),)),
+        Row("`dags list` of {size} files", "ms", (_airflow(4),)),
+        Row("`dags list-runs`", "ms", (_airflow(4),)),
+        Row("`tasks list`", "ms", (_airflow(4),)),
+    ),
+)

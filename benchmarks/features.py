@@ -1,0 +1,142 @@
+"""orch alone: each feature small and large, to show whether its cost grows faster than the job."""
+
+from collections.abc import Callable
+from datetime import datetime, timedelta
+from statistics import median
+
+from benchmarks.comparisons import run_copies
+from benchmarks.engines import Server
+from benchmarks.home import Mark
+from benchmarks.scenario import Figures, Grows, Row, Scenario, Under, spacing
+
+_FIRST_DATE = datetime(2020, 1, 1)
+_PER_TASK = "ms a task"
+
+
+def cost_of(dag_file: str, *modules: str) -> Callable[[Server], Figures]:
+    def measure(orch: Server) -> Figures:
+        orch.home.add(*modules)
+        return (_milliseconds(orch.work_through(dag_file)),)
+
+    return measure
+
+
+def many_dags(orch: Server) -> Figures:
+    cost = _milliseconds(run_copies(orch, "ten_due", 10))
+    return cost, 1000 * median(orch.command("dags", "list-runs", "-d", "ten_due_0_0") for _ in range(3))
+
+
+def assets(orch: Server) -> Figures:
+    return (_milliseconds(run_copies(orch, "assets", 2)),)
+
+
+def deferred_for_a_time(orch: Server) -> Figures:
+    return _defer_all(orch, "deferred_time"), orch.home.megabytes()
+
+
+def deferred_to_own_trigger(orch: Server) -> Figures:
+    home, waiting = orch.home, orch.home.path / "waiting"
+    waiting.touch()
+    deferring = _defer_all(orch, "deferred_own")
+    home.wait_for("every trigger to run", lambda: waiting.stat().st_size >= orch.size)
+    megabytes = home.megabytes()
+    (home.path / "gate").touch()
+    return deferring, megabytes, _milliseconds(orch.finish(2 * orch.size)[orch.size :])
+
+
+def large_xcom(orch: Server) -> Figures:
+    orch.home.add("large_xcom")
+    orch.prepare()
+    orch.start()
+    return (_milliseconds(orch.finish(2)) / orch.size,)
+
+
+def backfill(orch: Server) -> Figures:
+    orch.home.add("past")
+    seconds = orch.command("dags", "backfill", "hourly", *_range(orch.size, timedelta(hours=1)))
+    return _milliseconds(orch.finish(orch.size)), seconds
+
+
+def clear(orch: Server) -> Figures:
+    days = _range(orch.size, timedelta(days=1))
+    orch.home.add("past")
+    orch.command("dags", "backfill", "daily", "--mark-success", *days)
+    seconds = orch.command("tasks", "clear", "daily", *days)
+    if (cleared := orch.home.count("task_instance", "state = 'none'")) != 10 * orch.size:
+        raise orch.home.invalid(f"{cleared} task instances were cleared, not {10 * orch.size}")
+    return (seconds,)
+
+
+def _defer_all(orch: Server, dag_file: str) -> float:
+    """That all of them get to wait, with only four slots, shows that they hold none."""
+    home = orch.home
+    home.add("deferring", dag_file)
+    orch.prepare()
+    orch.start()
+    orch.wait_for_marks(orch.size)
+    home.wait_for("all to be deferred", lambda: home.count("task_instance", "state = 'deferred'") == orch.size)
+    return _milliseconds(home.checked_marks(orch.size))
+
+
+def _range(runs: int, step: timedelta) -> tuple[str, ...]:
+    return "--yes", "-s", _FIRST_DATE.isoformat(), "-e", (_FIRST_DATE + (runs - 1) * step).isoformat()
+
+
+def _milliseconds(marks: list[Mark]) -> float:
+    return 1000 * spacing(marks)
+
+
+def _cost(title: str, growth: float = 1.5) -> Row:
+    return Row(title, _PER_TASK, (Grows(growth),))
+
+
+def _memory(title: str) -> Row:
+    return Row(f"{title}: memory of all processes", "MB", (Under(200),))
+
+
+def _feature(
+    name: str,
+    measure: Callable[[Server], Figures],
+    sizes: tuple[int, int],
+    *rows: Row,
+    quick_sizes: tuple[int, int] = (10, 40),
+) -> Scenario:
+    return Scenario(name, measure, rows, ("orch",), sizes, quick_sizes)
+
+
+_TEN_TIMES = (1000, 10_000)
+_USUAL = (100, 1000)
+_WIDE = (100, 10_000)
+
+FEATURES = (
+    _feature("big-dag", cost_of("fan"), _TEN_TIMES, _cost("Tasks in one DAG")),
+    _feature(
+        "many-dags",
+        many_dags,
+        _TEN_TIMES,
+        _cost("DAGs due at once"),
+        Row("`dags list-runs` of one among them", "ms", (Grows(1.5),)),
+    ),
+    _feature("mapping", cost_of("mapped"), _WIDE, _cost("Mapped tasks", growth=1)),
+    _feature("groups", cost_of("groups"), _USUAL, _cost("Tasks in a mapped group")),
+    _feature("branching", cost_of("branching"), _USUAL, _cost("Branches and the tasks that they choose")),
+    _feature("reschedule", cost_of("reschedule"), _USUAL, _cost("Pokes of sensors in reschedule mode")),
+    _feature(
+        "deferred-time", deferred_for_a_time, _WIDE, _cost("Deferring until a time"), _memory("Waiting for a time")
+    ),
+    _feature("waking", cost_of("waking", "deferring"), _USUAL, _cost("Deferring until a time, and resuming")),
+    _feature(
+        "deferred-own",
+        deferred_to_own_trigger,
+        _WIDE,
+        _cost("Deferring to an async trigger"),
+        _memory("Waiting in an async trigger"),
+        _cost("Resuming when all of those fire"),
+    ),
+    _feature("assets", assets, _USUAL, _cost("DAGs that write an asset or run on one")),
+    _feature("timetable", cost_of("timetable"), _USUAL, _cost("Catchup runs of a custom timetable")),
+    _feature("trigger-dagrun", cost_of("trigger_dagrun"), _USUAL, _cost("TriggerDagRun tasks and their runs")),
+    _feature("xcom", large_xcom, (1, 50), Row("Megabytes in one XCom", "ms a MB", (Grows(1.5),)), quick_sizes=(1, 2)),
+    _feature("backfill", backfill, _WIDE, _cost("Runs in a backfill"), Row("The whole backfill command", "s")),
+    _feature("clear", clear, (7, 365), Row("Days cleared, of ten tasks each", "s"), quick_sizes=(2, 7)),
+)
