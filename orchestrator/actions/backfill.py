@@ -13,7 +13,7 @@ from orchestrator.actions.mark import succeed
 from orchestrator.actions.races import retries_lost_races
 from orchestrator.actions.selection import is_among, place_of, with_setups
 from orchestrator.actions.ticks import ticks_between
-from orchestrator.actions.trigger import check_conf, runnable_dag
+from orchestrator.actions.trigger import check_conf, check_logical_date, runnable_dag
 from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound, UserError
 from orchestrator.model.plan import Plan
@@ -137,6 +137,7 @@ def _ticks(db: Database, dag: DagStatus, spec: DagSpec, request: BackfillRequest
         raise UserError(
             f"{dag.dag_id} has no schedule of dates to fill. For a single date: orch dags trigger {dag.dag_id} -e DATE"
         )
+    check_logical_date(first)
     if first > last:
         raise UserError(f"The range starts at {first.isoformat()}, which is after its end, {last.isoformat()}.")
     if first > now:

@@ -117,9 +117,8 @@ def with_setups(plan: Plan, places: Collection[Place]) -> set[Place]:
         task = plan.tasks[place[0]]
         if task.is_setup:
             setups.add(place)
-        elif not task.is_teardown:
-            needed = (*plan.upstream[task.task_id], *plan.indirect_setups.get(task.task_id, ()))
-            setups |= {_step(plan, place, other) for other in needed if plan.tasks[other].is_setup}
+        else:
+            setups |= {_step(plan, place, setup) for setup in plan.setups.get(task.task_id, ())}
     teardowns = (
         _step(plan, setup, child)
         for setup in setups

@@ -22,6 +22,8 @@ from orchestrator.store import audit, dags, inbox, runs
 from orchestrator.store.database import Database
 
 MAX_CONF_BYTES = 2**20
+_YEARS = range(1000, 9000)
+"""Leaves a timetable room to look before and after a date."""
 
 
 @retries_lost_races
@@ -30,6 +32,8 @@ def trigger(db: Database, new: NewRun, actor: str, *, interval: tuple[datetime, 
     with db.read() as tx:
         dag, spec = runnable_dag(tx, new.dag_id)
     check_conf(spec, new.conf)
+    if new.logical_date:
+        check_logical_date(new.logical_date)
     note, now = checked_note(new.note), utcnow()
     logical_date = new.logical_date.astimezone(UTC) if new.logical_date else now if spec.dialect == 2 else None
     run_after = max(now, logical_date or now)
@@ -75,6 +79,11 @@ def check_conf(spec: DagSpec, conf: str) -> None:
     if not isinstance(decoded, dict):
         raise UserError(f'The conf must be an object, such as {{"key": "value"}}, not {type(decoded).__name__}.')
     check_params(spec.params, decoded)
+
+
+def check_logical_date(date: datetime) -> None:
+    if date.year not in _YEARS:
+        raise UserError(f"{date.isoformat()} cannot be a logical date: use a year from {_YEARS[0]} to {_YEARS[-1]}.")
 
 
 def _checked_id(run_id: str) -> str:

@@ -62,17 +62,22 @@ class Plan:
         return leaves or [name for name, below in self.downstream.items() if not below]
 
     @cached_property
-    def indirect_setups(self) -> dict[str, list[str]]:
-        """For each task, the setups that it needs although they are not directly upstream."""
+    def setups(self) -> dict[str, list[str]]:
+        """For each task but a teardown, the setups in whose scope it lies."""
         needs = defaultdict(list)
         for setup in (task for task in self.spec.tasks if task.is_setup):
             scope = self.descendants([setup.task_id])
             if teardowns := [child for child in setup.downstream if self.tasks[child].is_teardown]:
                 scope &= self.ancestors(teardowns)
-            for task_id in scope.difference(setup.downstream):
+            for task_id in scope:
                 if not self.tasks[task_id].is_teardown:
                     needs[task_id].append(setup.task_id)
         return dict(needs)
+
+    @cached_property
+    def indirect_setups(self) -> dict[str, list[str]]:
+        """For each task, the setups that it needs although they are not directly upstream."""
+        return {name: [s for s in setups if s not in self.upstream[name]] for name, setups in self.setups.items()}
 
     @cached_property
     def indirect_dependents(self) -> dict[str, list[str]]:

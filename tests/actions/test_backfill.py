@@ -135,6 +135,7 @@ def test_a_long_one_is_made_in_batches_and_can_be_cancelled(home):
     [
         (request("flaky", "2024-01-01T01:00", "2024-01-01T02:00"), "has no run with a logical date"),
         (request("flaky", "2024-01-02", "2024-01-01"), "after its end"),
+        (request("flaky", "0001-01-01", "0001-01-02"), "cannot be a logical date"),
         (request("flaky", "2999-01-01", "2999-01-02"), "in the future"),
         (request("unscheduled", "2024-01-01", "2024-01-02"), "no schedule"),
         (request("chained", "2024-01-01", "2024-01-02", newest_first=True), "cannot run backwards"),

@@ -164,7 +164,8 @@ def test_a_refused_command_changes_nothing(home, words, cause):
         ({"conf": "[1]"}, "must be an object"),
         ({"conf": '{"n": "one"}'}, "param 'n' is not valid"),
         ({"conf": f'{{"text": "{"x" * 2**20}"}}'}, "limit is 1 MB"),
-        ({"logical_date": datetime(9999, 12, 31, tzinfo=UTC), "note": "x" * 10_001}, "limit is 10,000"),
+        ({"logical_date": datetime(1, 1, 1, tzinfo=UTC)}, "cannot be a logical date"),
+        ({"note": "x" * 10_001}, "limit is 10,000"),
     ],
 )
 def test_a_mistaken_trigger_is_named(home, fields, cause):
