@@ -1,13 +1,12 @@
 """Which files of a dags folder may define DAGs."""
 
+import contextlib
 import functools
 import os
 import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
-
-import pathspec
 
 from orchestrator.config import Settings
 from orchestrator.freshness import stamp
@@ -55,17 +54,19 @@ def _read_rule(file: Path, below: str, syntax: str) -> Rule:
     except OSError:
         text = ""
     lines = list(filter(None, (re.sub(r"\s*#.*", "", line).strip() for line in text.splitlines())))
-    globs = pathspec.GitIgnoreSpec.from_lines(filter(_is_glob, lines if syntax != "regexp" else ()))
+    matches_glob = _glob_matcher(lines if syntax != "regexp" else [])
     expressions = [found for line in lines if syntax != "glob" and (found := _as_expression(line))]
-    return lambda name: globs.match_file(name.removeprefix(below)) or any(e.search(name) for e in expressions)
+    return lambda name: matches_glob(name.removeprefix(below)) or any(e.search(name) for e in expressions)
 
 
-def _is_glob(line: str) -> bool:
-    try:
-        pathspec.GitIgnoreSpec.from_lines([line])
-    except (ValueError, re.error):
-        return False
-    return True
+def _glob_matcher(lines: list[str]) -> Rule:
+    from pathspec import GitIgnoreSpec  # Each try lists the plugins folder, and few folders have an ignore file.
+
+    patterns = []
+    for line in lines:
+        with contextlib.suppress(ValueError, re.error):
+            patterns += GitIgnoreSpec.from_lines([line]).patterns
+    return GitIgnoreSpec(patterns).match_file
 
 
 def _as_expression(line: str) -> re.Pattern[str] | None:

@@ -147,7 +147,7 @@ class _Attempt:
         task, context = self.task, self.context
         if task.run_as_user and task.run_as_user != getpass.getuser():
             raise AirflowFailException(f"orch cannot run a task as another user (run_as_user={task.run_as_user!r}).")
-        if self.on_rendered and self.fields:
+        if self.on_rendered and self.fields and any(self.fields.values()):
             self.on_rendered(rendered.as_json(self.fields))
         plugins.notify_listeners("on_task_instance_running", previous_state=TaskState.QUEUED, task_instance=self.ti)
         results.run_to_end(task.pre_execute(context=context), context)

@@ -24,6 +24,7 @@ from orchestrator.runtime.attempt import run_try
 from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.runtime.keeper import Keeper
 from orchestrator.runtime.log import log_to_stdout
+from orchestrator.runtime.rehearsal import rehearse
 from orchestrator.runtime.shared import SharedImport
 from orchestrator.sdk import link
 from orchestrator.sdk.email import send_email
@@ -33,6 +34,8 @@ from orchestrator.wire import Channel, Op, Start
 log = logging.getLogger("airflow.task")
 
 CALLBACK_SECONDS = 600
+REHEARSALS = 10
+"""Python rewrites code once it has run a few times, which in a child would copy the pages that hold it."""
 PRELOADED = (
     "orchestrator.decorators",
     "orchestrator.operators.bash",
@@ -62,6 +65,8 @@ def prepare_interpreter() -> None:
     loader.prepare_process()
     for module in PRELOADED:
         importlib.import_module(module)
+    for _ in range(REHEARSALS):
+        rehearse()
     reads.always_loaded.update(sys.modules)
 
 

@@ -5,6 +5,7 @@ It has one thread and no connection but to its host, which is what makes it safe
 
 import contextlib
 import gc
+import math
 import os
 import signal
 import socket
@@ -21,6 +22,9 @@ from orchestrator.config import settings
 from orchestrator.runtime.output import Output
 from orchestrator.wire import Channel, Exit, Frame, Op, Start, wait
 
+SPARES_UNDER_LOAD = 6
+SPARE_SECONDS = 2.0
+UNASSIGNED = -1
 _START = msgspec.json.Decoder(Start)
 
 
@@ -37,10 +41,14 @@ class Child:
     pid: int
     channel: Channel
     output: Output
-    id: int = -1
+    id: int = UNASSIGNED
     kill_at: float | None = None
     kill_cause: str = ""
     was_killed: bool = False
+
+    @property
+    def descriptors(self) -> set[int]:
+        return {self.channel.fileno(), *self.output.descriptors}
 
 
 class Keeper:
@@ -51,10 +59,15 @@ class Keeper:
         self._children: dict[int, Child] = {}
         self._routes: dict[int, Child] = {}
         """By id: the child itself, or the keeper below which it lives."""
-        self._spare: Child | None = None
+        self._spares: list[Child] = []
+        """Forked ahead of need."""
+        self._spares_owed = 1
+        self._last_start = 0.0
         self._signals, signals_in = os.pipe()
-        self._private = [self._signals, signals_in, *held]
+        self._private = {self._signals, signals_in, host.fileno(), *held}
+        """Every descriptor that a new child must not keep."""
         self._is_told_to_leave = False
+        self._lease_end = math.inf
         for descriptor in (self._signals, signals_in):
             os.set_blocking(descriptor, False)
         signal.set_wakeup_fd(signals_in, warn_on_full_buffer=False)
@@ -79,12 +92,9 @@ class Keeper:
         self._is_told_to_leave = True
 
     def _turn(self) -> None:
-        ready = self._wait(0 if self._spare is None else self._until_next_kill())
-        if not ready and self._spare is None:
-            try:
-                self._spare = self._fork()
-            except OSError:
-                ready = self._wait(1)
+        ready = self._wait(0 if self._spares_owed else self._until_next_chore())
+        if not ready:
+            self._tend_spares()
         if self._host.fileno() in ready:
             self._host.flush()
             for frame in self._host.receive():
@@ -98,14 +108,34 @@ class Keeper:
             self._reap()
         self._kill_overdue()
 
+    def _tend_spares(self) -> None:
+        if self._spares_owed:
+            self._spares_owed -= 1
+            with contextlib.suppress(OSError):
+                self._spares.append(self._fork())
+        elif len(self._spares) > 1 and time.monotonic() - self._last_start > SPARE_SECONDS:
+            os.kill(self._spares.pop().pid, signal.SIGKILL)
+
+    def _take_spare(self) -> Child:
+        """Under load, spares are forked several at a time: each fork makes this process copy the pages that it
+        writes next, and a batch pays for that once."""
+        child = self._spares.pop(0) if self._spares else self._fork()
+        now = time.monotonic()
+        if not self._spares:
+            self._spares_owed = SPARES_UNDER_LOAD if now - self._last_start < 0.1 else 1
+        self._last_start = now
+        return child
+
     def _wait(self, seconds: float | None) -> set[int]:
-        children = self._children.values()
+        children = [child for child in self._children.values() if child.id != UNASSIGNED]
         pipes = (child.output.pipe for child in children if child.output.is_open)
         return wait((self._host, *(child.channel for child in children)), (self._signals, *pipes), seconds)
 
     def _obey(self, frame: Frame) -> None:
         if frame.op == Op.START and frame.keeper == self._id:
             self._start(frame)
+        elif frame.op == Op.LEASE:
+            self._lease_end = float(frame.payload)
         elif child := self._routes.get(frame.keeper if frame.op == Op.START else frame.child):
             self._routes[frame.child] = child
             if frame.op == Op.STOP and frame.child == child.id:
@@ -115,17 +145,17 @@ class Keeper:
 
     def _start(self, frame: Frame) -> None:
         try:
-            child = self._spare or self._fork()
+            child = self._take_spare()
         except OSError as error:
             failure = Exit(1, f"could not be started ({error})")
             self._host.send(Frame(Op.EXIT, frame.child, msgspec.json.encode(failure)))
             return
-        self._spare = None
         child.channel.send(frame)
         start = _START.decode(frame.payload)
         child.id = frame.child
         self._routes[child.id] = child
         child.output.begin(start.log, start.banner)
+        self._private |= child.descriptors
         if start.time_limit is not None:
             self._limit(child, start.time_limit)
         if start.file:
@@ -171,20 +201,31 @@ class Keeper:
             cause = child.kill_cause if child.was_killed else processes.describe_exit(code)
             if code:
                 child.output.note(f"The process {cause}.")
+            self._private -= child.descriptors
             ending = Exit(code, cause, child.output.close(), usage)
             child.channel.socket.close()
-            if child is self._spare:
-                self._spare = None
+            if child.id == UNASSIGNED:
+                self._spares = [spare for spare in self._spares if spare is not child]
                 continue
             self._routes = {key: route for key, route in self._routes.items() if route is not child}
             self._host.send(Frame(Op.EXIT, child.id, msgspec.json.encode(ending)))
 
-    def _until_next_kill(self) -> float | None:
+    def _until_next_chore(self) -> float | None:
         times = [child.kill_at for child in self._children.values() if child.kill_at is not None]
+        if self._lease_end < math.inf and any(not child.was_killed for child in self._routes.values()):
+            times.append(self._lease_end)
+        if len(self._spares) > 1:
+            times.append(self._last_start + SPARE_SECONDS)
         return min(max(0.0, min(times) - time.monotonic()), 3600) if times else None
 
     def _kill_overdue(self) -> None:
         now = time.monotonic()
+        if now >= self._lease_end:
+            for child in self._routes.values():
+                child.kill_at, child.kill_cause = (
+                    now,
+                    "was killed, as its worker could not reach the database for too long",
+                )
         for child in self._children.values():
             if child.kill_at is not None and child.kill_at <= now:
                 child.kill_at, child.was_killed = None, True
@@ -211,6 +252,7 @@ class Keeper:
         theirs.close()
         os.close(output_in)
         child = self._children[pid] = Child(pid, Channel(ours), Output(output))
+        self._private |= child.descriptors
         return child
 
     def _live_as_child(self, parent: int, connection: socket.socket, output: int) -> NoReturn:
@@ -223,12 +265,9 @@ class Keeper:
             processes.adopt_orphans()
             os.dup2(output, 1)
             os.dup2(output, 2)
-            self._host.socket.close()
+            # By number, since touching each sibling's objects would copy their pages. Those are never used again.
             for descriptor in (output, *self._private):
                 os.close(descriptor)
-            for sibling in self._children.values():
-                sibling.channel.socket.close()
-                sibling.output.abandon()
             self._work.run(Channel(connection))
         except BaseException:
             traceback.print_exc()

@@ -19,6 +19,7 @@ from typing import Any
 
 from orchestrator import compat
 from orchestrator.config import settings
+from orchestrator.discovery import looks_like_dag
 from orchestrator.errors import UserError
 from orchestrator.model.orders import FileError, Parsed
 from orchestrator.runtime import tracebacks
@@ -142,8 +143,6 @@ def _modules_in(path: Path, content: bytes) -> dict[str, bytes]:
     with zipfile.ZipFile(io.BytesIO(content)) as archive:
         names = sorted(name for name in archive.namelist() if name.endswith(".py") and "/" not in name)
         modules = {str(path / name): archive.read(name) for name in names}
-    from orchestrator.discovery import looks_like_dag  # Slow to import, and only archives need it.
-
     safe_mode = settings().core.dag_discovery_safe_mode
     return {name: source for name, source in modules.items() if not safe_mode or looks_like_dag(source)}
 

@@ -55,13 +55,13 @@ class Output:
             self._append(b"\n")
             self.note("The log has reached [logging] max_log_megabytes, so a part is missing. Its end follows.")
             self._append(self._tail)
-        self.abandon()
+        for descriptor in self.descriptors:
+            os.close(descriptor)
         return self._tail.decode(errors="replace") if self._log is None else ""
 
-    def abandon(self) -> None:
-        os.close(self.pipe)
-        if self._log is not None:
-            os.close(self._log)
+    @property
+    def descriptors(self) -> list[int]:
+        return [self.pipe] if self._log is None else [self.pipe, self._log]
 
     def _store(self, data: bytes) -> None:
         if len(data) <= self._room:

@@ -14,6 +14,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.config import settings
+from orchestrator.discovery import find_dag_files
 from orchestrator.errors import did_you_mean
 from orchestrator.sdk.policies import apply_policies as apply_policies
 from orchestrator.sdk.policies import run_mutation_hook as run_mutation_hook
@@ -189,8 +190,6 @@ def _listeners() -> dict[str, list[Callable[..., Any]]]:
 def _plugin_files(folder: Path) -> list[Path]:
     if not folder.is_dir() or not os.listdir(folder):
         return []
-    from orchestrator.discovery import find_dag_files  # Slow to import, and most homes have no plugins.
-
     every_file = replace(settings(), core=replace(settings().core, dag_discovery_safe_mode=False))
     return [path for path in find_dag_files(folder, every_file) if path.suffix == ".py"]
 

@@ -124,7 +124,7 @@ class Home:
     # Observations
 
     def wait_for(self, condition, timeout=60):
-        return wait_for(condition, timeout, explain=lambda: self.service_log[-4000:])
+        return wait_for(condition, timeout, explain=lambda: self.service_log[-2000:])
 
     def runs(self, dag_id):
         """Oldest first."""

@@ -1,0 +1,56 @@
+"""`dag.test()` and `orch dags test`: one process, and no scheduler."""
+
+FLOW = """
+    import os
+    from datetime import datetime, timedelta
+    from airflow.decorators import dag, task
+    from airflow.sensors.time_delta import TimeDeltaSensorAsync
+    from probe import note
+
+    @dag(schedule="@daily", start_date=datetime(2024, 1, 1), end_date=datetime(2024, 1, 1), params={"size": 1})
+    def flow():
+        @task(retries=1, retry_delay=timedelta(0))
+        def square(n, ti=None):
+            note("pid", os.getpid())
+            assert ti.try_number > 1
+            return n * n
+
+        @task
+        def total(squares):
+            result = sum(squares)
+            if "DEBUG" in os.environ:
+                breakpoint()
+            note("total", result)
+
+        numbers = task(lambda params=None: list(range(params["size"])), task_id="numbers")()
+        TimeDeltaSensorAsync(task_id="wait", delta=timedelta(0)) >> numbers
+        total(square.expand(n=numbers))
+
+    dag = flow()
+    if __name__ == "__main__":
+        run = dag.test(datetime(2024, 1, 1), run_conf={"size": 4})
+        print(os.getpid(), run.state)
+"""
+
+
+def test_a_script_runs_its_dag_and_the_tick_is_not_used_up(home):
+    pid, state = home.orch("python", home.write_dag("flow", FLOW)).stdout.split()[-2:]
+    assert (state, home.notes("total"), set(home.notes("pid"))) == ("success", [14], {int(pid)})
+    home.start_scheduler()
+    home.wait_for(lambda: home.notes("total") == [14, 0])
+    (scheduled,) = home.finished_runs("flow")
+    home.orch("dags", "test", "flow", "2024-01-01")
+    assert scheduled in home.runs("flow")
+
+
+def test_a_debugger_works(sqlite_home):
+    sqlite_home.write_dag("flow", FLOW)
+    sqlite_home.env["DEBUG"] = "1"
+    session = sqlite_home.orch("dags", "test", "flow", "--conf", '{"size": 3}', input="p result * 1001\nc\n")
+    assert "(Pdb) 5005" in session.stdout
+
+
+def test_a_failed_run_gives_a_failing_exit_code(sqlite_home):
+    sqlite_home.write_dag("flow", FLOW.replace("retries=1", "retries=0"))
+    assert sqlite_home.orch("dags", "test", "flow", check=False).returncode == 1
+    assert sqlite_home.states("flow")["total"] == "upstream_failed"

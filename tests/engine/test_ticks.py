@@ -1,0 +1,74 @@
+"""The scheduler's step under a clock that the test moves."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from orchestrator import DAG
+from orchestrator.model.orders import Parsed
+from orchestrator.operators import EmptyOperator
+from orchestrator.scheduler.core import Scheduler
+from orchestrator.sdk.to_spec import parse_dag
+from orchestrator.store import files
+
+
+def at(text):
+    return datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+class Bench:
+    def __init__(self, home):
+        self.home = home
+        self.restart()
+
+    def restart(self):
+        self.scheduler = Scheduler(self.home.settings, 4)
+
+    def define(self, schedule, start, **options):
+        with DAG("dag", schedule=schedule, start_date=at(start), **options) as dag:
+            EmptyOperator(task_id="task")
+        with self.home.db.write() as tx:
+            files.save(tx, "dag.py", Parsed(dags=(parse_dag(dag),)), at(start), pause_new=False)
+
+    def new_dates_by(self, moment):
+        before, now = len(self.home.runs("dag")), at(moment)
+        while True:
+            with self.home.db.write() as tx:
+                self.scheduler.step(tx, now)
+            if (self.scheduler.next_step(now) or now + timedelta(1)) > now:
+                return [run.logical_date.strftime("%m-%d %H:%M") for run in self.home.runs("dag")[before:]]
+
+
+@pytest.fixture
+def bench(home):
+    return Bench(home)
+
+
+@pytest.mark.parametrize("schedule", ["* * * * *", timedelta(minutes=1)])
+def test_without_catchup_a_gap_gives_one_run_for_the_latest_whole_interval(bench, schedule):
+    bench.define(schedule, "2024-01-01", catchup=False)
+    assert bench.new_dates_by("2024-03-01 10:00") == ["03-01 09:59"]
+    assert bench.new_dates_by("2024-03-01 10:00:59") == []
+    bench.restart()
+    assert bench.new_dates_by("2024-03-01 10:05") == ["03-01 10:04"]
+
+
+def test_a_changed_schedule_steps_past_a_date_that_has_a_run(bench):
+    bench.define("@hourly", "2024-01-01 23:00")
+    assert bench.new_dates_by("2024-01-02 01:00") == ["01-01 23:00", "01-02 00:00"]
+    bench.define("@daily", "2024-01-01 23:00")
+    assert bench.new_dates_by("2024-01-05") == ["01-03 00:00", "01-04 00:00"]
+
+
+def test_a_later_start_date_moves_the_next_run(bench):
+    bench.define("@daily", "2024-05-01")
+    assert bench.new_dates_by("2024-05-02") == ["05-01 00:00"]
+    bench.define("@daily", "2024-10-01")
+    assert bench.new_dates_by("2024-10-02") == ["10-01 00:00"]
+
+
+def test_a_restart_repeats_no_tick(bench):
+    bench.define("@daily", "2024-01-01", max_active_runs=2)
+    assert len(bench.new_dates_by("2024-02-01")) == 31
+    bench.restart()
+    assert bench.new_dates_by("2024-02-02") == ["02-01 00:00"]
