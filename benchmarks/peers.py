@@ -15,6 +15,7 @@ REQUIREMENTS = {
     "af2": [
         "apache-airflow==2.11.2",
         "apache-airflow-providers-celery",
+        "celery<5.7",  # The provider cannot import 5.7.
         "cryptography<46",
         "pandas",
         "psycopg2-binary",

@@ -27,9 +27,7 @@ def render(results: Results, quick: bool) -> str:
         "These are the --quick sizes: they show that the benchmarks run, and nothing about speed." if quick else "",
         _table(["work", "unit", *titles, *_JUDGEMENT], compared),
         _table(["orch alone", "sizes", "unit", "small", "large", *_JUDGEMENT], alone),
-        "\n".join(
-            f"- {each.scenario} failed on {each.engine}: {each.error}" for each in results.values() if each.error
-        ),
+        "\n".join(f"- {each.scenario} ({each.size:,}) failed on {each.engine}: {each.error}" for each in failures),
         f"Hardware: {'; '.join(sorted({each.machine for each in results.values()}))}.",
     ]
     return "\n\n".join(filter(None, parts))
