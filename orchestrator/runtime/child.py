@@ -24,18 +24,16 @@ from orchestrator.runtime.attempt import run_try
 from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.runtime.keeper import Keeper
 from orchestrator.runtime.log import log_to_stdout
-from orchestrator.runtime.rehearsal import rehearse
+from orchestrator.runtime.rehearsal import is_safe_to_rehearse, rehearse_as_keeper, rehearse_as_spare
 from orchestrator.runtime.shared import SharedImport
 from orchestrator.sdk import link
 from orchestrator.sdk.email import send_email
 from orchestrator.sdk.timetables import ticks_between
-from orchestrator.wire import Channel, Op, Start
+from orchestrator.wire import Channel, Op, Start, wait
 
 log = logging.getLogger("airflow.task")
 
 CALLBACK_SECONDS = 600
-REHEARSALS = 10
-"""Python rewrites code once it has run a few times, which in a child would copy the pages that hold it."""
 PRELOADED = (
     "orchestrator.decorators",
     "orchestrator.operators.bash",
@@ -65,20 +63,24 @@ def prepare_interpreter() -> None:
     loader.prepare_process()
     for module in PRELOADED:
         importlib.import_module(module)
-    for _ in range(REHEARSALS):
-        rehearse()
+    rehearse_as_keeper()
     reads.always_loaded.update(sys.modules)
 
 
 class Runner:
     def __init__(self, shared: SharedImport | None = None) -> None:
         self._shared = shared
+        self._may_rehearse = is_safe_to_rehearse()
+        self._expects_tries = shared is not None
 
-    def anticipate(self, file: str) -> None:
-        if self._shared is None:
-            loader.precompile(_path(file))
+    def anticipate(self, start: Start) -> None:
+        self._expects_tries = start.log is not None
+        if start.file and self._shared is None:
+            loader.precompile(_path(start.file))
 
     def run(self, channel: Channel) -> None:
+        if self._expects_tries and self._may_rehearse and not wait([channel], (), 0):
+            rehearse_as_spare()
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed()  # The standard library's generator reseeds itself at a fork.
         frame = wait_for_frames(channel)[0]

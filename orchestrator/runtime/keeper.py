@@ -29,8 +29,8 @@ _START = msgspec.json.Decoder(Start)
 
 
 class Work(Protocol):
-    def anticipate(self, file: str) -> None:
-        """Runs in the keeper, which has just started a child on `file` and may start more."""
+    def anticipate(self, start: Start) -> None:
+        """Runs in the keeper, which has just started a child and may start more like it."""
 
     def run(self, channel: Channel) -> None:
         """Runs in a new child, which waits on `channel` for its order."""
@@ -158,8 +158,7 @@ class Keeper:
         self._private |= child.descriptors
         if start.time_limit is not None:
             self._limit(child, start.time_limit)
-        if start.file:
-            self._work.anticipate(start.file)
+        self._work.anticipate(start)
 
     def _stop(self, child: Child, reason: str) -> None:
         child.output.note(reason)

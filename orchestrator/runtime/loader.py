@@ -24,7 +24,6 @@ from orchestrator.errors import UserError
 from orchestrator.model.orders import FileError, Parsed
 from orchestrator.runtime import tracebacks
 from orchestrator.runtime.imports import add_authors_folders
-from orchestrator.runtime.rehearsal import rehearse
 from orchestrator.sdk import plugins, scope
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import AirflowClusterPolicySkipDag
@@ -98,7 +97,6 @@ def prepare_process() -> None:
     """Make this process one in which authors' code can run."""
     add_authors_folders()
     compat.install()
-    rehearse()
 
 
 def precompile(path: Path) -> None:

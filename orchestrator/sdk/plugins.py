@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from orchestrator.config import settings
 from orchestrator.discovery import find_dag_files
 from orchestrator.errors import did_you_mean
+from orchestrator.sdk import scope
 from orchestrator.sdk.policies import apply_policies as apply_policies
 from orchestrator.sdk.policies import run_mutation_hook as run_mutation_hook
 
@@ -100,6 +101,8 @@ def hookimpl(function: Callable[..., Any] | None = None, **options: Any) -> Any:
 def load_plugins() -> list[Plugin]:
     """Import the plugins folder, once. While that goes on, a plugin that asks gets those loaded before it."""
     global _plugins
+    if scope.is_rehearsal:
+        return []
     if _plugins is None:
         _plugins = []
         folder = settings().plugins_folder
@@ -155,8 +158,7 @@ def has_listeners(hook_name: str) -> bool:
 
 def notify_listeners(hook_name: str, **arguments: Any) -> None:
     """A listener that fails is logged, and stops nothing."""
-    load_plugins()
-    for listener in _listeners().get(hook_name, ()):
+    for listener in _listeners().get(hook_name, ()) if load_plugins() else ():
         # A listener of Airflow 2 may ask for a database session, and gets None.
         wanted = {
             name: arguments.get(name)

@@ -8,6 +8,8 @@ from collections.abc import Callable
 from types import ModuleType
 from typing import Any
 
+from orchestrator.sdk import scope
+
 log = logging.getLogger(__name__)
 
 MODULE_NAME = "airflow_local_settings"
@@ -21,7 +23,7 @@ def local_settings() -> ModuleType | None:
 
 
 def policy(name: str) -> Callable[..., Any] | None:
-    return getattr(local_settings(), name, None)
+    return None if scope.is_rehearsal else getattr(local_settings(), name, None)
 
 
 def apply_policies(dag: Any) -> None:

@@ -16,6 +16,9 @@ groups: list[TaskGroup] = []
 brackets: list[Bracket] = []
 _collections: list[list[DAG]] = []
 
+is_rehearsal = False
+"""While the runtime goes through the motions of a try, which no plugin or policy may see."""
+
 
 def current_dag() -> DAG | None:
     return dags[-1] if dags else None

@@ -36,6 +36,7 @@ SCENARIOS = {
     "thread": ("import threading as t; T = t.Timer(99, print); T.daemon = True; T.start()", "T.is_alive()", ""),
     "library": ("import psutil", "psutil.Process().pid", ""),
     "environ": ("os.environ['PSUTIL_DEBUG'] = '1'; import psutil", "psutil._common.PSUTIL_DEBUG", ""),
+    "patched": ("PythonOperator.pre_execute = lambda task, context: note('patch', task.task_id)", "0", ""),
     "retry": ("", "ti.try_number", "assert ti.try_number > 1"),
 }
 
@@ -89,3 +90,8 @@ def test_a_library_is_kept_warm_unless_the_file_sets_it_up_first(home):
 
 def test_a_retry_imports_the_file_itself(home):
     assert [each["importer"] == each["pid"] for each in tries(home, "retry") if each["value"] == 2] == [True] * 4
+
+
+def test_a_files_patches_see_only_real_tasks(home):
+    tries(home, "patched")
+    assert home.notes("patch") == ["t0", "t1", "t2", "t3"]
