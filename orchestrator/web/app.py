@@ -36,7 +36,7 @@ def create_app(db: Database) -> Flask:
         SESSION_COOKIE_NAME="orch_notices",  # Flask's signed cookie carries messages, and never who is signed in.
         SESSION_COOKIE_SAMESITE="Lax",
     )
-    app.wsgi_app = _mounted(app.wsgi_app, db.settings)  # type: ignore[method-assign]
+    app.wsgi_app = _mounted(app.wsgi_app, db.settings)  # type: ignore[assignment]
     app.before_request(_refuse_nul)
     app.after_request(_add_headers)
     for part in (guard, problems, signin, api, views):

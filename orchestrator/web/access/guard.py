@@ -69,7 +69,8 @@ def _identify() -> User | None:
     with current_db().read() as tx:
         if (secret := request.cookies.get(cookie_name())) and (user := users.by_session(tx, secret)):
             return user
-        if given and given.type == "bearer":
+        # A token may read pages but not send their forms, or one that expires could make another that does not.
+        if given and given.type == "bearer" and (is_api_request() or request.method == "GET"):
             return users.by_token(tx, given.token or "")
     if given and given.type == "basic" and is_api_request():
         found = check_password(given.username or "", given.password or "")

@@ -1,0 +1,244 @@
+"""Datasets, which Airflow 3 calls assets, and their events."""
+
+from datetime import datetime
+from typing import Annotated, Any
+
+from msgspec import Meta
+from sqlalchemy import Connection
+
+from orchestrator.actions import assets as actions
+from orchestrator.errors import NotFound
+from orchestrator.model import values
+from orchestrator.model.states import RunState
+from orchestrator.store import dags, runs
+from orchestrator.store.api import assets
+from orchestrator.store.api.assets import Asset, EventFilter
+from orchestrator.store.api.paging import Page, Row, sort_and_cut
+from orchestrator.web.access import actor, current_db
+from orchestrator.web.api.routing import Api
+from orchestrator.web.api.runs import RUN, encoded
+from orchestrator.web.api.shapes import (
+    LARGEST_PAGE,
+    Given,
+    Id,
+    Ids,
+    Listing,
+    MapIndex,
+    Moment,
+    Ordered,
+    Shown,
+    number_for,
+)
+
+api = Api("Dataset")
+Uri = Annotated[str, Meta(max_length=3000)]
+_OF_DAG = "/dags/{dag_id}/datasets/queuedEvent"
+
+
+class Consumer(Shown, kw_only=True):
+    dag_id: str
+    created_at: datetime
+    updated_at: datetime
+
+
+class Producer(Consumer, kw_only=True):
+    task_id: str
+
+
+class Dataset(Shown, kw_only=True):
+    """Its times are those of the current versions of the DAGs that use it."""
+
+    id: int
+    uri: str
+    created_at: datetime
+    updated_at: datetime
+    consuming_dags: list[Consumer]
+    producing_tasks: list[Producer]
+    extra: None = None
+
+
+class DatasetCollection(Listing, kw_only=True):
+    datasets: list[Dataset]
+
+
+class StartedRun(Shown, kw_only=True):
+    dag_id: str
+    dag_run_id: str
+    run_id: str
+    state: RunState
+    logical_date: datetime
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    start_date: datetime | None
+    end_date: datetime | None
+
+
+class DatasetEvent(Shown, kw_only=True):
+    id: int
+    dataset_id: int
+    dataset_uri: str
+    timestamp: datetime
+    extra: Any
+    source_dag_id: str | None
+    source_run_id: str | None
+    source_task_id: str | None
+    source_map_index: int
+    created_dagruns: list[StartedRun]
+
+
+class DatasetEventCollection(Listing, kw_only=True):
+    dataset_events: list[DatasetEvent]
+
+
+class QueuedEvent(Shown, kw_only=True):
+    uri: str
+    dag_id: str
+    created_at: datetime
+
+
+class QueuedEventCollection(Listing, kw_only=True):
+    """Airflow's server says `queued_events`, and its client looks for `datasets`."""
+
+    queued_events: list[QueuedEvent]
+    datasets: list[QueuedEvent]
+
+
+class DatasetQuery(Ordered, kw_only=True):
+    uri_pattern: Uri = ""
+    dag_ids: Ids = ()
+
+
+class EventQuery(Ordered, kw_only=True):
+    dataset_id: int | None = None
+    source_dag_id: Id | None = None
+    source_task_id: Id | None = None
+    source_run_id: Id | None = None
+    source_map_index: MapIndex | None = None
+
+
+class NewEvent(Given, kw_only=True):
+    dataset_uri: Uri
+    extra: dict[str, Any] | None = None
+
+
+class Before(Given, kw_only=True):
+    before: Moment | None = None
+
+
+@api.route("GET", "/datasets", "viewer")
+def get_datasets(query: DatasetQuery) -> DatasetCollection:
+    with current_db().read() as tx:
+        every, dag_ids = assets.known(tx).values(), set(query.dag_ids)
+    found = [
+        _dataset(asset)
+        for asset in every
+        if query.uri_pattern.strip("%").lower() in asset.uri.lower()
+        and (not dag_ids or any(use.dag_id in dag_ids for use in asset.uses))
+    ]
+    page = sort_and_cut(found, query.page, ("uri", "id", "created_at", "updated_at"))
+    return DatasetCollection(datasets=list(page), total_entries=len(found))
+
+
+@api.route("GET", "/datasets/{uri}", "viewer")
+def get_dataset(uri: str) -> Dataset:
+    with current_db().read() as tx:
+        return _dataset(actions.find_asset(tx, uri))
+
+
+@api.route("GET", "/datasets/events", "viewer")
+def get_dataset_events(query: EventQuery) -> DatasetEventCollection:
+    chosen = EventFilter(
+        dag_id=query.source_dag_id,
+        run_id=query.source_run_id,
+        task_id=query.source_task_id,
+        map_index=query.source_map_index,
+    )
+    with current_db().read() as tx:
+        if query.dataset_id is not None:
+            by_number = {number_for(uri): asset.ref for uri, asset in assets.known(tx).items()}
+            if query.dataset_id not in by_number:
+                raise NotFound("dataset with the dataset_id", str(query.dataset_id))
+            chosen = chosen._replace(asset=by_number[query.dataset_id])
+        return _events(tx, chosen, query.page)
+
+
+@api.route("POST", "/datasets/events", "operator")
+def create_dataset_event(body: NewEvent) -> DatasetEvent:
+    """Says that the dataset has been updated, which starts the DAGs that wait for it."""
+    event_id = actions.publish(current_db(), body.dataset_uri, encoded("extra", body.extra), actor())
+    with current_db().read() as tx:
+        return _events(tx, EventFilter(id=event_id), Page(2)).dataset_events[0]
+
+
+@api.route("GET", f"{RUN}/upstreamDatasetEvents", "viewer")
+def get_upstream_dataset_events(dag_id: str, dag_run_id: str) -> DatasetEventCollection:
+    with current_db().read() as tx:
+        return _events(tx, EventFilter(consumed_by=runs.get(tx, dag_id, dag_run_id).id), Page(LARGEST_PAGE))
+
+
+@api.route("GET", _OF_DAG, "viewer", "get_dag_dataset_queued_events")
+@api.route("GET", "/datasets/queuedEvent/{uri}", "viewer")
+def get_dataset_queued_events(query: Before, dag_id: str = "", uri: str = "") -> QueuedEventCollection:
+    """Updates that a DAG has heard of, while it waits for the rest of its condition."""
+    with current_db().read() as tx:
+        if dag_id:
+            dags.get(tx, dag_id)
+        rows = assets.queued(tx, dag_id or None, actions.find_asset(tx, uri).ref if uri else None, query.before)
+    if not rows:
+        raise NotFound("queued event for", uri or dag_id)
+    found = [QueuedEvent(uri=row.uri or row.name, dag_id=row.dag_id, created_at=row.created_at) for row in rows]
+    return QueuedEventCollection(queued_events=found, datasets=found, total_entries=len(found))
+
+
+@api.route("GET", f"{_OF_DAG}/{{uri}}", "viewer")
+def get_dag_dataset_queued_event(dag_id: str, uri: str, query: Before) -> QueuedEvent:
+    return get_dataset_queued_events(query, dag_id, uri).queued_events[0]
+
+
+@api.route("DELETE", _OF_DAG, "operator", "delete_dag_dataset_queued_events")
+@api.route("DELETE", f"{_OF_DAG}/{{uri}}", "operator", "delete_dag_dataset_queued_event")
+@api.route("DELETE", "/datasets/queuedEvent/{uri}", "operator")
+def delete_dataset_queued_events(query: Before, dag_id: str = "", uri: str = "") -> None:
+    actions.drop_queued_events(current_db(), dag_id or None, uri or None, query.before, actor())
+
+
+def _dataset(asset: Asset) -> Dataset:
+    uses = [
+        (use.task_id, {"dag_id": use.dag_id, "created_at": use.created_at, "updated_at": use.created_at})
+        for use in asset.uses
+    ]
+    times = [use.created_at for use in asset.uses]
+    return Dataset(
+        id=number_for(asset.uri),
+        uri=asset.uri,
+        created_at=min(times),
+        updated_at=max(times),
+        consuming_dags=[Consumer(**fields) for task_id, fields in uses if task_id is None],
+        producing_tasks=[Producer(task_id=task_id, **fields) for task_id, fields in uses if task_id is not None],
+    )
+
+
+def _events(tx: Connection, chosen: EventFilter, page: Page) -> DatasetEventCollection:
+    rows, total = assets.events(tx, chosen, page)
+    started = assets.runs_started_by(tx, [row.id for row in rows])
+    events = [
+        DatasetEvent(
+            id=row.id,
+            dataset_id=number_for(row.uri or row.name),
+            dataset_uri=row.uri or row.name,
+            timestamp=row.created_at,
+            extra=values.plain(row.extra),
+            source_dag_id=row.dag_id,
+            source_run_id=row.run_id,
+            source_task_id=row.source_task_id,
+            source_map_index=row.source_map_index,
+            created_dagruns=list(map(_started, started[row.id])),
+        )
+        for row in rows
+    ]
+    return DatasetEventCollection(dataset_events=events, total_entries=total)
+
+
+def _started(run: Row) -> StartedRun:
+    same = ("dag_id", "run_id", "state", "data_interval_start", "data_interval_end", "start_date", "end_date")
+    return StartedRun(dag_run_id=run.run_id, logical_date=run.sort_date, **{name: getattr(run, name) for name in same})

@@ -1,0 +1,111 @@
+"""DAG files: their source, import errors and warnings. All come from the database, and none from a path."""
+
+import contextlib
+from datetime import datetime
+
+from flask import Response, request
+
+from orchestrator.errors import NotFound
+from orchestrator.store.api import catalog
+from orchestrator.store.api.paging import sort_and_cut
+from orchestrator.web.access import current_db
+from orchestrator.web.api.routing import Api
+from orchestrator.web.api.shapes import Id, Listing, Ordered, Shown, number_for
+
+api = Api("File")
+_WARNING_TYPE = "import"
+
+
+class DagSource(Shown, kw_only=True):
+    content: str
+
+
+class DagImportError(Shown, kw_only=True):
+    import_error_id: int
+    timestamp: datetime
+    filename: str
+    stack_trace: str
+
+
+class ImportErrorCollection(Listing, kw_only=True):
+    import_errors: list[DagImportError]
+
+
+class DagWarning(Shown, kw_only=True):
+    dag_id: str
+    warning_type: str
+    message: str
+    timestamp: datetime
+
+
+class DagWarningCollection(Listing, kw_only=True):
+    dag_warnings: list[DagWarning]
+
+
+class WarningQuery(Ordered, kw_only=True):
+    dag_id: Id | None = None
+    warning_type: Id | None = None
+
+
+def file_token(file: str) -> str:
+    return file.encode().hex()
+
+
+def location(file: str) -> str:
+    return f"{current_db().settings.dags_folder}/{file}" if not file.startswith("/") else file
+
+
+def wants_json() -> bool:
+    return request.accept_mimetypes.best_match(["text/plain", "application/json"]) == "application/json"
+
+
+@api.route("GET", "/dagSources/{file_token}", "viewer")
+def get_dag_source(file_token: str) -> DagSource | Response:
+    """As it was when it last imported."""
+    text = None
+    with contextlib.suppress(ValueError), current_db().read() as tx:
+        text = catalog.source_of(tx, bytes.fromhex(file_token).decode())
+    if text is None:
+        raise NotFound("DAG file with the token", file_token)
+    return DagSource(content=text) if wants_json() else Response(text, mimetype="text/plain")
+
+
+@api.route("GET", "/importErrors", "viewer")
+def get_import_errors(query: Ordered) -> ImportErrorCollection:
+    found = _import_errors()
+    page = sort_and_cut(found, query.page, ("filename", "import_error_id", "timestamp"))
+    return ImportErrorCollection(import_errors=list(page), total_entries=len(found))
+
+
+@api.route("GET", "/importErrors/{import_error_id}", "viewer")
+def get_import_error(import_error_id: int) -> DagImportError:
+    for error in _import_errors():
+        if error.import_error_id == import_error_id:
+            return error
+    raise NotFound("import error", str(import_error_id))
+
+
+@api.route("GET", "/dagWarnings", "viewer")
+def get_dag_warnings(query: WarningQuery) -> DagWarningCollection:
+    with current_db().read() as tx:
+        rows = catalog.warned_dags(tx, query.dag_id) if query.warning_type in (None, _WARNING_TYPE) else ()
+    found = [
+        DagWarning(dag_id=row.dag_id, warning_type=_WARNING_TYPE, message=message, timestamp=row.parsed_at)
+        for row in rows
+        for message in row.warnings
+    ]
+    page = sort_and_cut(found, query.page, DagWarning.__struct_fields__)
+    return DagWarningCollection(dag_warnings=list(page), total_entries=len(found))
+
+
+def _import_errors() -> list[DagImportError]:
+    with current_db().read() as tx:
+        return [
+            DagImportError(
+                import_error_id=number_for(path),
+                timestamp=parsed_at,
+                filename=location(path),
+                stack_trace=error.traceback or error.message,
+            )
+            for path, error, parsed_at in catalog.failing_files(tx)
+        ]

@@ -1,0 +1,165 @@
+"""Clearing and marking task instances, and their notes. As in Airflow, `dry_run` is on unless it is turned off."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from orchestrator.actions import clear, mark
+from orchestrator.actions.selection import Impact, Selection
+from orchestrator.errors import NotFound, UserError
+from orchestrator.model.graph import UNMAPPED
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.states import TaskState
+from orchestrator.store import dags, runs
+from orchestrator.store.api import history
+from orchestrator.store.api.paging import Page
+from orchestrator.store.targets import Target
+from orchestrator.web.access import actor, current_db
+from orchestrator.web.api.instances import MAPPED, TASK, TaskInstance, TaskInstanceCollection, find, shown
+from orchestrator.web.api.routing import Api
+from orchestrator.web.api.runs import RUN, DagRun, Note, current
+from orchestrator.web.api.shapes import LARGEST_PAGE, Given, Id, MapIndex, Moment, Shown
+
+api = Api("TaskInstance")
+
+
+class Reference(Shown, kw_only=True):
+    dag_id: str
+    dag_run_id: str
+    task_id: str
+    execution_date: datetime
+
+
+class ReferenceCollection(Shown, kw_only=True):
+    task_instances: list[Reference]
+
+
+class Rehearsed(Given, kw_only=True):
+    dry_run: bool = True
+
+
+class Widened(Rehearsed, kw_only=True):
+    dag_run_id: Id | None = None
+    include_upstream: bool = False
+    include_downstream: bool = False
+    include_future: bool = False
+    include_past: bool = False
+
+    @property
+    def reach(self) -> dict[str, Any]:
+        return {name: getattr(self, f"include_{name}") for name in ("upstream", "downstream", "future", "past")}
+
+
+class ClearInstances(Widened, kw_only=True):
+    # Not `Id | tuple`: msgspec 0.23 corrupts memory on a union of a constrained string and a fixed tuple.
+    task_ids: Annotated[tuple[str | tuple[Id, MapIndex], ...], Meta(min_length=1, max_length=100_000)] | None = None
+    start_date: Moment | None = None
+    end_date: Moment | None = None
+    only_failed: Annotated[bool, Meta(description="True unless only_running is.")] | None = None
+    only_running: bool = False
+    include_subdags: bool = True
+    include_parentdag: bool = True
+    reset_dag_runs: Annotated[bool, Meta(description="A run with a cleared task always goes on.")] = True
+
+
+class MarkInstances(Widened, kw_only=True):
+    task_id: Id
+    execution_date: Moment | None = None
+    new_state: Literal["success", "failed", "skipped"]
+
+
+class MarkInstance(Rehearsed, kw_only=True):
+    new_state: Literal["success", "failed", "skipped"]
+
+
+@api.route("POST", "/dags/{dag_id}/clearTaskInstances", "operator")
+def post_clear_task_instances(dag_id: str, body: ClearInstances) -> ReferenceCollection:
+    """The answer also lists the tasks that start over because a cleared one had blocked them."""
+    if body.dag_run_id is not None and (body.start_date or body.end_date):
+        raise UserError("Give either dag_run_id, or start_date and end_date.")
+    if body.only_failed and body.only_running:
+        raise UserError("only_failed and only_running cannot both be true.")
+    selection = Selection(
+        dag_id=dag_id,
+        run_ids=() if body.dag_run_id is None else (body.dag_run_id,),
+        since=body.start_date,
+        until=body.end_date,
+        task_ids=tuple(task for task in body.task_ids or () if isinstance(task, str)),
+        instances=tuple(task for task in body.task_ids or () if not isinstance(task, str)),
+        only_failed=not body.only_running if body.only_failed is None else body.only_failed,
+        only_running=body.only_running,
+        **body.reach,
+    )
+    db = current_db()
+    impact = clear.preview_clear(db, selection) if body.dry_run else clear.clear(db, selection, actor())
+    return _references([*impact.chosen, *impact.freed])
+
+
+@api.route("POST", f"{RUN}/clear", "operator")
+def clear_dag_run(dag_id: str, dag_run_id: str, body: Rehearsed) -> DagRun | TaskInstanceCollection:
+    """A dry run lists the run's task instances, up to a page of them."""
+    if not body.dry_run:
+        clear.clear(current_db(), Selection(dag_id=dag_id, run_ids=(dag_run_id,)), actor())
+        return current(dag_id, dag_run_id)
+    with current_db().read() as tx:
+        runs.get(tx, dag_id, dag_run_id)
+        rows, total = history.instances(tx, history.Filter([dag_id], [dag_run_id]), Page(LARGEST_PAGE))
+        return TaskInstanceCollection(task_instances=[shown(tx, row) for row in rows], total_entries=total)
+
+
+@api.route("POST", "/dags/{dag_id}/updateTaskInstancesState", "operator")
+def post_set_task_instances_state(dag_id: str, body: MarkInstances) -> ReferenceCollection:
+    selection = Selection(dag_id=dag_id, run_ids=(_run_id(dag_id, body),), task_ids=(body.task_id,), **body.reach)
+    return _references(_mark(selection, body).chosen)
+
+
+@api.route("PATCH", TASK, "operator")
+@api.route("PATCH", MAPPED, "operator", "patch_mapped_task_instance")
+def patch_task_instance(
+    dag_id: str, dag_run_id: str, task_id: str, body: MarkInstance, map_index: int = UNMAPPED
+) -> Reference:
+    """A running task is stopped, and takes the state once its processes are gone."""
+    with current_db().read() as tx:
+        date = find(tx, dag_id, dag_run_id, task_id, map_index).sort_date
+    _mark(Selection(dag_id=dag_id, run_ids=(dag_run_id,), instances=((task_id, map_index),)), body)
+    return Reference(dag_id=dag_id, dag_run_id=dag_run_id, task_id=task_id, execution_date=date)
+
+
+@api.route("PATCH", f"{TASK}/setNote", "operator")
+@api.route("PATCH", f"{MAPPED}/setNote", "operator", "set_mapped_task_instance_note")
+def set_task_instance_note(
+    dag_id: str, dag_run_id: str, task_id: str, body: Note, map_index: int = UNMAPPED
+) -> TaskInstance:
+    place = (dag_id, dag_run_id, task_id, map_index)
+    with current_db().read() as tx:
+        find(tx, *place)
+    mark.set_instance_note(current_db(), *place, body.note, actor())
+    with current_db().read() as tx:
+        return shown(tx, find(tx, *place))
+
+
+def _mark(selection: Selection, body: MarkInstances | MarkInstance) -> Impact:
+    db, state = current_db(), TaskState(body.new_state)
+    return mark.preview_mark(db, selection, state) if body.dry_run else mark.mark(db, selection, state, actor())
+
+
+def _run_id(dag_id: str, body: MarkInstances) -> str:
+    if body.dag_run_id and not body.execution_date:
+        return body.dag_run_id
+    if body.dag_run_id or not body.execution_date:
+        raise UserError("Give either dag_run_id or execution_date.")
+    with current_db().read() as tx:
+        dags.get(tx, dag_id)
+        for run in runs.find(tx, RunQuery(dag_ids=(dag_id,), since=body.execution_date, until=body.execution_date)):
+            return run.run_id
+    raise NotFound(f"run of {dag_id} with the execution_date", body.execution_date.isoformat())
+
+
+def _references(targets: Iterable[Target]) -> ReferenceCollection:
+    references = [
+        Reference(dag_id=run.dag_id, dag_run_id=run.run_id, task_id=task_id, execution_date=run.sort_date)
+        for _, run, task_id, *_ in targets
+    ]
+    return ReferenceCollection(task_instances=references)

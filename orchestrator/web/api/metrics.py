@@ -1,0 +1,78 @@
+"""/metrics for Prometheus. Each scrape reads the database, so every web server gives the same answer."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from flask import Flask, Response
+from sqlalchemy import Connection
+
+from orchestrator.clock import utcnow
+from orchestrator.model.states import RunState
+from orchestrator.store.api import vitals
+from orchestrator.web.access import current_db, requires
+from orchestrator.web.api.pools import every_pool
+from orchestrator.web.api.status import is_scheduling
+
+Gauge = tuple[str, str, str | None, Mapping[Any, float]]
+"""Its name, its meaning, the name of its label if it has one, and its value for each label."""
+
+
+def register(app: Flask) -> None:
+    app.add_url_rule("/metrics", "api.metrics", metrics)
+
+
+@requires("viewer")
+def metrics() -> Response:
+    from prometheus_client import generate_latest  # A server that nobody scrapes saves the memory.
+
+    with current_db().read() as tx:
+        gauges = [*_of_work(tx), *_of_dags(tx)]
+    text = generate_latest(_Scrape([*gauges, *_of_capacity()]))
+    return Response(text, content_type="text/plain; version=0.0.4; charset=utf-8")
+
+
+class _Scrape:
+    def __init__(self, gauges: Iterable[Gauge]) -> None:
+        self._gauges = gauges
+
+    def collect(self) -> Iterator[Any]:
+        from prometheus_client.core import GaugeMetricFamily
+
+        for name, meaning, label, samples in self._gauges:
+            family = GaugeMetricFamily(f"orch_{name}", meaning, labels=[label] if label else [])
+            for key, value in samples.items():
+                family.add_metric([str(key)] if label else [], value)
+            yield family
+
+
+def _of_work(tx: Connection) -> Iterator[Gauge]:
+    runs, instances, oldest = vitals.run_counts(tx), vitals.instance_counts(tx), vitals.oldest_queued_at(tx)
+    yield "dag_runs", "Runs in the database.", "state", {state: runs[state] for state in RunState}
+    yield (
+        "task_instances",
+        "Task instances under way.",
+        "state",
+        {state: instances[state] for state in vitals.UNDER_WAY},
+    )
+    waited = (utcnow() - oldest).total_seconds() if oldest else 0
+    yield "oldest_queued_task_seconds", "The longest that a task has waited for a worker.", None, {None: waited}
+
+
+def _of_dags(tx: Connection) -> Iterator[Gauge]:
+    dags = vitals.dag_counts(tx)
+    yield "dags", "DAGs that a file defines.", "state", {name: dags[name] for name in ("active", "paused", "broken")}
+    yield "import_errors", "Files that fail to import.", None, {None: vitals.import_errors(tx)}
+    for word, state in (("success", RunState.SUCCESS), ("failure", RunState.FAILED)):
+        ends = {dag_id: end.timestamp() for dag_id, end in vitals.latest_ends(tx, state) if end}
+        yield f"dag_last_{word}_timestamp_seconds", f"When the latest run that ended in {word} did so.", "dag_id", ends
+
+
+def _of_capacity() -> Iterator[Gauge]:
+    yield "scheduler_up", "1 while a scheduler leads.", None, {None: is_scheduling()}
+    pools = every_pool()
+    for field, meaning in (
+        ("slots", "A pool's size, or -1 for no limit."),
+        ("occupied_slots", "Slots in use."),
+        ("scheduled_slots", "Slots that tasks are waiting for."),
+    ):
+        yield f"pool_{field}", meaning, "pool", {pool.name: getattr(pool, field) for pool in pools}

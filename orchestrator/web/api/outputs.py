@@ -1,0 +1,134 @@
+"""What a task instance leaves behind: logs, XComs and links."""
+
+import codecs
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Annotated, Any
+
+from flask import Response
+from msgspec import Meta, Struct
+
+from orchestrator.errors import NotFound
+from orchestrator.model import values
+from orchestrator.model.graph import UNMAPPED
+from orchestrator.model.records import TryKey
+from orchestrator.store import logs
+from orchestrator.store.api import history
+from orchestrator.store.database import Database
+from orchestrator.web.access import current_db
+from orchestrator.web.api.files import wants_json
+from orchestrator.web.api.instances import TASK, check_exists, find
+from orchestrator.web.api.routing import Api, as_json
+from orchestrator.web.api.shapes import Given, Listing, MapIndex, Paged, Shown, Text, unless_every
+
+api = Api("TaskInstance")
+LOG_PIECE_BYTES = 8 << 20
+
+
+class OfInstance(Given, kw_only=True):
+    map_index: MapIndex = UNMAPPED
+
+
+class LogQuery(OfInstance, kw_only=True):
+    full_content: bool = False
+    token: Annotated[str, Meta(pattern=r"^[0-9]{0,15}$", description="The last answer's continuation_token.")] = ""
+
+
+class Log(Shown, kw_only=True):
+    content: str
+    continuation_token: str
+
+
+class XComsQuery(Paged, kw_only=True):
+    map_index: MapIndex | None = None
+    xcom_key: Text | None = None
+
+
+class XComQuery(OfInstance, kw_only=True):
+    stringify: bool = True
+    deserialize: Annotated[bool, Meta(description="No class that a value names is ever loaded.")] = False
+
+
+class XComKey(Shown, kw_only=True):
+    dag_id: str
+    task_id: str
+    map_index: int
+    key: str
+    execution_date: datetime
+    timestamp: datetime
+
+
+class XCom(XComKey, kw_only=True):
+    value: Any
+
+
+class XComCollection(Listing, kw_only=True):
+    xcom_entries: list[XComKey]
+
+
+class ExtraLink(Struct):
+    name: str
+    href: str
+
+
+class ExtraLinkCollection(Shown, kw_only=True):
+    extra_links: list[ExtraLink]
+
+
+@api.route("GET", f"{TASK}/logs/{{task_try_number}}", "viewer")
+def get_log(dag_id: str, dag_run_id: str, task_id: str, task_try_number: int, query: LogQuery) -> Log | Response:
+    """As text, all of it. As JSON, up to 8 MB and a token that leads to what follows, also while the log grows."""
+    with current_db().read() as tx:
+        instance = find(tx, dag_id, dag_run_id, task_id, query.map_index)
+    if not 1 <= task_try_number <= max(instance.try_number, 1):
+        raise NotFound(f"try of {task_id} with the number", str(task_try_number))
+    db, offset = current_db(), int(query.token or 0)
+    key = TryKey(dag_id, dag_run_id, task_id, query.map_index, task_try_number)
+    if not wants_json():
+        return Response(_pieces(db, key, offset), mimetype="text/plain")
+    piece = logs.read(db, key, offset, LOG_PIECE_BYTES)
+    text, used = codecs.utf_8_decode(piece, "replace", False)  # A character that is cut in two waits for the next.
+    return Log(content=text, continuation_token=str(offset + used))
+
+
+@api.route("GET", f"{TASK}/xcomEntries", "viewer")
+def get_xcom_entries(dag_id: str, dag_run_id: str, task_id: str, query: XComsQuery) -> XComCollection:
+    """The DAG, the run or the task `~` means all."""
+    chosen = history.Filter(unless_every(dag_id), unless_every(dag_run_id), unless_every(task_id))
+    with current_db().read() as tx:
+        check_exists(tx, dag_id, dag_run_id)
+        rows, total = history.xcom_keys(tx, chosen, query.map_index, query.xcom_key, query.page)
+    return XComCollection(xcom_entries=[XComKey(**_about(row, row)) for row in rows], total_entries=total)
+
+
+@api.route("GET", f"{TASK}/xcomEntries/{{xcom_key}}", "viewer")
+def get_xcom_entry(dag_id: str, dag_run_id: str, task_id: str, xcom_key: str, query: XComQuery) -> XCom:
+    """The value as Python prints it, or with `stringify=false` as the nearest JSON."""
+    with current_db().read() as tx:
+        instance = find(tx, dag_id, dag_run_id, task_id, query.map_index)
+        entry = history.xcom_entry(tx, instance.id, xcom_key)
+    if entry is None:
+        raise NotFound(f"XCom of {task_id} with the key", xcom_key)
+    value = str(values.loads(entry.value)) if query.stringify else values.plain(entry.value)
+    return XCom(**_about(instance, entry), value=value)
+
+
+@api.route("GET", f"{TASK}/links", "viewer")
+def get_extra_links(dag_id: str, dag_run_id: str, task_id: str, query: OfInstance) -> Response | ExtraLinkCollection:
+    """Each link also stands under its own name, which is where Airflow's server puts it."""
+    with current_db().read() as tx:
+        links = find(tx, dag_id, dag_run_id, task_id, query.map_index).links or {}
+    web_links = {name: href for name, href in links.items() if href.lower().startswith(("http://", "https://"))}
+    return as_json(web_links | {"extra_links": [ExtraLink(*link) for link in web_links.items()]})
+
+
+def _about(instance: Any, entry: Any) -> dict[str, Any]:
+    names = {"dag_id": instance.dag_id, "task_id": instance.task_id, "map_index": instance.map_index, "key": entry.key}
+    return names | {"execution_date": instance.sort_date, "timestamp": entry.created_at}
+
+
+def _pieces(db: Database, key: TryKey, offset: int) -> Iterator[bytes]:
+    end = logs.size(db, key)
+    while offset < end and (piece := logs.read(db, key, offset)):
+        offset += len(piece)
+        yield piece

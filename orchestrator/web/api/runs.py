@@ -1,0 +1,199 @@
+"""Runs."""
+
+from datetime import datetime
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from orchestrator.actions import delete, mark
+from orchestrator.actions.trigger import trigger
+from orchestrator.errors import UserError
+from orchestrator.model import values
+from orchestrator.model.protocol import NewRun
+from orchestrator.model.states import RunState, RunType
+from orchestrator.store import dags, runs
+from orchestrator.store.api import history
+from orchestrator.store.api.paging import Page, Row
+from orchestrator.web.access import actor, current_db
+from orchestrator.web.api.routing import Api
+from orchestrator.web.api.shapes import (
+    DEFAULT_PAGE,
+    Count,
+    Fields,
+    Given,
+    Id,
+    Ids,
+    Listing,
+    Moment,
+    Ordered,
+    Shown,
+    Text,
+    bounds_in,
+    page_of,
+    unless_every,
+)
+
+api = Api("DAGRun")
+RUN = "/dags/{dag_id}/dagRuns/{dag_run_id}"
+RunStates = Annotated[tuple[Literal["queued", "running", "success", "failed"], ...], Meta(max_length=100)]
+
+
+class DagRun(Shown, kw_only=True):
+    dag_id: str
+    dag_run_id: str
+    state: RunState
+    run_type: RunType
+    external_trigger: bool
+    logical_date: datetime | None
+    execution_date: datetime
+    data_interval_start: datetime | None
+    data_interval_end: datetime | None
+    start_date: datetime | None
+    end_date: datetime | None
+    conf: dict[str, Any]
+    note: str | None
+    last_scheduling_decision: None = None
+
+
+class DagRunCollection(Listing, kw_only=True):
+    dag_runs: list[DagRun]
+
+
+class DatedQuery(Ordered, kw_only=True):
+    execution_date_gte: Moment | None = None
+    execution_date_lte: Moment | None = None
+    start_date_gte: Moment | None = None
+    start_date_lte: Moment | None = None
+    end_date_gte: Moment | None = None
+    end_date_lte: Moment | None = None
+    updated_at_gte: Moment | None = None
+    updated_at_lte: Moment | None = None
+
+
+class DatedForm(DatedQuery, kw_only=True):
+    """The same in a body, where Airflow has other names for the page."""
+
+    page_offset: Count = 0
+    page_limit: Count = DEFAULT_PAGE
+    dag_ids: Ids | None = None
+
+    @property
+    def page(self) -> Page:
+        limit = self.limit if self.page_limit == DEFAULT_PAGE else self.page_limit
+        return page_of(limit, self.page_offset or self.offset, self.order_by)
+
+
+class RunQuery(DatedQuery, kw_only=True):
+    state: RunStates = ()
+    fields: Ids = ()
+
+
+class RunForm(DatedForm, kw_only=True):
+    states: RunStates | None = None
+
+
+class NewDagRun(Given, kw_only=True):
+    dag_run_id: Id | None = None
+    logical_date: Moment | None = None
+    execution_date: Moment | None = None
+    data_interval_start: Moment | None = None
+    data_interval_end: Moment | None = None
+    conf: dict[str, Any] | None = None
+    note: Text | None = None
+
+
+class RunStateChange(Given, kw_only=True):
+    state: Literal["success", "failed", "queued"]
+
+
+class Note(Given, kw_only=True):
+    note: Text | None
+
+
+@api.route("GET", "/dags/{dag_id}/dagRuns", "viewer")
+def get_dag_runs(dag_id: str, query: RunQuery) -> DagRunCollection:
+    """The DAG `~` means all."""
+    with current_db().read() as tx:
+        for named in unless_every(dag_id):
+            dags.get(tx, named)
+    return _list(history.Filter(unless_every(dag_id), states=query.state, bounds=bounds_in(query)), query.page)
+
+
+@api.route("POST", "/dags/~/dagRuns/list", "viewer")
+def get_dag_runs_batch(body: RunForm) -> DagRunCollection:
+    return _list(history.Filter(body.dag_ids or (), states=body.states or (), bounds=bounds_in(body)), body.page)
+
+
+@api.route("POST", "/dags/{dag_id}/dagRuns", "operator")
+def post_dag_run(dag_id: str, body: NewDagRun) -> DagRun:
+    """Starts a run. The conf is checked against the DAG's params."""
+    if body.logical_date and body.execution_date and body.logical_date != body.execution_date:
+        raise UserError("logical_date and execution_date are two names for one thing, and they differ.")
+    start, end = body.data_interval_start, body.data_interval_end
+    if bool(start) != bool(end):
+        raise UserError("Give both data_interval_start and data_interval_end, or neither.")
+    new = NewRun(
+        dag_id=dag_id,
+        run_id=body.dag_run_id,
+        logical_date=body.logical_date or body.execution_date,
+        conf=encoded("conf", body.conf),
+        note=body.note,
+    )
+    return shown(trigger(current_db(), new, actor(), interval=(start, end) if start and end else None))
+
+
+@api.route("GET", RUN, "viewer")
+def get_dag_run(dag_id: str, dag_run_id: str, query: Fields) -> DagRun:
+    return current(dag_id, dag_run_id)
+
+
+@api.route("PATCH", RUN, "operator")
+def update_dag_run_state(dag_id: str, dag_run_id: str, body: RunStateChange) -> DagRun:
+    return shown(mark.mark_run(current_db(), dag_id, dag_run_id, RunState(body.state), actor()))
+
+
+@api.route("DELETE", RUN, "operator")
+def delete_dag_run(dag_id: str, dag_run_id: str) -> None:
+    delete.delete_run(current_db(), dag_id, dag_run_id, actor())
+
+
+@api.route("PATCH", f"{RUN}/setNote", "operator")
+def set_dag_run_note(dag_id: str, dag_run_id: str, body: Note) -> DagRun:
+    mark.set_run_note(current_db(), dag_id, dag_run_id, body.note, actor())
+    return current(dag_id, dag_run_id)
+
+
+def encoded(field: str, given: dict[str, Any] | None) -> str:
+    try:
+        return values.dumps(given or {})
+    except values.Unstorable as error:
+        raise UserError(f"The field `{field}` is wrong: {error}.") from None
+
+
+def current(dag_id: str, run_id: str) -> DagRun:
+    with current_db().read() as tx:
+        return shown(runs.get(tx, dag_id, run_id))
+
+
+def shown(run: Row) -> DagRun:
+    return DagRun(
+        dag_id=run.dag_id,
+        dag_run_id=run.run_id,
+        state=run.state,
+        run_type=RunType.DATASET_TRIGGERED if run.run_type is RunType.ASSET_TRIGGERED else run.run_type,
+        external_trigger=run.run_type is RunType.MANUAL,
+        logical_date=run.logical_date,
+        execution_date=run.logical_date or run.run_after,
+        data_interval_start=run.data_interval_start,
+        data_interval_end=run.data_interval_end,
+        start_date=run.start_date,
+        end_date=run.end_date,
+        conf=values.plain(run.conf),
+        note=run.note,
+    )
+
+
+def _list(chosen: history.Filter, page: Page) -> DagRunCollection:
+    with current_db().read() as tx:
+        rows, total = history.runs(tx, chosen, page)
+    return DagRunCollection(dag_runs=list(map(shown, rows)), total_entries=total)

@@ -1,0 +1,98 @@
+"""What the requests and answers of several resources share."""
+
+import hashlib
+from datetime import datetime, timedelta
+from typing import Annotated, Any, Self
+
+from msgspec import UNSET, Meta, Struct
+
+from orchestrator.errors import UserError
+from orchestrator.model.spec import MAX_ID_LENGTH
+from orchestrator.store.api.paging import Page
+
+DEFAULT_PAGE = 100
+LARGEST_PAGE = 1000
+EVERY = "~"
+"""In a list's path, it stands for any id."""
+
+Id = Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
+Ids = Annotated[tuple[Id, ...], Meta(max_length=5000)]
+Text = Annotated[str, Meta(max_length=10_000)]
+Moment = Annotated[datetime, Meta(tz=True)]
+Count = Annotated[int, Meta(ge=0, lt=2**31)]
+MapIndex = Annotated[int, Meta(ge=-1, lt=2**31)]
+
+
+class Given(Struct, kw_only=True, forbid_unknown_fields=True):
+    pass
+
+
+class Shown(Struct, kw_only=True):
+    pass
+
+
+class Listing(Shown, kw_only=True):
+    total_entries: int
+
+
+class Paged(Given, kw_only=True):
+    limit: Annotated[int, Meta(ge=0, description=f"More than {LARGEST_PAGE} counts as {LARGEST_PAGE}.")] = DEFAULT_PAGE
+    offset: Count = 0
+
+    @property
+    def page(self) -> Page:
+        return page_of(self.limit, self.offset, getattr(self, "order_by", None))
+
+
+class Ordered(Paged, kw_only=True):
+    order_by: Annotated[Id, Meta(description="A field's name; with a minus before it, descending.")] | None = None
+
+
+class Fields(Given, kw_only=True):
+    fields: Ids = ()
+
+
+class Masked(Given, kw_only=True):
+    update_mask: Annotated[Ids, Meta(description="Change only these fields of the body.")] = ()
+
+    def changes(self, body: Struct) -> dict[str, Any]:
+        given = {name: value for name in body.__struct_fields__ if (value := getattr(body, name)) is not UNSET}
+        for name in self.update_mask:
+            if name not in given:
+                raise UserError(f"update_mask names {name!r}, which is not in the body.")
+        return {name: given[name] for name in self.update_mask or given}
+
+
+class TimeDelta(Struct, tag=True, tag_field="__type"):
+    days: int
+    seconds: int
+    microseconds: int
+
+    @classmethod
+    def of(cls, span: timedelta | None) -> Self | None:
+        return None if span is None else cls(span.days, span.seconds, span.microseconds)
+
+
+def page_of(limit: int, offset: int, order_by: str | None) -> Page:
+    return Page(min(limit or DEFAULT_PAGE, LARGEST_PAGE), offset, order_by)
+
+
+def bounds_in(given: Struct) -> dict[str, tuple[Any, Any]]:
+    """From the fields named `x_gte` and `x_lte`."""
+    names = (name.removesuffix("_gte") for name in given.__struct_fields__ if name.endswith("_gte"))
+    return {name: (getattr(given, f"{name}_gte"), getattr(given, f"{name}_lte")) for name in names}
+
+
+def unless_every(identifier: str) -> tuple[str, ...]:
+    return () if identifier == EVERY else (identifier,)
+
+
+def keep_name(field: str, name: str, changes: dict[str, Any]) -> None:
+    """A body may repeat the name in the path, but not change it."""
+    if changes.pop(field, name) != name:
+        raise UserError(f"{field} cannot be changed from {name!r}. Create another, and delete this one.")
+
+
+def number_for(name: str) -> int:
+    """A lasting id for what Airflow numbers and we name. It is small enough for JavaScript."""
+    return int.from_bytes(hashlib.sha256(name.encode()).digest()[:6])

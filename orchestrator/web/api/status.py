@@ -1,0 +1,105 @@
+"""Health and version, and what of Airflow's API is not offered."""
+
+from datetime import datetime
+from functools import partial
+from typing import Literal
+
+from flask import Flask, Response
+from msgspec import Struct
+
+from orchestrator import __version__
+from orchestrator.clock import utcnow
+from orchestrator.store import leadership
+from orchestrator.store.api import vitals
+from orchestrator.store.database import Trouble
+from orchestrator.web import problems
+from orchestrator.web.access import current_db, requires
+from orchestrator.web.api.routing import ROOT, Api, as_json
+from orchestrator.web.api.shapes import Shown
+
+api = Api("Monitoring")
+Status = Literal["healthy", "unhealthy"]
+API_LEVEL = "2.11.0"
+
+NOT_OFFERED = {
+    ("POST", "/connections/test"): "The web server opens no connection that a user chooses. Test it from a task.",
+    ("GET", "/config"): "The settings are not served. Use `orch config list`.",
+    ("GET", "/plugins"): "The web server loads no plugins, so it cannot list them.",
+    ("GET", "/providers"): "The web server loads no providers, so it cannot list them.",
+    ("GET", "/roles"): "The roles are fixed: viewer, operator and admin.",
+    ("GET", "/permissions"): "The roles are fixed: viewer, operator and admin.",
+    ("PUT", "/parseDagFile"): "The scheduler parses a file as soon as it changes. See also `orch dags reserialize`.",
+}
+
+
+class DatabaseHealth(Struct):
+    status: Status
+
+
+class SchedulerHealth(Struct):
+    status: Status
+    latest_scheduler_heartbeat: datetime | None
+
+
+class TriggererHealth(Struct):
+    status: Status
+    latest_triggerer_heartbeat: datetime | None
+
+
+class ProcessorHealth(Struct):
+    status: Status
+    latest_dag_processor_heartbeat: datetime | None
+
+
+class Health(Shown, kw_only=True):
+    metadatabase: DatabaseHealth
+    scheduler: SchedulerHealth
+    triggerer: TriggererHealth
+    dag_processor: ProcessorHealth
+
+
+class Version(Shown, kw_only=True):
+    version: str
+    git_version: None = None
+
+
+def register(app: Flask) -> None:
+    app.add_url_rule("/health", "api.health", requires("public")(lambda: as_json(get_health())))
+    for (method, path), reason in NOT_OFFERED.items():
+        view = requires("viewer")(partial(_refuse, reason))
+        for rule in (ROOT + path, f"{ROOT}{path}/<rest:rest>") if method != "POST" else (ROOT + path,):
+            app.add_url_rule(rule, f"api.not_offered{path}", view, methods=[method])
+
+
+def is_scheduling() -> bool:
+    leader = leadership.current(current_db())
+    return leader is not None and not leader.backfills_only
+
+
+@api.route("GET", "/health", "public")
+def get_health() -> Health:
+    """Answers 200 whatever it finds. The scheduler also parses and runs triggers, so the three agree."""
+    try:
+        with current_db().read() as tx:
+            vitals.ping(tx)
+        database, is_up = DatabaseHealth("healthy"), is_scheduling()
+    except Trouble:
+        database, is_up = DatabaseHealth("unhealthy"), False
+    status: Status = "healthy" if is_up else "unhealthy"
+    seen = utcnow() if is_up else None
+    return Health(
+        metadatabase=database,
+        scheduler=SchedulerHealth(status, seen),
+        triggerer=TriggererHealth(status, seen),
+        dag_processor=ProcessorHealth(status, seen),
+    )
+
+
+@api.route("GET", "/version", "viewer")
+def get_version() -> Version:
+    """The Airflow whose API this is, which clients decide by, and then our own version."""
+    return Version(version=f"{API_LEVEL}+orch.{__version__}")
+
+
+def _refuse(reason: str, rest: str = "") -> Response:
+    return problems.answer(404, reason)
