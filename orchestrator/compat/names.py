@@ -42,11 +42,12 @@ _EMPTY = ".operators.empty: EmptyOperator DummyOperator=EmptyOperator"
 _EMAIL = ".operators.email: EmailOperator"
 _TRIGGER_RUN = ".operators.trigger_dagrun: TriggerDagRunOperator"
 _EXTERNAL_TASK = ".sensors.external_task: ExternalTaskSensor ExternalTaskMarker"
+_STORAGE = ".sdk.storage: ObjectStoragePath"
 _SQL_SENSOR = ".sensors.sql: SqlSensor"
 _OLD_SENSORS = (_SENSOR, _EXTERNAL_TASK, _SQL_SENSOR, ".sensors.temporal: TimeSensor TimeDeltaSensor")
 _SDK = (
     *(_OPERATOR, _CHAINS, _LABELS, _LINK, _CONNECTION, _VARIABLE, _HOOK, _PARAMS, _XCOM_ARG, _GROUPS, _CONTEXT),
-    *(_NOTIFIER, _ASSETS, _STATES, _TRIGGER_RULE, _DECORATORS, _SENSOR),
+    *(_NOTIFIER, _ASSETS, _STATES, _TRIGGER_RULE, _DECORATORS, _SENSOR, _STORAGE),
     ".sdk.dag: DAG=SdkDAG",
     ".decorators: asset",
     _SDK_DAG_DECORATOR,
@@ -228,6 +229,10 @@ TABLE: dict[str, tuple[str, ...]] = {
     "utils.trigger_rule task.trigger_rule": (_TRIGGER_RULE,),
     "utils.types": (".sdk.arguments: NOTSET ArgNotSet", ".compat.enums: DagRunType"),
     f"{_standard('utils.weekday')} contrib.utils.weekday": (".operators.calendar: WeekDay",),
+    "io.path sdk.io sdk.io.path": (_STORAGE,),
+    "providers.standard.operators.hitl": (
+        ".operators.human: ApprovalOperator HITLBranchOperator HITLEntryOperator HITLOperator request_input",
+    ),
     "utils.weight_rule task.weight_rule": (".compat.enums: WeightRule",),
 }
 
@@ -236,8 +241,6 @@ _WEB = "orch does not run Airflow's web application. Remove the view, and keep t
 ADVICE = {
     **dict.fromkeys(("Session", "session", "db", "jobs", "serialized_dag", "DagModel", "DagTag", "Log"), _DATABASE),
     **dict.fromkeys(("www", "www_rbac", "api_connexion", "api_fastapi"), _WEB),
-    **dict.fromkeys(("ObjectStoragePath", "io"), "Use `upath.UPath`, from the package universal-pathlib."),
-    "hitl": "orch has no tasks that ask a person. Use a sensor, and mark it as success or failed to answer.",
     "executors": "Choose the executor with `[core] executor`.",
 }
 """What to do without a module or a name that orch lacks, by the last part of its path."""

@@ -5,6 +5,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
+from orchestrator.model.questions import Question
 from orchestrator.model.records import AssetUpdate, InstanceRecord, RunRecord
 from orchestrator.model.spec import DagDates, DagSpec, TriggerSpec, Value
 from orchestrator.model.states import TaskState
@@ -21,9 +22,13 @@ class Resume(Value, frozen=True, kw_only=True):
     timed_out: bool = False
     ends_as: TaskState | None = None
     """The trigger's event settles the task, which has nothing more to run."""
+    question: Question | None = None
+    """It waits for a person, whose answer becomes the event."""
 
     def after(self, report: "TriggerReport") -> "Resume":
-        return replace(self, event=report.event, error=report.error, ends_as=report.ends_as, timed_out=False)
+        return replace(
+            self, event=report.event, error=report.error, ends_as=report.ends_as, timed_out=False, question=None
+        )
 
 
 class Deferral(Value, frozen=True, kw_only=True):

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     from orchestrator.operators.calendar import WeekDay as WeekDay
     from orchestrator.operators.email import EmailOperator as EmailOperator
     from orchestrator.operators.empty import EmptyOperator as EmptyOperator
+    from orchestrator.operators.human import ApprovalOperator as ApprovalOperator
+    from orchestrator.operators.human import HITLBranchOperator as HITLBranchOperator
+    from orchestrator.operators.human import HITLEntryOperator as HITLEntryOperator
+    from orchestrator.operators.human import HITLOperator as HITLOperator
     from orchestrator.operators.python import BranchPythonOperator as BranchPythonOperator
     from orchestrator.operators.python import PythonOperator as PythonOperator
     from orchestrator.operators.python import ShortCircuitOperator as ShortCircuitOperator
@@ -31,6 +35,7 @@ else:
             "calendar": "BranchDateTimeOperator BranchDayOfWeekOperator LatestOnlyOperator WeekDay",
             "email": "EmailOperator",
             "empty": "EmptyOperator",
+            "human": "ApprovalOperator HITLBranchOperator HITLEntryOperator HITLOperator",
             "python": "BranchPythonOperator PythonOperator ShortCircuitOperator",
             "subdag": "SubDagOperator",
             "trigger_dagrun": "TriggerDagRunOperator",

@@ -87,6 +87,5 @@ class ShortCircuitOperator(PythonOperator, SkipMixin):
     def execute(self, context: Context) -> Any:
         condition = super().execute(context)
         if not condition:
-            after = self.get_flat_relatives() if self.ignore_downstream_trigger_rules else self.downstream_list
-            self.skip(context["ti"], tasks=[task for task in after if not task.is_teardown])
+            self.skip_downstream(context["ti"], all_the_way=self.ignore_downstream_trigger_rules)
         return condition

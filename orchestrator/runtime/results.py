@@ -7,6 +7,7 @@ from typing import Any
 
 from orchestrator.config import settings
 from orchestrator.model.orders import Deferral, Resume
+from orchestrator.model.questions import Question
 from orchestrator.model.spec import TriggerSpec
 from orchestrator.model.states import TaskState
 from orchestrator.operators.callables import awaited
@@ -80,6 +81,10 @@ def deferral_of(wish: TaskDeferred, deadline: datetime | None) -> Deferral:
     method, kwargs, trigger = wish.method_name, encode(wish.kwargs or {}), wish.trigger
     timeout = None if wish.timeout is None else datetime.now(UTC) + timedelta(seconds=wish.timeout.total_seconds())
     limit = min(filter(None, (timeout, deadline)), default=None)
+    if isinstance(trigger, Question):
+        default = trigger.answer(trigger.defaults, {}, None, limit) if trigger.defaults and limit else None
+        resume = Resume(method=method, kwargs=kwargs, question=trigger, event=default, timed_out=default is None)
+        return Deferral(resume=resume, until=limit)
     fires_at = getattr(trigger, "fires_at", None)
     if fires_at is None:
         spec = trigger if isinstance(trigger, TriggerSpec) else trigger_spec(trigger)

@@ -18,6 +18,11 @@ class SkipMixin:
             tasks = args[1] if isinstance(args[0], TaskInstance) else args[2]
         _rule_out(get_current_context()["ti"], [getattr(task, "task_id", task) for task in tasks])
 
+    def skip_downstream(self, ti: TaskInstance, *, all_the_way: bool) -> None:
+        """Skip the next tasks, or all that follow whatever their rules. Teardowns still run."""
+        after = ti.task.get_flat_relatives() if all_the_way else ti.task.downstream_list
+        self.skip(ti, tasks=[task for task in after if not task.is_teardown])
+
     def skip_all_except(self, ti: TaskInstance, branch_task_ids: str | Iterable[str] | None) -> None:
         """Skip each task directly downstream that is neither chosen nor downstream of one that is."""
         chosen = _chosen_tasks(ti, branch_task_ids)

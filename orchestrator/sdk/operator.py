@@ -341,6 +341,11 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
             raise (TaskDeferralTimeout if error == TRIGGER_TIMEOUT else TaskDeferralError)(error)
         return getattr(self, next_method)(context, **kwargs)
 
+    def execute_again(self, context: Context, event: Any, xcom_key: str) -> Any:
+        """Resume from the start, with the event kept where the task's own code will find it."""
+        self.xcom_push(context, xcom_key, event)
+        return self.execute(context)
+
     run: Any = unsupported("task.run()", "dag.test() or `orch tasks test`")
     clear: Any = unsupported("task.clear()", "`orch tasks clear`, or set_state(None) on a task instance")
 

@@ -3,7 +3,7 @@
 import contextlib
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import Any
@@ -87,7 +87,7 @@ def _dag_spec(dag: DAG) -> DagSpec:
         catchup=bool(dag.catchup),
         assets=asset_condition_of(dag.timetable),
         watchers=tuple(_watchers(dag)),
-        params=dict(_params(dag)),
+        params=dict(param_specs(dag.params)),
         max_active_runs=min(max_active_runs, dag.timetable.active_runs_limit or max_active_runs),
         max_active_tasks=as_count("max_active_tasks", dag.max_active_tasks),
         max_consecutive_failed_dag_runs=as_count(
@@ -199,8 +199,8 @@ def _check_schedulable(dag: DAG, spec: DagSpec) -> None:
         ) from None
 
 
-def _params(dag: DAG) -> Iterator[tuple[str, ParamSpec]]:
-    for name, param in ParamsDict(dag.params).items():
+def param_specs(params: Mapping[str, Any]) -> Iterator[tuple[str, ParamSpec]]:
+    for name, param in ParamsDict(params).items():
         # An object that only templates use, such as a function, is nothing that a run's conf could set.
         with contextlib.suppress(Unstorable):
             default = None if param.value is NOTSET else encode(param.value)

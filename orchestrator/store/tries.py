@@ -14,7 +14,7 @@ from orchestrator.model.orders import Deferral, Outcome, Resume, TaskCallback, T
 from orchestrator.model.records import InstanceRecord, RunRecord
 from orchestrator.model.spec import TaskSpec, Value
 from orchestrator.model.states import STOPPING, TaskState, check_move
-from orchestrator.store import assets, dags, inbox, instances, interventions, jobs, runs, xcoms
+from orchestrator.store import assets, dags, inbox, instances, interventions, jobs, runs, vendors, xcoms
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
 from orchestrator.store.schema import dag, dag_run, task_instance, task_try
@@ -71,9 +71,8 @@ _TRIES = (
     )
     .select_from(ti.join(dag_run).join(dag))
     .order_by(ti.c.id)
-    .with_for_update(of=ti, key_share=True)
 )
-_BY_KEY = _TRIES.where(ti.c.id.in_(sa.bindparam("pks", expanding=True)))
+_BY_KEY = vendors.LockingRead(_TRIES.where(ti.c.id.in_(sa.bindparam("pks", expanding=True))), of=ti)
 _GUARDED = sa.update(ti).where(
     ti.c.id == sa.bindparam("pk"), ti.c.token == sa.bindparam("held"), ti.c.state == sa.bindparam("before")
 )
@@ -91,7 +90,7 @@ _STOPPING = sa.select(ti.c.id).where(ti.c.state.in_(STOPPING), ti.c.worker_id ==
 def claim(tx: Connection, tickets: Collection[Ticket], worker_id: str, hostname: str, now: datetime) -> list[LiveTry]:
     """The tickets that are still good. A worker that cannot tell whether its claim was committed may claim again."""
     claimed, moves, new_tries, continued, repeated = [], [], [], [], []
-    for row in tx.execute(_BY_KEY, {"pks": [ticket.instance_pk for ticket in tickets]}).all():
+    for row in vendors.of(tx).read_locked(tx, _BY_KEY, {"pks": [ticket.instance_pk for ticket in tickets]}):
         if Ticket(row.id, row.token) not in tickets:
             continue
         live = _live_try(tx, row, hostname)
@@ -127,12 +126,12 @@ def claim(tx: Connection, tickets: Collection[Ticket], worker_id: str, hostname:
 
 def held_by(tx: Connection, worker_id: str, hostname: str) -> list[LiveTry]:
     live = _TRIES.where(ti.c.state.in_((TaskState.RUNNING, *STOPPING)), ti.c.worker_id == worker_id)
-    return [_live_try(tx, row, hostname) for row in tx.execute(live).all()]
+    return [_live_try(tx, row, hostname) for row in vendors.of(tx).read_locked(tx, vendors.LockingRead(live, ti), {})]
 
 
 def of_ticket(tx: Connection, ticket: Ticket) -> LiveTry | None:
     """In whatever state, until the instance is handed out again."""
-    row = tx.execute(_BY_KEY, {"pks": [ticket.instance_pk]}).first()
+    row = next(iter(vendors.of(tx).read_locked(tx, _BY_KEY, {"pks": [ticket.instance_pk]})), None)
     return _live_try(tx, row, "") if row and row.token == ticket.token else None
 
 
@@ -215,6 +214,13 @@ def wake(tx: Connection, cipher: Cipher, ticket: Ticket, report: TriggerReport, 
         inbox.post(tx, "instance", [ticket.instance_pk])
 
 
+def deferred(tx: Connection, cipher: Cipher, run_pk: int, task_id: str, map_index: int) -> tuple[Ticket, Resume] | None:
+    this = (ti.c.run_pk == run_pk, ti.c.task_id == task_id, ti.c.map_index == map_index)
+    query = sa.select(ti.c.id, ti.c.token, ti.c.resume).where(*this, ti.c.state == TaskState.DEFERRED)
+    row = tx.execute(query.with_for_update(key_share=True)).first()
+    return (Ticket(row.id, row.token), open_resume(cipher, row.resume)) if row else None
+
+
 def open_resume(cipher: Cipher, stored: str) -> Resume:
     return msgspec.json.decode(cipher.decrypt(stored), type=Resume)
 
@@ -268,7 +274,9 @@ def _columns_after(cipher: Cipher, live: LiveTry, outcome: Outcome, state: TaskS
     if outcome.deferral:
         resume = outcome.deferral.resume
         resume = replace(resume, timed_out=resume.timed_out or outcome.deferral.trigger is not None)
-        return columns | carries_on | {"due_at": _end_of(outcome.deferral, live), "resume": _seal(cipher, resume)}
+        asks = resume.question and f"{resume.question.subject} ({' | '.join(resume.question.options)})"
+        waits = {"due_at": _end_of(outcome.deferral, live), "resume": _seal(cipher, resume), "reason": asks}
+        return columns | carries_on | waits
     return columns
 
 

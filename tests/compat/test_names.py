@@ -44,7 +44,7 @@ def test_an_unknown_name_is_an_import_error_that_says_what_to_do(python):
             "from airflow.operators.bash import BashOperater",
             "from airflow.operators.bash import PythonOperator",
             "import airflow.operators.pyton",
-            "from airflow.sdk import ObjectStoragePath",
+            "import airflow.www.views",
             "from airflow.providers.zookeeper.hooks import Hook",
         ):
             try:
@@ -53,7 +53,13 @@ def test_an_unknown_name_is_an_import_error_that_says_what_to_do(python):
                 print(error)
         print(hasattr(airflow.sdk, "ResumableJobMixin"), importlib.util.find_spec("airflow.providers.openlineage"))
     """)
-    advice = ["'BashOperator'?", "Import it from airflow.operators", "'python'?", "UPath", "provider is not installed"]
+    advice = [
+        "'BashOperator'?",
+        "Import it from airflow.operators",
+        "'python'?",
+        "web application",
+        "provider is not installed",
+    ]
     assert [part for part, message in zip(advice, messages, strict=True) if part not in message] == []
     assert probes == "False None"
 

@@ -158,6 +158,9 @@ def _asleep(scene: Scene, view: RunView, instance: Instance) -> Answer:
         return Answer(
             subject, Cause.RESCHEDULE, f"What it looks for is not there yet. It looks again at {when}.", due_at
         )
+    if instance.reason:
+        text = f"It waits for a person to run `orch tasks answer`: {instance.reason}"
+        return Answer(subject, Cause.DEFERRED, text + (f" The time is up at {when}." if due_at else ""), due_at)
     if not any(job.instance_pk == instance.pk and isinstance(job.payload, AwaitTrigger) for job in scene.jobs):
         return Answer(subject, Cause.DEFERRED, f"It is deferred until {when}, and holds no process.", due_at)
     limit_text = f"It times out at {when}." if due_at else "It has no time-out."

@@ -1,0 +1,45 @@
+import json
+
+import click
+
+from orchestrator.actions import answer as answering
+from orchestrator.cli.home import actor
+from orchestrator.cli.lookup import find_instance, find_run, open_with_dag
+from orchestrator.cli.output import notice, printable
+from orchestrator.errors import UserError
+from orchestrator.model.questions import Question
+
+
+@click.command()
+@click.argument("dag_id")
+@click.argument("task_id")
+@click.argument("run", required=False)
+@click.option("--map-index", type=int, default=-1, help="For a mapped task.")
+@click.option("-c", "--choose", multiple=True, metavar="OPTION", help="Repeat it if the task allows several.")
+@click.option("-p", "--params", default="{}", metavar="JSON", help="Values for the params that it asks for.")
+def answer(dag_id: str, task_id: str, run: str | None, map_index: int, choose: tuple[str, ...], params: str) -> None:
+    """Answer a task that waits for a person. Without --choose, show its question.
+
+    RUN is a run id or a date; the latest run by default.
+    """
+    db = open_with_dag(dag_id)
+    with db.read() as tx:
+        instance = find_instance(tx, find_run(tx, dag_id, run), task_id, map_index)
+    if not choose:
+        _show(answering.question_of(db, instance))
+        return
+    try:
+        inputs = dict(**json.loads(params))
+    except (ValueError, TypeError):
+        raise UserError('--params must be a JSON object, such as {"amount": 3}.') from None
+    answering.answer(db, instance, choose, inputs, actor())
+    notice(f"Answered {task_id} in {instance.run_id}.")
+
+
+def _show(question: Question) -> None:
+    options = (
+        f"  --choose {option!r}{' (the default)' * (option in question.defaults)}" for option in question.options
+    )
+    params = (f"  param {name}: {spec.description or spec.schema}" for name, spec in question.params.items())
+    for line in (question.subject, *(question.body or "").splitlines(), *options, *params):
+        click.echo(printable(line))

@@ -1,0 +1,94 @@
+"""`ObjectStoragePath`: pathlib's interface over any store that fsspec knows, with credentials from a Connection."""
+
+import functools
+import importlib
+import os
+import re
+from typing import Any, Self
+
+from fsspec import AbstractFileSystem
+from fsspec.registry import get_filesystem_class
+from upath import UPath
+from upath.extensions import ProxyUPath
+
+from orchestrator.errors import UserError
+
+_CONNECTION_IN_URL = re.compile(r"^(\w+://)([^/@:]*)@")
+_PROVIDERS = {
+    **dict.fromkeys(("s3", "s3a", "s3n"), "airflow.providers.amazon.aws.fs.s3"),
+    **dict.fromkeys(("gs", "gcs"), "airflow.providers.google.cloud.fs.gcs"),
+    **dict.fromkeys(("abfs", "abfss", "adl"), "airflow.providers.microsoft.azure.fs.adls"),
+}
+"""Each has a `get_fs`, which turns a Connection into a file system."""
+
+
+def _file_system(protocol: str, options: dict[str, Any]) -> AbstractFileSystem:
+    conn_id = options.pop("conn_id", None)
+    if protocol in _PROVIDERS:
+        return importlib.import_module(_PROVIDERS[protocol]).get_fs(conn_id, options)
+    if conn_id and protocol not in ("", "file", "local", "memory"):
+        raise UserError(f"A connection cannot give the credentials for {protocol}://. Pass them as keywords instead.")
+    return get_filesystem_class(protocol)(**options)
+
+
+class _Connected:
+    """Mixed into a path's class, so that the store is opened only on use and never while a DAG file is parsed."""
+
+    __slots__ = ()
+
+    @classmethod
+    def _fs_factory(cls, urlpath: str, protocol: str, storage_options: Any) -> AbstractFileSystem:
+        return _file_system(protocol, dict(storage_options))
+
+    def with_segments(self: Any, *segments: Any) -> UPath:
+        return _connected(UPath(*segments, protocol=self.protocol, **self.storage_options))
+
+
+def _connected(path: UPath) -> UPath:
+    if not isinstance(path, os.PathLike | _Connected):
+        path.__class__ = _connected_class(type(path))
+    return path
+
+
+@functools.cache
+def _connected_class(plain: type) -> Any:
+    return type(plain.__name__, (_Connected, plain), {"__slots__": ()})
+
+
+class ObjectStoragePath(ProxyUPath):
+    """`ObjectStoragePath("s3://conn_id@bucket/key")`, or with `conn_id=`."""
+
+    __version__ = 1
+
+    def __init__(self, *parts: Any, protocol: str | None = None, conn_id: str | None = None, **options: Any) -> None:
+        first, *rest = parts or (".",)
+        if isinstance(first, ObjectStoragePath):
+            first, options = str(first), {**first.storage_options, **options}
+        elif found := _CONNECTION_IN_URL.match(first := os.fspath(first)):
+            first, conn_id = found[1] + first[found.end() :], conn_id or found[2]
+        options |= {"conn_id": conn_id} if conn_id else {}
+        self.__wrapped__ = _connected(UPath(first, *rest, protocol=protocol, **options))
+
+    @property
+    def conn_id(self) -> str | None:
+        return self.storage_options.get("conn_id")
+
+    @property
+    def bucket(self) -> str:
+        return self.drive
+
+    container = bucket
+
+    @property
+    def key(self) -> str:
+        return self.path.removeprefix(self.drive).lstrip("/")
+
+    def size(self) -> int:
+        return self.stat().st_size
+
+    def serialize(self) -> dict[str, Any]:
+        return {"path": str(self), "kwargs": dict(self.storage_options)}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any], version: int) -> Self:
+        return cls(data["path"], **data["kwargs"])
