@@ -10,6 +10,7 @@ from sqlalchemy import Connection
 
 from orchestrator.clock import utcnow
 from orchestrator.model.roles import Role
+from orchestrator.store import vendors
 from orchestrator.store.schema import api_token, web_session, web_user
 
 TOKEN_PREFIX = "orch_"
@@ -58,8 +59,7 @@ def with_password_hash(tx: Connection, username: str) -> tuple[User, str] | None
 
 def lock(tx: Connection) -> None:
     """One change of users at a time, so that two admins cannot each remove the other."""
-    if tx.dialect.name == "postgresql":
-        tx.exec_driver_sql("select pg_advisory_xact_lock(hashtext('orch users'))")
+    vendors.of(tx).take_turn(tx, "users")
 
 
 def insert(tx: Connection, **fields: Any) -> None:

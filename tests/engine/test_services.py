@@ -46,7 +46,7 @@ def test_after_sigterm_the_worker_finishes_its_try_and_leaves(home):
 def test_ctrl_c_on_standalone_leaves_no_process(sqlite_home):
     sqlite_home.write_dag("steps", TWO_STEPS)
     sqlite_home.configure("webserver.web_server_port", free_port())
-    standalone = sqlite_home.start("standalone")
+    standalone = sqlite_home.start("standalone", "-p", 0)
     sqlite_home.wait_for(lambda: sqlite_home.notes("first"))
     standalone.send_signal(signal.SIGINT)
     standalone.wait(60)

@@ -2,14 +2,15 @@ from pathlib import Path
 
 import pytest
 
+from tests.support.databases import CHOSEN, new_database
 from tests.support.home import Home
 from tests.support.web import Site, add_user
 
 
-@pytest.fixture(scope="session", params=["sqlite", "postgres"])
+@pytest.fixture(scope="session", params=CHOSEN)
 def shop(request, tmp_path_factory):
     """`orch standalone` with the DAGs in dags/shop.py, after the run `first` of `shop` has succeeded."""
-    url = request.getfixturevalue("postgres_server").new_database() if request.param == "postgres" else None
+    url = new_database(request, request.param)
     home = Home(tmp_path_factory.mktemp("shop"), url)
     try:
         home.write_dag("shop", (Path(__file__).parent / "dags" / "shop.py").read_text())

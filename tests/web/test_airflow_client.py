@@ -119,7 +119,7 @@ def test_a_failure_is_read_cleared_and_marked(api, shop):
     assert [each.task_id for each in rehearsed.task_instances] == ["load", "report"]
     assert shop.home.states(*place) == {"load": "failed", "report": "upstream_failed"}
     shop.home.open_gate("by-client")
-    api.DAG.post_clear_task_instances("flaky", models.ClearTaskInstances(dry_run=False, end_date=FEBRUARY))
+    api.DAG.post_clear_task_instances("flaky", models.ClearTaskInstances(dry_run=False, end_date=FEBRUARY.isoformat()))
     wait_until("success")
 
     skipped = models.UpdateTaskState("skipped")
@@ -128,7 +128,7 @@ def test_a_failure_is_read_cleared_and_marked(api, shop):
     both = models.UpdateTaskInstancesState(
         dry_run=False,
         task_id="load",
-        execution_date=FEBRUARY,
+        execution_date=FEBRUARY.isoformat(),
         include_downstream=True,
         new_state=models.UpdateTaskState("failed"),
     )

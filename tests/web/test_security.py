@@ -1,4 +1,4 @@
-"""One section for each kind of weakness that docs/security.md lists."""
+"""One section for each weakness that docs/security.md lists. Forged broker messages are in tests/executors."""
 
 import ast
 import re

@@ -83,8 +83,10 @@ def queued(tx: Connection, dag_id: str | None, asset: AssetRef | None, before: d
 
 def drop_queued(tx: Connection, dag_id: str | None, asset: AssetRef | None, before: datetime | None) -> set[str]:
     """Returns the DAGs that were waiting with them."""
-    dropped = sa.delete(asset_delivery).where(*_is_queued(dag_id, asset, before))
-    return set(tx.scalars(dropped.returning(delivery.dag_id)))
+    is_queued = _is_queued(dag_id, asset, before)
+    waiting = set(tx.scalars(sa.select(delivery.dag_id).where(*is_queued).with_for_update()))
+    tx.execute(sa.delete(asset_delivery).where(*is_queued, delivery.dag_id.in_(waiting)))
+    return waiting
 
 
 def _about(asset: AssetRef | None) -> list[Condition]:

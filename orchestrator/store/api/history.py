@@ -10,6 +10,7 @@ from orchestrator.model.spec import TaskSpec
 from orchestrator.store import dags
 from orchestrator.store.api.paging import Condition, Found, Page, Row, among, between, count, equal, fetch, fetch_by_key
 from orchestrator.store.schema import dag_run, task_instance, task_try, xcom
+from orchestrator.store.vendors import SecondsBetween
 
 run, ti = dag_run.c, task_instance.c
 Bounds = Mapping[str, tuple[Any, Any]]
@@ -61,7 +62,7 @@ def run_counts(tx: Connection, dag_ids: Sequence[str]) -> dict[tuple[str, str], 
 
 
 def instances(tx: Connection, chosen: Filter, page: Page) -> Found:
-    fields = _instance_fields(tx)
+    fields = _instance_fields()
     own_bounds = {name: bounds for name, bounds in chosen.bounds.items() if name != "execution_date"}
     of_runs = [*_of_runs(chosen), *between(run.sort_date, *chosen.bounds.get("execution_date", (None, None)))]
     # With no statistics, SQLite would rather read every successful instance than the few of the chosen runs.
@@ -107,14 +108,11 @@ def _within(fields: Mapping[str, Any], bounds: Bounds) -> list[Condition]:
     return [condition for name, ends in bounds.items() for condition in between(fields[name], *ends)]
 
 
-def _instance_fields(tx: Connection) -> dict[str, Any]:
-    duration: Any = sa.extract("epoch", ti.end_date - ti.start_date)
-    if tx.dialect.name == "sqlite":
-        duration = (sa.func.julianday(ti.end_date) - sa.func.julianday(ti.start_date)) * 86400
+def _instance_fields() -> dict[str, Any]:
     return {
         **{name: ti[name] for name in ("id", "task_id", "map_index", "state", "try_number", "start_date", "end_date")},
         "rendered_map_index": ti.map_label,
-        "duration": duration,
+        "duration": SecondsBetween(ti.start_date, ti.end_date),
         "updated_at": sa.func.coalesce(ti.end_date, ti.start_date, ti.queued_at),
     }
 
