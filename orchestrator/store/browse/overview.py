@@ -1,0 +1,91 @@
+"""The list of DAGs, and what is wrong with their files."""
+
+import functools
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.states import UNFINISHED_RUN, RunState, TaskState
+from orchestrator.store.browse.common import Row, unindexed
+from orchestrator.store.schema import dag, dag_file, dag_run, task_instance
+
+RECENT_RUNS = 12
+
+run, ti = dag_run.c, task_instance.c
+
+
+class Listed(NamedTuple):
+    dag_id: str
+    description: str | None
+    owners: tuple[str, ...]
+    tags: tuple[str, ...]
+    is_paused: bool
+    is_active: bool
+    has_failed: bool | None
+    """Whether its latest run to have ended is failed."""
+    is_running: bool
+
+
+_HAS_FAILED = (
+    sa.select(run.state == RunState.FAILED)
+    .where(run.dag_id == dag.c.dag_id, unindexed(run.state).not_in(UNFINISHED_RUN))
+    .order_by(run.sort_date.desc())
+    .limit(1)
+)
+_LISTED = sa.select(
+    *(dag.c[name] for name in Listed._fields[:-2]),
+    _HAS_FAILED.scalar_subquery(),
+    dag.c.dag_id.in_(sa.select(run.dag_id).where(run.state == RunState.RUNNING)),
+)
+_BROKEN = sa.select(dag_file.c.path, dag_file.c.error, dag_file.c.dag_ids, dag_file.c.parsed_at).where(
+    dag_file.c.error.is_not(None)
+)
+
+
+def listed(tx: Connection) -> list[Listed]:
+    return sorted(map(Listed._make, tx.execute(_LISTED).all()), key=lambda each: each.dag_id.casefold())
+
+
+def recent_runs(tx: Connection, dag_ids: Sequence[str]) -> dict[str, list[Row]]:
+    """Oldest first."""
+    found: dict[str, list[Row]] = {dag_id: [] for dag_id in dag_ids}
+    if dag_ids:
+        for row in tx.execute(_recent(len(dag_ids)), {f"dag_{at}": dag_id for at, dag_id in enumerate(dag_ids)}).all():
+            found[row.dag_id].append(row)
+    return found
+
+
+def task_counts(tx: Connection, dag_ids: Collection[str], latest_pks: Collection[int]) -> dict[str, Counter[TaskState]]:
+    """By DAG, over its latest run and every run of it that is running."""
+    running = tx.scalars(sa.select(run.id).where(run.state == RunState.RUNNING, run.dag_id.in_(dag_ids)))
+    select = sa.select(run.dag_id, ti.state, sa.func.count()).join_from(dag_run, task_instance)
+    counts: dict[str, Counter[TaskState]] = defaultdict(Counter)
+    chosen = select.where(ti.run_pk.in_({*running, *latest_pks}))
+    for dag_id, state, count in tx.execute(chosen.group_by(run.dag_id, ti.state)):
+        counts[dag_id][state] = count
+    return counts
+
+
+def broken_files(tx: Connection, most: int | None = None) -> Sequence[Row]:
+    return tx.execute(_BROKEN.order_by(dag_file.c.path).limit(most)).all()
+
+
+def count_broken_files(tx: Connection) -> int:
+    return tx.execute(_BROKEN.with_only_columns(sa.func.count())).scalar_one()
+
+
+def file_of(tx: Connection, path: str) -> Row | None:
+    columns = (dag_file.c.error, dag_file.c.warnings, dag_file.c.parsed_at)
+    return tx.execute(sa.select(*columns).where(dag_file.c.path == path)).first()
+
+
+@functools.cache
+def _recent(dag_count: int) -> sa.Executable:
+    """One short walk of the index for each DAG. A window function would read every run that they have ever had."""
+    newest = sa.select(run.id).order_by(run.sort_date.desc()).limit(sa.literal_column(str(RECENT_RUNS)))
+    each = (newest.where(run.dag_id == sa.bindparam(f"dag_{at}")).subquery().select() for at in range(dag_count))
+    columns = (run.id, run.dag_id, run.run_id, run.state, run.sort_date)
+    return sa.select(*columns).where(run.id.in_(sa.union_all(*each).subquery().select())).order_by(run.sort_date)

@@ -1,0 +1,56 @@
+"""A cheap fingerprint of everything that moves, so that an open page is rendered again only when it would differ."""
+
+from collections import defaultdict
+from typing import NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.states import STOPPING, UNFINISHED_RUN, RunState
+from orchestrator.store.browse.common import unindexed
+from orchestrator.store.schema import asset_event, audit_log, dag_file, dag_run, task_instance
+
+run, ti = dag_run.c, task_instance.c
+
+_SHARED = sa.select(
+    *(sa.select(sa.func.max(table.c.id)).scalar_subquery() for table in (audit_log, asset_event)),
+    sa.select(sa.func.max(dag_file.c.parsed_at)).scalar_subquery(),
+    sa.select(sa.func.count()).select_from(dag_file).scalar_subquery(),
+    sa.select(sa.func.count()).where(ti.state.in_(STOPPING)).scalar_subquery(),
+)
+_NEWEST_RUN = sa.select(sa.func.max(run.id))
+_NEWEST_RUN_OF = sa.select(sa.func.max(run.sort_date)).where(run.dag_id == sa.bindparam("dag_id"))
+_UNFINISHED_RUNS = (
+    sa.select(run.dag_id, run.state, sa.func.sum(run.id))
+    .where(run.state.in_(UNFINISHED_RUN))
+    .group_by(run.state, run.dag_id)
+    .order_by(run.state, run.dag_id)
+)
+_STATE = unindexed(ti.state)
+_TASKS_OF_RUNNING_RUNS = (
+    sa.select(run.dag_id, _STATE, sa.func.sum(ti.id), sa.func.sum(ti.try_number + ti.reschedules))
+    .join_from(dag_run, task_instance)
+    .where(run.state == RunState.RUNNING)
+    .group_by(run.dag_id, _STATE)
+    .order_by(run.dag_id, _STATE)
+)
+
+
+class Pulse(NamedTuple):
+    shared: str
+    """Changes with people's actions and with the files."""
+    newest_run: int | None
+    by_dag: dict[str, list[str]]
+    """Only of DAGs with unfinished runs."""
+
+
+def take(tx: Connection) -> Pulse:
+    by_dag = defaultdict(list)
+    for dag_id, *signs in (*tx.execute(_UNFINISHED_RUNS), *tx.execute(_TASKS_OF_RUNNING_RUNS)):
+        by_dag[dag_id].append(repr(signs))
+    return Pulse(repr(tx.execute(_SHARED).one()), tx.scalar(_NEWEST_RUN), dict(by_dag))
+
+
+def of_dag(tx: Connection, pulse: Pulse, dag_id: str) -> str:
+    """With the newest run's date, for a run that has come and gone between two looks."""
+    return repr((pulse.shared, pulse.by_dag.get(dag_id), tx.scalar(_NEWEST_RUN_OF, {"dag_id": dag_id})))

@@ -1,0 +1,10 @@
+// Pages come whole from the server. These modules keep them live, and draw what HTML alone cannot.
+
+import "./dialogs.js";
+import "./filters.js";
+import "./graph.js";
+import "./keys.js";
+import "./live.js";
+import "./log.js";
+import "./preferences.js";
+import "./tree.js";

@@ -1,0 +1,26 @@
+// A filter takes effect as it is typed, and always stands in the address.
+
+import { debounced, on } from "./dom.js";
+import { refresh } from "./live.js";
+
+function addressOf(form) {
+  const address = new URL(form.action);
+  address.search = new URLSearchParams([...new FormData(form)].filter(([, value]) => value !== ""));
+  return address;
+}
+
+function apply(form) {
+  history.replaceState(null, "", addressOf(form));
+  return refresh();
+}
+
+on("input", "form[data-filter]", debounced(100, apply));
+
+on("submit", "form[data-filter]", async (form, event) => {
+  event.preventDefault();
+  await apply(form);
+  const found = document.querySelectorAll("main [data-row]");
+  if (found.length === 1) found[0].click();
+});
+
+on("change", "select[data-navigate]", (select) => location.assign(select.value));

@@ -1,0 +1,42 @@
+// Asks twice a second whether the page has changed. The server renders it again only if its pulse has moved.
+
+import { parsePage, sleep, untilVisible } from "./dom.js";
+import { morph } from "./morph.js";
+
+const INTERVAL = 400;
+const RETRY_INTERVAL = 2000;
+
+let newestRequest = 0;
+
+/** Without a pulse, the server always renders. */
+export async function refresh(pulse) {
+  const request = ++newestRequest;
+  const response = await fetch(location.href, { cache: "no-store", headers: pulse ? { "Orch-Pulse": pulse } : {} });
+  if (response.status >= 500) throw new Error(response.statusText);
+  if (response.redirected || response.status === 401) return location.reload(); // The session has ended.
+  const html = await response.text();
+  if (!html || request !== newestRequest) return;
+  const page = parsePage(html);
+  document.title = page.title;
+  for (const id of ["alerts", "main"]) morph(document.getElementById(id), page.getElementById(id));
+}
+
+async function watch() {
+  const warning = document.getElementById("offline");
+  for (let pause = INTERVAL; ; ) {
+    await sleep(pause * (0.8 + 0.4 * Math.random())); // So that many tabs do not fall into step.
+    await untilVisible();
+    const { pulse } = document.getElementById("main").dataset;
+    const began = performance.now();
+    try {
+      if (pulse) await refresh(pulse);
+      warning.hidden = true;
+      pause = Math.max(INTERVAL, 2 * (performance.now() - began));
+    } catch {
+      warning.hidden = false;
+      pause = RETRY_INTERVAL;
+    }
+  }
+}
+
+if (document.getElementById("main").dataset.pulse) watch();

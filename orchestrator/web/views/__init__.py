@@ -1,0 +1,33 @@
+"""The HTML pages. Each parses its request, calls an action or a query, and presents the answer."""
+
+from flask import Flask
+
+from orchestrator.web.views import (
+    assets,
+    audit,
+    backfills,
+    code,
+    connections,
+    dag,
+    dags,
+    durations,
+    frame,
+    gantt,
+    graph,
+    interventions,
+    log,
+    pools,
+    runs,
+    starts,
+    tasks,
+    tree,
+    users,
+    variables,
+)
+
+
+def register(app: Flask) -> None:
+    frame.register(app)
+    of_a_dag = (dag, tree, graph, gantt, durations, code, runs, tasks, log, backfills, interventions, starts)
+    for module in (dags, *of_a_dag, assets, variables, connections, pools, audit, users):
+        app.register_blueprint(module.pages)

@@ -1,0 +1,62 @@
+"""How long a DAG's runs and tasks have taken, with the unusual ones marked."""
+
+import statistics
+from collections.abc import Mapping
+
+from flask import Blueprint
+
+from orchestrator.store.browse import matrix
+from orchestrator.web.access import current_db, requires
+from orchestrator.web.views import forms, times
+from orchestrator.web.views.dag import MOST_RUNS, Shown, latest_runs, render
+from orchestrator.web.views.live import live
+
+DEFAULT_RUNS = 25
+TASKS_ON_A_PAGE = 20
+_FEWEST_TO_JUDGE = 5
+_DEVIATIONS = 3.5 * 1.4826
+"""Median absolute deviations: the usual cut-off of the modified z-score."""
+
+pages = Blueprint("durations", __name__)
+
+
+class Series:
+    """Seconds and states by run. Steady tasks deviate by almost nothing, so an outlier must also be well off."""
+
+    def __init__(self, points: Mapping[int, tuple[float, str]]) -> None:
+        self.points = points
+        seconds = [each for each, _ in points.values()] or [0.0]
+        self.median, self.longest = statistics.median(seconds), max(*seconds, 0.001)
+        spread = statistics.median(abs(each - self.median) for each in seconds)
+        allowed = max(_DEVIATIONS * spread, self.median / 3, 0.5)
+        far = {run_pk for run_pk, (each, _) in points.items() if abs(each - self.median) > allowed}
+        self.outliers = far if len(points) >= _FEWEST_TO_JUDGE else set()
+
+
+@pages.get("/dags/<dag_id>/durations")
+@requires("viewer")
+@live
+def show(dag_id: str) -> str:
+    count, task_id = forms.number("runs", DEFAULT_RUNS, 1, MOST_RUNS), forms.text("task")
+    with current_db().read() as tx:
+        dag, runs = Shown.load(tx, dag_id), latest_runs(tx, dag_id, count).rows
+        run_pks, words = [run.id for run in runs], forms.text("q")
+        slowest = [name for name in matrix.slowest_tasks(tx, run_pks) if forms.matches(words, name)]
+        page = forms.paged(slowest, TASKS_ON_A_PAGE)
+        found = matrix.durations(tx, run_pks, [*page.rows, task_id])
+        of_runs = {
+            run.id: (times.elapsed(run.start_date, run.end_date) or 0, run.state) for run in runs if run.end_date
+        }
+        return render(
+            tx,
+            "dag/durations.html",
+            dag,
+            runs=runs,
+            run_pks=run_pks,
+            span=times.span_of(runs),
+            count=count,
+            page=page,
+            task_id=task_id,
+            plotted=Series(found[task_id] if task_id else of_runs),
+            tasks={name: Series(found[name]) for name in page.rows},
+        )

@@ -1,0 +1,113 @@
+"""Reads what an address or a form says, and answers a form that has been acted on."""
+
+from collections.abc import Iterable, Sequence
+from enum import StrEnum
+from typing import Any, Generic, NamedTuple, TypeVar
+from urllib.parse import quote
+
+import flask
+from flask import jsonify, redirect, render_template, request
+from werkzeug.wrappers import Response
+
+from orchestrator.errors import UserError
+from orchestrator.model.graph import UNMAPPED
+from orchestrator.store.browse.common import Slice
+
+PAGE_SIZE = 50
+_LARGEST = 2**31 - 1
+
+Choice = TypeVar("Choice", bound=StrEnum)
+Item = TypeVar("Item")
+
+
+class Page(NamedTuple, Generic[Item]):
+    rows: Sequence[Item]
+    place: Slice
+    has_more: bool
+    total: int | None = None
+
+
+def raw(name: str) -> str:
+    """As it was typed: browsers send each line break as CRLF."""
+    return request.values.get(name, "").replace("\r\n", "\n")
+
+
+def text(name: str) -> str:
+    if "\0" in raw(name):
+        raise UserError(f"{name} holds a NUL character.")
+    return raw(name).strip()
+
+
+def flag(name: str) -> bool:
+    return text(name) not in ("", "0")
+
+
+def optional_number(name: str, least: int = 0, most: int = _LARGEST) -> int | None:
+    if not (written := text(name)):
+        return None
+    if len(written) < 20 and written.removeprefix("-").isdecimal() and least <= int(written) <= most:
+        return int(written)
+    raise UserError(f"{name} must be a whole number from {least:,} to {most:,}, not {written[:40]!r}.")
+
+
+def number(name: str, default: int, least: int = 0, most: int = _LARGEST) -> int:
+    given = optional_number(name, least, most)
+    return default if given is None else given
+
+
+def map_index() -> int:
+    return number("map_index", UNMAPPED, UNMAPPED)
+
+
+def choice(name: str, choices: type[Choice]) -> Choice | None:
+    try:
+        return choices(text(name)) if text(name) else None
+    except ValueError:
+        raise UserError(f"{name} must be one of {', '.join(choices)}, not {text(name)[:40]!r}.") from None
+
+
+def wanted_slice(size: int = PAGE_SIZE) -> Slice:
+    return Slice(number("page", 1, 1, 1_000_000), size)
+
+
+def fetched(rows: Sequence[Item], place: Slice) -> Page[Item]:
+    """Of what a query returned for `place`."""
+    return Page(rows[: place.size], place, len(rows) > place.size)
+
+
+def paged(everything: Sequence[Item], size: int = PAGE_SIZE) -> Page[Item]:
+    place = wanted_slice(size)
+    end = place.offset + size
+    return Page(everything[place.offset : end], place, end < len(everything), len(everything))
+
+
+def matches(wanted: str, *texts: str | None) -> bool:
+    """Whether each word of a search is in one of the texts, in any letter case."""
+    searched = "\n".join(filter(None, texts)).casefold() if wanted else ""
+    return all(word in searched for word in wanted.casefold().split())
+
+
+def is_submitted() -> bool:
+    return request.method == "POST"
+
+
+def confirm(question: str, consequence: str, button: str, back: str) -> str:
+    return render_template("actions/confirm.html", question=question, consequence=consequence, button=button, back=back)
+
+
+def done(notice: str, destination: str, *, must_leave: bool = False) -> Response:
+    """A dialog closes over its page, unless that `must_leave`. A form that is a page goes on to `destination`."""
+    if "Orch-Dialog" in request.headers:
+        return jsonify(notice=notice, destination=destination, mustLeave=must_leave)
+    return redirect(destination, 303)
+
+
+def show_once(template: str, **context: Any) -> Response | str:
+    """A result that has no address, in place of the form."""
+    page = render_template(template, **context)
+    return jsonify(page=page) if "Orch-Dialog" in request.headers else page
+
+
+def download(file_name: str, content: Iterable[bytes]) -> flask.Response:
+    disposition = f"attachment; filename*=UTF-8''{quote(file_name, safe='')}"
+    return flask.Response(content, mimetype="application/octet-stream", headers={"Content-Disposition": disposition})

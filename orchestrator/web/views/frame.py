@@ -1,0 +1,73 @@
+"""What every template can use: addresses, ways to show values, and the alerts at the top of the page."""
+
+import hashlib
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from flask import Flask, Response, request
+
+from orchestrator import __version__
+from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.store import leadership
+from orchestrator.store.browse import overview
+from orchestrator.store.browse.common import Row
+from orchestrator.web.access import current_db
+from orchestrator.web.views import prose, times, urls
+
+_NAMED_FILES = 3
+_BYTE_UNITS = ("bytes", "kB", "MB", "GB", "TB")
+
+
+class Alerts(NamedTuple):
+    has_scheduler: bool
+    broken_count: int
+    broken_files: list[Row]
+    """The first few."""
+
+
+def register(app: Flask) -> None:
+    app.jinja_env.trim_blocks = app.jinja_env.lstrip_blocks = True
+    choices = {"task_states": list(TaskState), "run_states": list(RunState), "run_types": list(RunType)}
+    app.jinja_env.globals.update(choices, alerts=alerts, times=times, urls=urls, version=__version__)
+    of_times, of_text = (times.moment, times.relative, times.duration), (prose.markdown, prose.as_code, prose.one_line)
+    for show in (*of_times, *of_text, counted, size, words):
+        app.add_template_filter(show)
+    _serve_static_files(app)
+
+
+def alerts() -> Alerts:
+    leader = leadership.current(current_db())
+    with current_db().read() as tx:
+        count = overview.count_broken_files(tx)
+        first = list(overview.broken_files(tx, _NAMED_FILES)) if count else []
+    return Alerts(leader is not None and not leader.backfills_only, count, first)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def words(name: Any) -> str:
+    """A state, or the name of a setting."""
+    return "no status" if name == TaskState.NONE else str(name).replace("_", " ")
+
+
+def size(byte_count: int) -> str:
+    power = min((len(str(byte_count)) - 1) // 3, len(_BYTE_UNITS) - 1)
+    return f"{byte_count / 1000**power:.3g} {_BYTE_UNITS[power]}"
+
+
+def _serve_static_files(app: Flask) -> None:
+    """Under a path that changes with them, so that a browser may keep them for good and never mixes two versions."""
+    digest = hashlib.sha256()
+    for path in sorted(Path(app.static_folder or "").rglob("*.*")):
+        digest.update(path.read_bytes())
+    folder = f"/static/{digest.hexdigest()[:12]}/"
+    app.add_url_rule(f"{folder}<path:filename>", "static")
+    app.add_template_global(lambda name: f"{request.script_root}{folder}{name}", "static")
+
+    @app.after_request
+    def keep_for_good(response: Response) -> Response:
+        if request.path.startswith(folder) and response.status_code == 200:
+            response.headers["Cache-Control"] = "public, max-age=31536000, immutable"
+        return response

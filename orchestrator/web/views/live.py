@@ -1,0 +1,84 @@
+"""Pages that keep themselves up to date.
+
+An open page sends back the pulse that it was rendered at. While that has not moved, the answer is empty and costs
+next to nothing, since all tabs share one look at the database.
+"""
+
+import functools
+import hashlib
+import threading
+import time
+from collections.abc import Callable
+from typing import Any
+
+from flask import current_app, g, request
+from flask.typing import ResponseReturnValue
+
+from orchestrator.store import leadership
+from orchestrator.store.browse import pulse
+from orchestrator.store.database import Database
+from orchestrator.web.access import current_db
+
+SHARED_SECONDS = 0.1
+BUSY_CLOCK_SECONDS = 3
+IDLE_CLOCK_SECONDS = 30
+"""A page is rendered again at least this often, for the durations and distances in time that it shows."""
+MOST_REFRESHES = 2
+"""At once. Further tabs are told to ask again, so that they never stand in the way of somebody's click."""
+_UNCHANGED = ("", 204)
+
+View = Callable[..., ResponseReturnValue]
+
+
+class _Monitor:
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._lock = threading.Lock()
+        self._good_until = 0.0
+        self.refreshes = threading.Semaphore(MOST_REFRESHES)
+
+    def read(self, dag_id: str | None) -> str:
+        with self._lock:
+            if time.monotonic() > self._good_until:
+                self._look()
+            if dag_id not in self._digests:
+                self._digests[dag_id] = self._digest(dag_id)
+            return self._digests[dag_id]
+
+    def _look(self) -> None:
+        began = time.monotonic()
+        self._leader = leadership.current(self._db)
+        with self._db.read() as tx:
+            self._pulse = pulse.take(tx)
+        self._digests: dict[str | None, str] = {}
+        # A look that is slow, with very many tasks under way, is taken less often.
+        self._good_until = time.monotonic() + max(SHARED_SECONDS, 3 * (time.monotonic() - began))
+
+    def _digest(self, dag_id: str | None) -> str:
+        signs, is_busy = repr(self._pulse), False
+        if dag_id:
+            with self._db.read() as tx:
+                signs, is_busy = pulse.of_dag(tx, self._pulse, dag_id), dag_id in self._pulse.by_dag
+        clock = time.time() // (BUSY_CLOCK_SECONDS if is_busy else IDLE_CLOCK_SECONDS)
+        return hashlib.sha256(f"{signs} {self._leader} {clock}".encode()).hexdigest()[:16]
+
+
+def live(view: View) -> View:
+    """The page follows the DAG in its path, or else everything."""
+
+    @functools.wraps(view)
+    def render_if_changed(**path: Any) -> ResponseReturnValue:
+        extensions = current_app.extensions
+        monitor: _Monitor = extensions.get("monitor") or extensions.setdefault("monitor", _Monitor(current_db()))
+        # Read before the page is, so that a change in between is never missed.
+        g.pulse, seen = monitor.read(path.get("dag_id")), request.headers.get("Orch-Pulse")
+        if seen is None:
+            return view(**path)
+        if seen == g.pulse or not monitor.refreshes.acquire(blocking=False):
+            return _UNCHANGED
+        try:
+            return view(**path)
+        finally:
+            monitor.refreshes.release()
+
+    return render_if_changed

@@ -1,0 +1,100 @@
+"""Authors' text as safe HTML: documents, code and stored values."""
+
+import functools
+import inspect
+import json
+from typing import Any
+
+import nh3
+import pygments
+from markdown_it import MarkdownIt
+from markupsafe import Markup, escape
+from pygments.formatters import HtmlFormatter
+from pygments.lexers import get_lexer_by_name
+
+from orchestrator.model import values
+from orchestrator.model.masking import MASK, is_sensitive
+from orchestrator.web.access import current_db
+
+LONGEST_STYLED = 200_000
+"""Characters. Longer text is shown plain, as styling it would take seconds."""
+
+# An image would be fetched from wherever its author chose, so it becomes a link.
+_MARKDOWN = MarkdownIt("commonmark").enable(["table", "strikethrough"]).disable("image")
+_CLEANER = nh3.Cleaner(tags=nh3.ALLOWED_TAGS - {"img"}, url_schemes={"http", "https", "mailto"})
+_RST_SETTINGS = {
+    "_disable_config": True,
+    "file_insertion_enabled": False,
+    "raw_enabled": False,
+    "report_level": 5,
+    "halt_level": 5,
+    "syntax_highlight": "none",
+    "doctitle_xform": False,
+}
+
+
+@functools.lru_cache(maxsize=128)
+def document(kind: str, text: str) -> Markup:
+    """`kind` is the attribute that holds it, such as `doc_md`."""
+    text = inspect.cleandoc(text)
+    if kind not in ("doc_md", "doc_rst") or len(text) > LONGEST_STYLED:
+        return code_block(text, {"doc_json": "json", "doc_yaml": "yaml"}.get(kind))
+    try:
+        return Markup(_CLEANER.clean(_MARKDOWN.render(text) if kind == "doc_md" else _from_rst(text)))
+    except RecursionError:
+        return code_block(text, None)
+
+
+def markdown(text: str) -> Markup:
+    return document("doc_md", text)
+
+
+def highlighted(text: str, language: str | None) -> Markup:
+    """No tag spans a line break, so the result can be split into lines."""
+    if language is None or len(text) > LONGEST_STYLED:
+        return escape(text)
+    lexer = get_lexer_by_name(language, stripnl=False)
+    return Markup(pygments.highlight(text, lexer, HtmlFormatter(nowrap=True)).removesuffix("\n"))
+
+
+def code_block(text: str, language: str | None) -> Markup:
+    return Markup('<pre class="code">{}</pre>').format(highlighted(text, language))
+
+
+def as_code(value: Any) -> Markup:
+    """Text as it is, and anything else as JSON."""
+    text = value if isinstance(value, str) else json.dumps(value, indent=2, ensure_ascii=False)
+    language = None if isinstance(value, str) or len(text) > 5000 else "json"
+    return code_block(_printable(text), language)
+
+
+def one_line(value: Any) -> str:
+    return _printable(json.dumps(value, ensure_ascii=False))
+
+
+def is_secret(name: str) -> bool:
+    return is_sensitive(name, current_db().settings.core.sensitive_var_conn_names)
+
+
+def stored_value(encoded: str, name: str = "") -> Any:
+    """A value of `model.values` for display, without what stands under a name that sounds secret."""
+    return masked(values.plain(encoded), name)
+
+
+def masked(value: Any, name: str = "") -> Any:
+    if is_secret(name):
+        return MASK
+    if isinstance(value, dict):
+        return {key: masked(item, key) for key, item in value.items()}
+    return [masked(item) for item in value] if isinstance(value, list) else value
+
+
+def _printable(text: str) -> str:
+    """A stored value may hold half of a surrogate pair, which UTF-8 cannot."""
+    return text.encode(errors="backslashreplace").decode()
+
+
+def _from_rst(text: str) -> str:
+    from docutils.core import publish_parts  # Slow to import, and few tasks have a doc_rst.
+
+    return str(publish_parts(text, writer="html5", settings_overrides=_RST_SETTINGS)["body"])

@@ -1,0 +1,137 @@
+"""Times in the zone that a person has picked: their browser's, UTC, or each DAG's own."""
+
+import contextlib
+from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta, tzinfo
+from urllib.parse import unquote
+from zoneinfo import ZoneInfo
+
+from flask import g, request
+from markupsafe import Markup, escape
+
+from orchestrator.clock import utcnow
+from orchestrator.errors import UserError
+from orchestrator.model import zones
+from orchestrator.store import dags
+from orchestrator.store.browse.common import Row
+from orchestrator.web.access import current_db
+
+_UNITS = ((86400, "d"), (3600, "h"), (60, "m"), (1, "s"))
+
+
+class _Picked:
+    """The choice of one request."""
+
+    def __init__(self) -> None:
+        self.choice = request.cookies.get("orch_zone", "browser")
+        self.browser_name = unquote(request.cookies.get("orch_browser_zone", ""))
+        self.fixed: tzinfo = UTC
+        if self.choice == "browser":
+            with contextlib.suppress(KeyError, ValueError, OSError):  # No cookie yet, or a zone that we lack.
+                self.fixed = ZoneInfo(self.browser_name)
+        self._of_dags: dict[str | None, tzinfo] = {}
+
+    def zone(self, dag_id: str | None) -> tzinfo:
+        if self.choice != "dag":
+            return self.fixed
+        dag_id = dag_id or (request.view_args or {}).get("dag_id")
+        if dag_id not in self._of_dags:
+            self._of_dags[dag_id] = zones.zone(_zone_name_of(dag_id))
+        return self._of_dags[dag_id]
+
+
+def picked() -> _Picked:
+    choice: _Picked = g.get("zones") or g.setdefault("zones", _Picked())
+    return choice
+
+
+def zone(dag_id: str | None = None) -> tzinfo:
+    """With no DAG named, the one that the page is about."""
+    return picked().zone(dag_id)
+
+
+def plain(instant: datetime, dag_id: str | None = None) -> str:
+    return _local(instant, dag_id).isoformat(" ", "seconds")[:19]
+
+
+def moment(instant: datetime | None, dag_id: str | None = None) -> Markup:
+    """Where the rows of one page may be in different zones, each names its own."""
+    if instant is None:
+        return Markup()
+    local = _local(instant, dag_id)
+    exact = local.isoformat(timespec="seconds")
+    name = f" <small>{escape(local.tzname())}</small>" if dag_id and picked().choice == "dag" else ""
+    return Markup(f'<time datetime="{exact}" title="{exact}">{exact[:10]} {exact[11:19]}{name}</time>')
+
+
+def interval(start: datetime, end: datetime, dag_id: str | None = None) -> str:
+    first, last = plain(start, dag_id), plain(end, dag_id)
+    if first.endswith(":00") and last.endswith(":00"):
+        first, last = first[:16], last[:16]
+    return first if start == end else f"{first} → {last.removeprefix(first[:11])}"
+
+
+def brief(instant: datetime, span: timedelta) -> str:
+    """A label on an axis that covers `span`."""
+    pattern = "%b %d" if span > timedelta(days=4) else "%b %d %H:%M" if span > timedelta(hours=6) else "%H:%M:%S"
+    local = _local(instant, None)
+    return local.strftime(pattern) + (f".{local.microsecond // 1000:03}" if span < timedelta(seconds=8) else "")
+
+
+def span_of(runs: Sequence[Row]) -> timedelta:
+    """That an axis of these runs covers, oldest first."""
+    return max(runs[-1].sort_date - runs[0].sort_date if runs else timedelta(), timedelta(minutes=1))
+
+
+def relative(instant: datetime) -> str:
+    seconds = (instant - utcnow()).total_seconds()
+    if abs(seconds) < 60:
+        return "in under a minute" if seconds > 0 else "just now"
+    distance = duration(abs(seconds)).partition(" ")[0]
+    return f"in {distance}" if seconds > 0 else f"{distance} ago"
+
+
+def duration(span: timedelta | float | None) -> str:
+    """`40ms`, `2.5s`, `3m 05s`, `2d 04h`."""
+    if span is None:
+        return ""
+    seconds = span.total_seconds() if isinstance(span, timedelta) else span
+    if seconds < 59.5:
+        return f"{seconds * 1000:.0f}ms" if seconds < 0.9995 else f"{seconds:.{int(seconds < 9.95)}f}s"
+    whole = round(seconds)
+    at = next(at for at, (size, _) in enumerate(_UNITS) if whole >= size)
+    (size, unit), (smaller_size, smaller_unit) = _UNITS[at : at + 2]
+    return f"{whole // size:,}{unit} {whole % size // smaller_size:02}{smaller_unit}"
+
+
+def elapsed(start: datetime | None, end: datetime | None) -> float | None:
+    """In seconds, until now if it has not ended."""
+    return None if start is None else max(0.0, ((end or utcnow()) - start).total_seconds())
+
+
+def for_input(instant: datetime) -> str:
+    return plain(instant).replace(" ", "T")
+
+
+def parse(text: str, what: str) -> datetime | None:
+    """As a date field sends it. Without an offset it is in the picked zone."""
+    if not text.strip():
+        return None
+    try:
+        instant = datetime.fromisoformat(text.strip())
+        return (instant if instant.tzinfo else instant.replace(tzinfo=zone())).astimezone(UTC)
+    except (ValueError, OverflowError):
+        raise UserError(f"{what} must be a date such as 2024-01-31T06:00, not {text!r}.") from None
+
+
+def _local(instant: datetime, dag_id: str | None) -> datetime:
+    try:
+        return instant.astimezone(zone(dag_id))
+    except OverflowError:  # The first or last day of the calendar.
+        return instant
+
+
+def _zone_name_of(dag_id: str | None) -> str:
+    with current_db().read() as tx:
+        status = dags.find(tx, dag_id) if dag_id else None
+        return dags.plan(tx, status.version_id).spec.timezone if status else current_db().settings.core.default_timezone
