@@ -147,7 +147,7 @@ class _Watch:
     def to_the_end(self) -> None:
         with contextlib.suppress(KeyboardInterrupt):
             if not self._progress.is_over:
-                serve(self._db, backfills_only=True, until=self._is_over, stop_tries_on_interrupt=True)
+                serve(self._db, backfilling=self._progress.dag_id, until=self._is_over, stop_tries_on_interrupt=True)
         self._progress = action.progress(self._db, self._progress.id)
         self._draw()
         self._end_bar()

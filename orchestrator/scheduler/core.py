@@ -16,9 +16,14 @@ class Scheduler:
     """After a step has failed in any way, its memory is ahead of the database: make a new one."""
 
     def __init__(
-        self, settings: Settings, parallelism: int, *, backfills_only: bool = False, set_aside: Collection[str] = ()
+        self,
+        settings: Settings,
+        parallelism: int,
+        *,
+        backfilling: Collection[str] = (),
+        set_aside: Collection[str] = (),
     ) -> None:
-        self._memory = Memory(settings, parallelism, backfills_only, set_aside)
+        self._memory = Memory(settings, parallelism, backfilling, set_aside)
         self._is_loaded = False
         self._has_unread_notes = False
 
@@ -61,9 +66,8 @@ class Scheduler:
         else:
             self._memory.load_everything(step)
             self._is_loaded = True
-        kinds = {note.kind for note in notes}
-        step.effects.has_standby = "standby" in kinds
-        if "secrets" in kinds:
+        step.effects.standbys = {note.name for note in notes if note.kind == "standby"}
+        if any(note.kind == "secrets" for note in notes):
             step.effects.files_to_parse.add(None)
 
     def _hand_out_slots(self, step: Step) -> None:

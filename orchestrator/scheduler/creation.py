@@ -20,12 +20,12 @@ STALE_TICK = timedelta(minutes=1)
 class Creation:
     """One DAG's turn. Runs are made only as there is room for them, so a catch-up of any length costs no memory."""
 
-    def __init__(self, tx: Connection, dag: ActiveDag, plan: Plan, waiting: int, now: datetime) -> None:
+    def __init__(self, tx: Connection, dag: ActiveDag, plan: Plan, active: int, now: datetime) -> None:
         self.created = 0
         self.next_time: datetime | None = None
         self.needs_more_ticks = False
         self._tx, self._dag, self._plan, self._spec = tx, dag, plan, plan.spec
-        self._waiting, self._now = waiting, now
+        self._active, self._now = active, now
         self._follow_ticks()
         if self._spec.assets and self._has_room:
             self._follow_assets()
@@ -33,7 +33,7 @@ class Creation:
     @property
     def _has_room(self) -> bool:
         most = 1 if isinstance(self._spec.timetable, Continuous) else self._spec.max_active_runs
-        return len(self._dag.runs) + self._waiting + self.created < most
+        return self._active + self.created < most
 
     def _follow_ticks(self) -> None:
         status, before = self._dag.status, self._dag.status.last_tick
@@ -53,7 +53,7 @@ class Creation:
         if not self._has_room:
             # A run that is kept out still misses its SLA, so by then it joins the line at the gate.
             sla = self._plan.shortest_sla
-            is_first_in_line = not self._waiting and not self.created
+            is_first_in_line = not self.created and self._active <= len(self._dag.runs)
             is_clocked = not isinstance(self._spec.timetable, Continuous)
             return tick.run_after + sla if sla is not None and is_first_in_line and is_clocked else None
         may_be_outdated = isinstance(self._spec.timetable, Custom) and not self._spec.catchup

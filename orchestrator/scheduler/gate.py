@@ -31,7 +31,8 @@ def _tend(memory: Memory, step: Step, dag: ActiveDag) -> None:
     most = plan.spec.max_active_runs
     line = _line(memory, step, dag, most)
     if dag.status.gets_new_runs and not memory.backfills_only:
-        creation = Creation(step.tx, dag, plan, sum(_is_due(run, step) for run in line), step.now)
+        active = [*(run.status for run in dag.runs.values()), *(run for run in line if _is_due(run, step))]
+        creation = Creation(step.tx, dag, plan, sum(plan.looks_back or not run.backfill_id for run in active), step.now)
         memory.dag_timers.set(dag.status.dag_id, creation.next_time)
         if creation.needs_more_ticks:
             step.effects.files_to_parse.add(dag.status.file)
@@ -44,10 +45,15 @@ def _tend(memory: Memory, step: Step, dag: ActiveDag) -> None:
 
 
 def _line(memory: Memory, step: Step, dag: ActiveDag, most: int) -> list[RunStatus]:
+    """A backfill lets the DAG's other runs go first, so that today does not wait for last year, unless it must."""
     if not dag.may_have_queued_runs:
         return []
-    backfills_only = memory.backfills_only or dag.status.is_paused
-    return runs.queued(step.tx, dag.status.dag_id, most + 1, backfills_only=backfills_only)
+    line = runs.queued(step.tx, dag.status.dag_id, most + 1, of_backfills=True)
+    if not memory.backfills_only and not dag.status.is_paused:
+        line = runs.queued(step.tx, dag.status.dag_id, most + 1, of_backfills=False) + line
+        if dags.plan(step.tx, dag.status.version_id).looks_back:
+            line.sort(key=lambda run: run.sort_date)
+    return line
 
 
 def _is_due(run: RunStatus, step: Step) -> bool:
@@ -67,6 +73,9 @@ def _open(memory: Memory, step: Step, dag: ActiveDag, line: list[RunStatus], mos
             break
         starting.append(waiting._replace(state=RunState.RUNNING, start_date=step.now))
     dag.may_have_queued_runs = len(starting) < len(line) or has_made_way
+    if starting and starting[0].backfill_id and not dag.may_have_queued_runs:
+        # A backfill that runs backwards has the line to itself, and others may wait behind it.
+        dag.may_have_queued_runs, memory.dags_to_tend[dag] = True, None
     runs.update(step.tx, starting, {"state": RunState.RUNNING, "start_date": step.now})
     for status in starting:
         alerts.announce_run(step, memory.load(step, dag, status), RunState.RUNNING, "started")

@@ -16,8 +16,10 @@ from orchestrator.store.runs import RunStatus
 
 
 class Memory:
-    def __init__(self, settings: Settings, parallelism: int, backfills_only: bool, set_aside: Collection[str]) -> None:
-        self.backfills_only = backfills_only
+    def __init__(
+        self, settings: Settings, parallelism: int, backfilling: Collection[str], set_aside: Collection[str]
+    ) -> None:
+        self.backfills_only = bool(backfilling)
         self.dags: dict[str, ActiveDag] = {}
         self.runs: dict[int, ActiveRun] = {}
         self.slots = Slots(parallelism)
@@ -30,6 +32,7 @@ class Memory:
         self.at_hand: str | None = None
         """The DAG being worked on, which is to blame if the step fails."""
         self._max_map_length = settings.core.max_map_length
+        self._backfilling = backfilling
         self._set_aside = set_aside
 
     def load_everything(self, step: Step) -> None:
@@ -132,7 +135,7 @@ class Memory:
                 step.must_recount_slots = True
                 step.effects.files_to_parse.add(None)  # If a file still defines it, it comes back.
         for dag_id, status in statuses.items():
-            if dag_id in self._set_aside:
+            if dag_id in self._set_aside or (self.backfills_only and dag_id not in self._backfilling):
                 continue
             self.at_hand = dag_id
             dag = self.dags.setdefault(dag_id, ActiveDag(status))

@@ -15,7 +15,7 @@ from orchestrator.scheduler import archive, slots
 from orchestrator.scheduler.core import Scheduler
 from orchestrator.scheduler.lost import Reaper
 from orchestrator.scheduler.step import Effects
-from orchestrator.service import Every, Outage, Signals
+from orchestrator.service import ClockWatch, Every, Outage, Signals
 from orchestrator.store import inbox, leadership
 from orchestrator.store.database import Database, Trouble, describe
 from orchestrator.store.instances import Conflict
@@ -33,15 +33,19 @@ LOCK_PATIENCE = 2.0
 def serve(
     db: Database,
     *,
-    backfills_only: bool = False,
+    backfilling: str | None = None,
     until: Callable[[], bool] | None = None,
     stop_tries_on_interrupt: bool = False,
 ) -> None:
-    """Schedule until SIGTERM, SIGINT or `until()`. With `backfills_only`, give way to any other scheduler."""
+    """Schedule until SIGTERM, SIGINT or `until()`.
+
+    `backfilling` names a DAG. Then only its backfills run, with those of the commands that stand by, and a full
+    scheduler takes over as soon as one asks.
+    """
     db.cipher.check()
     choice.check(db.settings)
     archive.check(db.settings)
-    lead = leadership.candidate(db, parallelism(db.settings), backfills_only=backfills_only)
+    lead = leadership.candidate(db, parallelism(db.settings), backfills_only=backfilling is not None)
     outage, reminder = Outage("scheduler"), Every(300)
     with Signals() as signals:
         asking = Every(0.1)
@@ -54,39 +58,40 @@ def serve(
                 if is_over():
                     return
                 if lead.acquire():
-                    if _Term(db, lead, signals, backfills_only).run(
-                        is_over, until is not None, stop_tries_on_interrupt
-                    ):
+                    term = _Term(db, lead, signals, backfilling)
+                    if term.run(is_over, until is not None, stop_tries_on_interrupt):
                         return
                     wire.wait((), [signals.bell], TICK)  # Let the other scheduler take the lead.
-                elif not backfills_only:
-                    _stand_by(db, reminder)
+                else:
+                    _stand_by(db, backfilling, reminder)
                 outage.end()
             except Trouble as trouble:
                 outage.note(describe(trouble))
             wire.wait((), [signals.bell], STANDBY_TICK)
 
 
-def _stand_by(db: Database, reminder: Every) -> None:
+def _stand_by(db: Database, backfilling: str | None, reminder: Every) -> None:
     leader = leadership.current(db)
     if leader and leader.backfills_only:
         with db.write(LOCK_PATIENCE) as tx:
-            inbox.post(tx, "standby")
-    elif leader and reminder.is_due():
+            inbox.post(tx, "standby", [backfilling])
+    elif leader and not backfilling and reminder.is_due():
         log.info("Standing by, while process %d on %s leads.", leader.pid, leader.hostname)
 
 
 class _Term:
     """One stretch of leading."""
 
-    def __init__(self, db: Database, lead: Leadership, signals: Signals, backfills_only: bool) -> None:
-        self._db, self._lead, self._signals, self._backfills_only = db, lead, signals, backfills_only
+    def __init__(self, db: Database, lead: Leadership, signals: Signals, backfilling: str | None) -> None:
+        self._db, self._lead, self._signals = db, lead, signals
+        self._backfilling = frozenset([backfilling] if backfilling else ())
         self._executors = Executors(db)
         self._worker = self._executors.local_worker
-        self._watcher = Watcher(db)
+        self._watcher = Watcher(db, lead)
         self._archiver = archive.Archiver(db)
         self._outage = Outage("scheduler")
         self._chores = Every(TICK)
+        self._clock = ClockWatch()
         self._resending = Every(db.settings.scheduler.task_instance_heartbeat_timeout / RESENDS_PER_LEASE)
         self._set_aside: set[str] = set()
         self._second_chance = Every(60)
@@ -94,7 +99,7 @@ class _Term:
 
     def run(self, is_over: Callable[[], bool], asks_often: bool, stop_tries_on_interrupt: bool) -> bool:
         """Returns False if another scheduler has taken the lead, or should."""
-        log.info("Scheduling %s.", "backfills" if self._backfills_only else self._db.settings.dags_folder)
+        log.info("Scheduling %s.", "backfills" if self._backfilling else self._db.settings.dags_folder)
         try:
             while not self._turn(is_over, 0.1 if asks_often else TICK):
                 pass
@@ -108,9 +113,10 @@ class _Term:
     def _start_over(self) -> None:
         settings = self._db.settings
         self._scheduler = Scheduler(
-            settings, parallelism(settings), backfills_only=self._backfills_only, set_aside=frozenset(self._set_aside)
+            settings, parallelism(settings), backfilling=self._backfilling, set_aside=frozenset(self._set_aside)
         )
         self._reaper = Reaper(self._db)
+        self._chores.hurry()
         self._resending.hurry()
 
     def _turn(self, is_over: Callable[[], bool], tick: float) -> bool:
@@ -161,6 +167,7 @@ class _Term:
             self._carry_out(effects)
 
     def _do_chores(self) -> None:
+        self._clock.look()
         if self._second_chance.is_due() and self._set_aside:
             self._set_aside.clear()
             self._start_over()
@@ -183,8 +190,11 @@ class _Term:
             self._watcher.look(file)
         for line in effects.news:
             log.info("%s", line)
-        if effects.has_standby and self._backfills_only:
-            raise Deposed
+        if self._backfilling and not effects.standbys <= self._backfilling:
+            if None in effects.standbys:
+                raise Deposed
+            self._backfilling |= set(filter(None, effects.standbys))
+            self._start_over()
 
     def _sleep(self, tick: float) -> None:
         now = utcnow()

@@ -18,7 +18,8 @@ class Effects:
     files_to_parse: set[str | None] = field(default_factory=set)
     """None stands for whichever files have read a Variable or a Connection that has changed."""
     has_new_jobs: bool = False
-    has_standby: bool = False
+    standbys: set[str | None] = field(default_factory=set)
+    """The DAGs whose backfills wait for a scheduler. None stands for a full scheduler that waits to lead."""
     news: list[str] = field(default_factory=list)
 
 

@@ -43,6 +43,7 @@ _OF_DAG = dag_run.c.dag_id == sa.bindparam("dag_id")
 _QUEUED = _STATUS.where(_OF_DAG, dag_run.c.state == RunState.QUEUED, ~dag_run.c.is_test).limit(sa.bindparam("most"))
 _QUEUED_OLDEST = _QUEUED.order_by(dag_run.c.sort_date)
 _QUEUED_BACKFILLS = _QUEUED_OLDEST.where(dag_run.c.backfill_id.is_not(None))
+_QUEUED_OTHERS = _QUEUED_OLDEST.where(dag_run.c.backfill_id.is_(None))
 _EXISTING = sa.union_all(
     sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, dag_run.c.run_id == sa.bindparam("run_id")),
     sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, dag_run.c.logical_date == sa.bindparam("logical_date")),
@@ -156,10 +157,10 @@ def running(tx: Connection) -> list[RunStatus]:
     return [RunStatus(*row) for row in tx.execute(_STATUS.where(dag_run.c.state == RunState.RUNNING))]
 
 
-def queued(tx: Connection, dag_id: str, most: int, *, backfills_only: bool) -> list[RunStatus]:
+def queued(tx: Connection, dag_id: str, most: int, *, of_backfills: bool) -> list[RunStatus]:
     """The front of the line at a DAG's gate: oldest first, unless that is a backfill which runs backwards."""
     parameters = {"dag_id": dag_id, "most": most}
-    line = [RunStatus(*row) for row in tx.execute(_QUEUED_BACKFILLS if backfills_only else _QUEUED_OLDEST, parameters)]
+    line = [RunStatus(*row) for row in tx.execute(_QUEUED_BACKFILLS if of_backfills else _QUEUED_OTHERS, parameters)]
     leading = line[0].backfill_id if line else None
     if leading and tx.scalar(sa.select(backfill.c.newest_first).where(backfill.c.id == leading)):
         backwards = _QUEUED.where(dag_run.c.backfill_id == leading).order_by(dag_run.c.sort_date.desc())

@@ -116,7 +116,7 @@ dag_run = Table(
     Column("conf", Prose, nullable=False),
     Column("version_id", ForeignKey("dag_version.id"), nullable=False),
     # A backfill's runs go ahead even if the DAG is paused.
-    Column("backfill_id", ForeignKey("backfill.id", ondelete="SET NULL"), index=True),
+    Column("backfill_id", ForeignKey("backfill.id", ondelete="SET NULL")),
     Column("revision", Integer, nullable=False, default=0),  # Raised by each action on the run.
     Column("is_test", Boolean, nullable=False, default=False),  # Driven by `dags test`, not by a scheduler.
     Column("queued_at", UtcTime, nullable=False),
@@ -127,6 +127,7 @@ dag_run = Table(
     UniqueConstraint("dag_id", "logical_date"),
     Index(None, "dag_id", "sort_date"),
     Index(None, "state", "dag_id", "sort_date"),
+    Index(None, "backfill_id", "state", "dag_id", "sort_date"),
     _one_of("state", RunState),
     sqlite_autoincrement=True,
 )

@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from orchestrator import DAG
+from orchestrator.actions.backfill import BackfillRequest, preview_backfill, start_backfill
 from orchestrator.model.orders import Parsed
 from orchestrator.operators import EmptyOperator
 from orchestrator.scheduler.core import Scheduler
@@ -65,6 +66,15 @@ def test_a_later_start_date_moves_the_next_run(bench):
     assert bench.new_dates_by("2024-05-02") == ["05-01 00:00"]
     bench.define("@daily", "2024-10-01")
     assert bench.new_dates_by("2024-10-02") == ["10-01 00:00"]
+
+
+def test_a_long_backfill_does_not_keep_today_waiting(bench):
+    bench.define("@daily", "2024-01-01", max_active_runs=1, catchup=False)
+    request = BackfillRequest(dag_id="dag", first=at("2023-01-01"), last=at("2023-12-31"))
+    start_backfill(bench.home.db, preview_backfill(bench.home.db, request), "test")
+    with bench.home.db.write() as tx:
+        bench.scheduler.step(tx, at("2024-03-02"))
+    assert [run.logical_date for run in bench.home.runs("dag") if run.end_date] == [at("2024-03-01")]
 
 
 def test_a_restart_repeats_no_tick(bench):
