@@ -6,7 +6,7 @@ from itertools import pairwise
 from statistics import median
 from typing import Any
 
-from benchmarks.engines import Engine, Server
+from benchmarks.engines import SLOTS, Engine, Server
 from benchmarks.home import Mark
 from benchmarks.scenario import RATE, Beats, Figures, Row, Scenario, Target, Under, spacing
 
@@ -22,7 +22,12 @@ def chain(engine: Engine) -> Figures:
 
 
 def rate_of(dag_file: str) -> Callable[[Engine], Figures]:
-    return lambda engine: (1 / spacing(engine.work_through(dag_file)),)
+    return lambda engine: (_per_second(engine.work_through(dag_file)),)
+
+
+def mapped(server: Server) -> Figures:
+    """Without the task that makes the list: the one pause after it would weigh too much in a short window."""
+    return (_per_second(server.work_through("mapped")[1:]),)
 
 
 def run_copies(server: Server, dag_file: str, tasks_in_each: int) -> list[Mark]:
@@ -35,14 +40,14 @@ def run_copies(server: Server, dag_file: str, tasks_in_each: int) -> list[Mark]:
 
 
 def due_at_once(server: Server) -> Figures:
-    return (1 / spacing(run_copies(server, "ten_due", 10)),)
+    return (_per_second(run_copies(server, "ten_due", 10)),)
 
 
 def celery(server: Server) -> Figures:
     server.home.add("fan")
     server.prepare()
     server.start_with_celery()
-    return (1 / spacing(server.finish(server.size)),)
+    return (_per_second(server.finish(server.size)),)
 
 
 def latency(server: Server) -> Figures:
@@ -102,6 +107,11 @@ def commands(server: Server) -> Figures:
     server.parse()
     asked = ("--help", "dags list", "dags list-runs -d resting_0", "tasks list resting_0")
     return tuple(1000 * seconds(*line.split()) for line in asked)
+
+
+def _per_second(marks: list[Mark]) -> float:
+    """Slow tasks start in waves, so the count ends at the same point of a wave as it began."""
+    return 1 / spacing(marks[: (len(marks) - 1) // SLOTS * SLOTS + 1])
 
 
 def _seconds_to_first_task(server: Server, start: Callable[[], None]) -> float:
@@ -164,7 +174,7 @@ COMPARISONS = (
     _scenario("catchup", rate_of("catchup"), _SERVERS, 1000, 20, _rate("Catchup of {size} short runs", _FIFTY)),
     _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", _FIFTY)),
     _scenario("taskflow", rate_of("taskflow"), _USUAL, 1000, 20, _rate("{size} TaskFlow tasks with XCom", _FIFTY)),
-    _scenario("mapped", rate_of("mapped"), _USUAL, 1000, 20, _rate("{size} mapped tasks", _FIFTY)),
+    _scenario("mapped", mapped, _USUAL, 1000, 20, _rate("{size} mapped tasks", _FIFTY)),
     _scenario("due", due_at_once, _USUAL, 200, 20, _rate("{size} DAGs due at once", _FIFTY)),
     _scenario("pandas", rate_of("with_pandas"), _USUAL, 500, 20, _rate("{size} tasks of a file with pandas", _FIFTY)),
     _scenario(

@@ -127,13 +127,11 @@ class Server(Engine):
     def finish(self, tasks: int) -> list[Mark]:
         """Wait until that many tasks have started and their runs have succeeded, or a slow engine's time is up."""
         if self.is_slow:
-            self.wait_for_marks(SLOTS + 1)
+            self.wait_for_marks(2 * SLOTS)
             end = self.home.marks()[0].time + self.lab.window
             self.home.wait_for("the window", lambda: time.time() > end or len(self.home.marks()) >= tasks)
             self._refuse_failures()
-            marks = self.home.checked_marks()
-            # Slow tasks start in waves, so the count ends at the same point of a wave as it began.
-            return marks[: (len(marks) - 1) // SLOTS * SLOTS + 1]
+            return self.home.checked_marks()
         self.wait_for_marks(tasks)
         self.home.wait_for("the runs to end", lambda: not self.home.count("dag_run", "state in ('queued', 'running')"))
         self._refuse_failures()

@@ -16,7 +16,7 @@ import sqlalchemy as sa
 from orchestrator.processes import kill_strays
 
 SOURCES = Path(__file__).with_name("dags")
-PATIENCE = 120
+PATIENCE = 300
 """Seconds without a task starting, after which a wait is given up."""
 
 _NOT_INHERITED = ("ORCH", "AIRFLOW", "LUIGI", "PYTHON")
