@@ -15,7 +15,7 @@ BATCH = 1000
 
 Kind = Literal["instance", "run", "dag", "pools", "secrets", "standby"]
 """instance: a worker wrote its state. run: an action changed it or its instances. dag: its row changed, or it has
-a new run or asset event. secrets: a Variable or Connection changed. standby: a scheduler or a backfill waits to lead."""
+a new run or asset event. secrets: a Variable or Connection changed. standby: another scheduler waits to lead."""
 
 
 class Note(NamedTuple):
