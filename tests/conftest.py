@@ -1,8 +1,10 @@
 import os
+import re
 
 import pytest
 
-from tests.support import postgres
+from tests.support import mariadb, postgres
+from tests.support.databases import CHOSEN, new_database
 from tests.support.home import Home
 
 # Tests start hundreds of interpreters, and none of them may see the developer's own settings.
@@ -19,20 +21,34 @@ def pytest_runtest_makereport(item, call):
     return report
 
 
+def pytest_collection_modifyitems(config, items):
+    """A run for some databases leaves out the tests that use none of them."""
+    if "ORCH_TEST_DATABASES" in os.environ:
+        wanted = [item for item in items if set(re.findall(r"\w+", item.name.partition("[")[2])) & set(CHOSEN)]
+        config.hook.pytest_deselected(items=list(set(items) - set(wanted)))
+        items[:] = wanted
+
+
 @pytest.fixture(scope="session")
 def postgres_server():
     with postgres.Server() as server:
         yield server
 
 
+@pytest.fixture(scope="session")
+def mariadb_server():
+    with mariadb.Server() as server:
+        yield server
+
+
 def _home(request, folder, database):
-    url = request.getfixturevalue("postgres_server").new_database() if database == "postgres" else None
+    url = new_database(request, database)
     home = Home(folder, url)
     yield home
     home.close()
 
 
-@pytest.fixture(params=["sqlite", "postgres"])
+@pytest.fixture(params=CHOSEN)
 def home(request, tmp_path):
     """An empty home, on each database in turn."""
     yield from _home(request, tmp_path / "home", request.param)
@@ -44,7 +60,7 @@ def sqlite_home(request, tmp_path):
     yield from _home(request, tmp_path / "home", "sqlite")
 
 
-@pytest.fixture(scope="module", params=["sqlite", "postgres"])
+@pytest.fixture(scope="module", params=CHOSEN)
 def module_home(request, tmp_path_factory):
     """One home for a whole file, so that many scenarios share a scheduler."""
     yield from _home(request, tmp_path_factory.mktemp("home"), request.param)

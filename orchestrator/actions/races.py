@@ -1,4 +1,4 @@
-"""On PostgreSQL an action writes beside the scheduler, and one that loses to it is rolled back whole."""
+"""On a server an action writes beside the scheduler, and one that loses to it is rolled back whole."""
 
 import functools
 from collections.abc import Callable
@@ -6,11 +6,12 @@ from typing import ParamSpec, TypeVar
 
 from sqlalchemy.exc import DBAPIError
 
+from orchestrator.store import vendors
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 ATTEMPTS = 5
-_DEADLOCK, _UNIQUE_VIOLATION = "40P01", "23505"
 
 
 def retries_lost_races(action: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
@@ -22,7 +23,7 @@ def retries_lost_races(action: Callable[Arguments, Result]) -> Callable[Argument
             try:
                 return action(*args, **kwargs)
             except DBAPIError as error:
-                if getattr(error.orig, "pgcode", None) not in (_DEADLOCK, _UNIQUE_VIOLATION):
+                if not any(vendor.has_lost_race(error.orig) for vendor in vendors.BY_NAME.values()):
                     raise
         return action(*args, **kwargs)
 

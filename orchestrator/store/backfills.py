@@ -36,7 +36,7 @@ class Progress(NamedTuple):
 
 def create(tx: Connection, dag_id: str, first: datetime, last: datetime, now: datetime, *, newest_first: bool) -> int:
     row = {"dag_id": dag_id, "first_date": first, "last_date": last, "newest_first": newest_first, "created_at": now}
-    return int(tx.execute(sa.insert(backfill).values(row).returning(backfill.c.id)).scalar_one())
+    return int(tx.execute(sa.insert(backfill), row).inserted_primary_key[0])  # type: ignore[index]
 
 
 def find(tx: Connection, backfill_id: int) -> Progress | None:

@@ -2,22 +2,20 @@
 
 import contextlib
 import os
-import sqlite3
-import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
-from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.config import Settings
 from orchestrator.errors import UserError
+from orchestrator.store import vendors
 from orchestrator.store.cipher import Cipher
+from orchestrator.store.vendors.sqlite import LOCK_PATIENCE, take_write_lock
 
 CHANNEL = "orch_inbox"
-LOCK_PATIENCE = 30.0
 _RING = "ring the scheduler"
 
 Trouble = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
@@ -26,6 +24,18 @@ Trouble = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError,
 
 def describe(trouble: Exception) -> str:
     return " ".join(str(getattr(trouble, "orig", None) or trouble).split())
+
+
+def refusal_of(tx: Connection, write: Callable[[], object]) -> str | None:
+    """For values that an author chose. If they cannot be stored, `write` is undone, and the rest of `tx` stands."""
+    try:
+        with tx.begin_nested():
+            write()
+    except Trouble:
+        raise
+    except Exception as error:
+        return describe(error)[:500]
+    return None
 
 
 def ring_on_commit(tx: Connection) -> None:
@@ -38,6 +48,7 @@ class Database:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = _create_engine(settings)
+        sa.event.listen(self.engine, "handle_error", _tell_trouble_apart)
         self.is_sqlite = self.engine.dialect.name == "sqlite"
 
     @cached_property
@@ -57,7 +68,7 @@ class Database:
         """One transaction, durable once the block has ended. `patience` is for SQLite's one write lock."""
         with self.engine.begin() as tx:
             if self.is_sqlite:
-                _take_write_lock(tx, patience)
+                take_write_lock(tx, patience)
             tx.info.pop(_RING, None)
             yield tx
             must_ring = tx.info.pop(_RING, False)
@@ -79,53 +90,21 @@ class Database:
                 os.close(bell)
 
 
+def _tell_trouble_apart(context: sa.engine.ExceptionContext) -> Exception | None:
+    """`Trouble` is waited out, so it must take in every lost connection, and nothing that would last for ever."""
+    error, cause = context.sqlalchemy_exception, context.original_exception
+    if error and context.is_disconnect and not isinstance(error, Trouble):
+        return sa.exc.OperationalError(None, None, cause, connection_invalidated=True)
+    if isinstance(error, Trouble) and vendors.BY_NAME[context.dialect.name].is_past_limit(cause):
+        return sa.exc.DataError(None, None, cause)
+    return None
+
+
 def _create_engine(settings: Settings) -> sa.Engine:
     try:
         url = sa.make_url(settings.database_url)
-        if url.drivername in ("postgres", "postgresql"):
-            url = url.set(drivername="postgresql+psycopg2")
-        if url.get_backend_name() == "sqlite":
-            return _sqlite_engine(url, settings.home)
-        if url.get_backend_name() != "postgresql":
-            raise UserError(f"[database] sql_alchemy_conn names {url.get_backend_name()}; use SQLite or PostgreSQL.")
-        options = {"connect_timeout": 10, "keepalives_idle": 15, "keepalives_interval": 5, "tcp_user_timeout": 30_000}
-        return sa.create_engine(url, connect_args=options, max_overflow=32, hide_parameters=True)
+        if not (vendor := vendors.BY_NAME.get(name := url.drivername.partition("+")[0])):
+            raise UserError(f"[database] sql_alchemy_conn names {name}; use SQLite, PostgreSQL, MySQL or MariaDB.")
+        return vendor.create_engine(url, settings.home)
     except (sa.exc.ArgumentError, ImportError, ValueError) as error:
         raise UserError(f"[database] sql_alchemy_conn cannot be used: {error}") from None
-
-
-def _sqlite_engine(url: sa.URL, home: Path) -> sa.Engine:
-    if url.database in (None, "", ":memory:"):
-        raise UserError("[database] sql_alchemy_conn must name a file, because several processes share the database.")
-    path = home / os.path.expanduser(url.database)
-    engine = sa.create_engine(
-        url.set(database=str(path)),
-        connect_args={"isolation_level": None, "timeout": LOCK_PATIENCE, "check_same_thread": False},
-        max_overflow=-1,
-        hide_parameters=True,
-    )
-
-    @sa.event.listens_for(engine, "connect")
-    def configure(connection: sqlite3.Connection, _: Any) -> None:
-        connection.executescript("pragma foreign_keys = on; pragma synchronous = full")
-
-    return engine
-
-
-def _take_write_lock(tx: Connection, patience: float) -> None:
-    """SQLite's own wait sleeps a millisecond or more at a time, which is longer than most of our transactions."""
-    driver: Any = tx.connection.driver_connection
-    give_up, pause = time.monotonic() + patience, 0.00005
-    driver.execute("pragma busy_timeout = 0")
-    try:
-        while True:
-            try:
-                driver.execute("begin immediate")
-                return
-            except sqlite3.OperationalError as error:
-                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
-                    raise sa.exc.OperationalError("begin immediate", None, error) from None
-            time.sleep(pause)
-            pause = min(pause * 1.2, 0.005)
-    finally:
-        driver.execute(f"pragma busy_timeout = {LOCK_PATIENCE * 1000:.0f}")

@@ -11,7 +11,7 @@ from sqlalchemy import Connection
 
 from orchestrator.model.orders import FileError, Parsed, ParsedDag, Reads
 from orchestrator.model.spec import DagSpec
-from orchestrator.store import assets, inbox
+from orchestrator.store import assets, inbox, vendors
 from orchestrator.store.schema import dag, dag_file, dag_version, source
 
 
@@ -41,8 +41,7 @@ def hashes(tx: Connection, paths: Collection[str]) -> dict[str, str]:
 
 def lock(tx: Connection) -> None:
     """A command may parse beside a scheduler. They take turns to write."""
-    if tx.dialect.name == "postgresql":
-        tx.exec_driver_sql("select pg_advisory_xact_lock(hashtext('orch files'))")
+    vendors.of(tx).take_turn(tx, "files")
 
 
 def save(tx: Connection, path: str, parsed: Parsed, now: datetime, *, pause_new: bool) -> None:

@@ -52,8 +52,9 @@ class Job(NamedTuple):
     payload: Payload
 
 
-_JOBS = sa.select(job.c.id, job.c.dag_id, dag.c.file, job.c.instance_pk, job.c.attempts, job.c.error, job.c.payload)
-_JOBS = _JOBS.join(dag).order_by(job.c.id)
+_FILE = sa.select(dag.c.file).where(dag.c.dag_id == job.c.dag_id).scalar_subquery()  # A join would lock the DAG too.
+_JOBS = sa.select(job.c.id, job.c.dag_id, _FILE, job.c.instance_pk, job.c.attempts, job.c.error, job.c.payload)
+_JOBS = _JOBS.order_by(job.c.id)
 _IS_DUE = (job.c.worker_id.is_(None), ~job.c.is_cancelled, job.c.due_at <= sa.bindparam("now"))
 _ANY_DUE = sa.select(job.c.id).where(*_IS_DUE).limit(1)
 _CANCELLED = sa.select(job.c.id).where(job.c.worker_id == sa.bindparam("worker_id"), job.c.is_cancelled)
@@ -88,9 +89,7 @@ def claim(
     tx: Connection, worker_id: str, now: datetime, most: int, *, triggers: bool, but_not: Collection[str] = ()
 ) -> list[Job]:
     kinds = job.c.kind.in_(_TRIGGERS) if triggers else job.c.kind.not_in(_TRIGGERS)
-    due = (
-        _JOBS.where(*_IS_DUE, kinds, job.c.dag_id.not_in(but_not)).limit(most).with_for_update(of=job, skip_locked=True)
-    )
+    due = _JOBS.where(*_IS_DUE, kinds, job.c.dag_id.not_in(but_not)).limit(most).with_for_update(skip_locked=True)
     claimed = _read(tx.execute(due, {"now": now}))
     if claimed:
         tx.execute(sa.update(job).where(job.c.id.in_([each.id for each in claimed])).values(worker_id=worker_id))

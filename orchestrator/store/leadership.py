@@ -7,18 +7,19 @@ import secrets
 import socket
 import time
 from abc import ABC, abstractmethod
-from datetime import timedelta
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.store.database import CHANNEL, Database, Trouble
+from orchestrator.store.lookout import Lookout
 from orchestrator.store.schema import leader
+from orchestrator.store.vendors import SecondsBetween, mysql
 
-LEASE = timedelta(seconds=7)
+LEASE_SECONDS = 7
 RENEWAL_SECONDS = 1.5
-IDLE_TRANSACTION_LIMIT = "5s"
+IDLE_TRANSACTION_SECONDS = 5
 """A frozen leader must lose its row lock before its lease ends, or no standby could take over."""
 
 
@@ -59,9 +60,9 @@ class Leadership(ABC):
     @abstractmethod
     def release(self) -> None: ...
 
-    @staticmethod
+    @classmethod
     @abstractmethod
-    def is_held(db: Database, tx: Connection) -> bool: ...
+    def is_held(cls, db: Database, tx: Connection) -> bool: ...
 
 
 class _FileLock(Leadership):
@@ -98,8 +99,8 @@ class _FileLock(Leadership):
             os.close(self._lock)
             self._lock = None
 
-    @staticmethod
-    def is_held(db: Database, tx: Connection) -> bool:
+    @classmethod
+    def is_held(cls, db: Database, tx: Connection) -> bool:
         lock = _try_lock(db, fcntl.LOCK_SH)
         if lock is not None:
             os.close(lock)
@@ -116,65 +117,64 @@ def _try_lock(db: Database, mode: int) -> int | None:
     return lock
 
 
-# A leader's listening session holds a lock named for it, so that its death is known without waiting for the lease.
-_HAS_NO_SESSION = sa.func.pg_try_advisory_xact_lock_shared(sa.func.hashtext(leader.c.holder))
-_IS_FREE = leader.c.holder.is_(None) | (leader.c.heartbeat_at < sa.func.now() - LEASE) | _HAS_NO_SESSION
-_LIMIT_IDLING = sa.func.set_config("idle_in_transaction_session_timeout", IDLE_TRANSACTION_LIMIT, True)
-
-
 class _Lease(Leadership):
+    """The leader's own session holds a lock named for it, so that its death is known without waiting for the lease."""
+
+    _HAS_NO_SESSION: ClassVar[sa.ColumnElement[Any]]
     _session: Connection | None = None
     _renewed = 0.0
 
     def __init__(self, db: Database, parallelism: int, *, backfills_only: bool) -> None:
         super().__init__(db, parallelism, backfills_only=backfills_only)
         self._is_ours = leader.c.holder == self._holder
-        self._guard = sa.select(_LIMIT_IDLING).where(self._is_ours).with_for_update(read=True)
 
     def acquire(self) -> bool:
-        if not self._on_session(self._take.where(self._is_ours | _IS_FREE)):
+        if not self._on_session(self._take.where(self._is_ours | self._is_free())):
             return False
-        self._on_session(sa.text(f"listen {CHANNEL}"))
+        self._listen()
         return True
 
     def guard(self, tx: Connection) -> None:
-        if tx.execute(self._guard).first() is None:
+        if not self._fence(tx):
             raise Deposed
-
-    def bell(self) -> int:
-        return int(self._driver().fileno())
 
     def tend(self) -> bool:
         if time.monotonic() - self._renewed > RENEWAL_SECONDS:
             self._renewed = time.monotonic()
             if not self._on_session(self._take.where(self._is_ours)):
                 raise Deposed
-        driver = self._driver()
-        try:
-            driver.poll()
-        except driver.Error as error:
-            self._close_session()
-            raise sa.exc.OperationalError("listen", None, error) from None
-        has_rung = bool(driver.notifies)
-        driver.notifies.clear()
-        return has_rung
+        return self._has_rung()
 
     def release(self) -> None:
         self._close_session()
 
-    @staticmethod
-    def is_held(db: Database, tx: Connection) -> bool:
-        return not tx.scalar(sa.select(_IS_FREE))
+    @classmethod
+    def is_held(cls, db: Database, tx: Connection) -> bool:
+        return not tx.scalar(sa.select(cls._is_free()))
 
-    def _driver(self) -> Any:
-        assert self._session
-        return self._session.connection.driver_connection
+    @classmethod
+    def _is_free(cls) -> sa.ColumnElement[bool]:
+        has_expired = SecondsBetween(leader.c.heartbeat_at, sa.func.now()) > LEASE_SECONDS
+        return leader.c.holder.is_(None) | has_expired | cls._HAS_NO_SESSION
+
+    @abstractmethod
+    def _session_lock(self) -> sa.ColumnElement[Any]: ...
+
+    @abstractmethod
+    def _fence(self, tx: Connection) -> bool:
+        """Lock the row if it is ours, for as long as `tx` does not stall."""
+
+    @abstractmethod
+    def _listen(self) -> None: ...
+
+    @abstractmethod
+    def _has_rung(self) -> bool: ...
 
     def _on_session(self, statement: sa.Executable) -> bool:
         try:
             if self._session is None:
                 self._session = self._db.engine.connect().execution_options(isolation_level="AUTOCOMMIT")
-                self._session.execute(sa.select(sa.func.pg_advisory_lock(sa.func.hashtext(self._holder))))
+                self._session.execute(sa.select(self._session_lock()))
             return self._session.execute(statement).rowcount > 0
         except Trouble:
             self._close_session()
@@ -187,8 +187,74 @@ class _Lease(Leadership):
             self._session = None
 
 
-def _kind(db: Database) -> type[_FileLock | _Lease]:
-    return _FileLock if db.is_sqlite else _Lease
+class _PostgresLease(_Lease):
+    _HAS_NO_SESSION = sa.func.pg_try_advisory_xact_lock_shared(sa.func.hashtext(leader.c.holder))
+    _FENCE = (
+        sa.select(sa.func.set_config("idle_in_transaction_session_timeout", f"{IDLE_TRANSACTION_SECONDS}s", True))
+        .where(leader.c.holder == sa.bindparam("holder"))
+        .with_for_update(read=True)
+    )
+
+    def bell(self) -> int:
+        return int(self._driver().fileno())
+
+    def _session_lock(self) -> sa.ColumnElement[Any]:
+        return sa.func.pg_advisory_lock(sa.func.hashtext(self._holder))
+
+    def _fence(self, tx: Connection) -> bool:
+        return tx.execute(self._FENCE, {"holder": self._holder}).first() is not None
+
+    def _listen(self) -> None:
+        self._on_session(sa.text(f"listen {CHANNEL}"))
+
+    def _has_rung(self) -> bool:
+        driver = self._driver()
+        try:
+            driver.poll()
+        except driver.Error as error:
+            self._close_session()
+            raise sa.exc.OperationalError("listen", None, error) from None
+        has_rung = bool(driver.notifies)
+        driver.notifies.clear()
+        return has_rung
+
+    def _driver(self) -> Any:
+        assert self._session
+        return self._session.connection.driver_connection
+
+
+class _MySQLLease(_Lease):
+    _HAS_NO_SESSION = sa.func.is_free_lock(mysql.lock_name(leader.c.holder))
+    _FENCE = sa.select(leader.c.holder).with_for_update(read=True)
+    _lookout: Lookout | None = None
+
+    def bell(self) -> int:
+        assert self._lookout
+        return self._lookout.bell.fileno()
+
+    def release(self) -> None:
+        super().release()
+        if self._lookout:
+            self._lookout.close()
+            self._lookout = None
+
+    def _session_lock(self) -> sa.ColumnElement[Any]:
+        return sa.func.get_lock(mysql.lock_name(self._holder), 0)
+
+    def _fence(self, tx: Connection) -> bool:
+        mysql.undo_afterwards(tx, "set wait_timeout = default")
+        tx.exec_driver_sql(f"set wait_timeout = {IDLE_TRANSACTION_SECONDS}")
+        return bool(tx.scalar(self._FENCE) == self._holder)
+
+    def _listen(self) -> None:
+        self._lookout = self._lookout or Lookout(self._db)
+
+    def _has_rung(self) -> bool:
+        return bool(self._lookout and self._lookout.has_rung())
+
+
+def _kind(db: Database) -> type[_FileLock | _PostgresLease | _MySQLLease]:
+    return _FileLock if db.is_sqlite else _MySQLLease if db.engine.dialect.name == "mysql" else _PostgresLease
 
 
 def candidate(db: Database, parallelism: int, *, backfills_only: bool) -> Leadership:

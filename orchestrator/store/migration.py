@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.errors import UserError
-from orchestrator.store import leadership, schema, setup
+from orchestrator.store import leadership, schema, setup, vendors
 from orchestrator.store.database import Database
 
 SCRIPTS = Path(__file__).parent.parent / "migrations"
@@ -43,8 +43,7 @@ def _changing_schema(db: Database) -> Iterator[Connection]:
             # SQLite alters a table by dropping it for a copy, which would cascade to every row that refers to it.
             tx.exec_driver_sql("pragma foreign_keys = off")
             tx.exec_driver_sql("begin immediate")
-        else:
-            tx.exec_driver_sql("select pg_advisory_xact_lock(hashtext('orch setup'))")
+        vendors.of(tx).take_turn(tx, "setup")
         yield tx
         if db.is_sqlite and (broken := tx.exec_driver_sql("pragma foreign_key_check").first()):
             raise UserError(f"Nothing was changed, because rows of {broken[0]} would refer to none of {broken[2]}.")

@@ -5,10 +5,10 @@ from typing import Any
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
-from sqlalchemy.dialects import postgresql, sqlite
 
 from orchestrator.errors import UserError
 from orchestrator.model.spec import MAX_ID_LENGTH
+from orchestrator.store import vendors
 
 
 def put_rows(
@@ -18,14 +18,16 @@ def put_rows(
     (key,) = table.primary_key
     for row in rows:
         _check_name(table.name, row[key.name])
-    insert = sqlite.insert(table) if tx.dialect.name == "sqlite" else postgresql.insert(table)
-    values = {
-        name: sa.func.coalesce(new, table.c[name]) if name in keep_if_null else new
-        for name, new in insert.excluded.items()
-        if name != key.name
-    }
+
+    def replacements(new_row: Any) -> dict[str, Any]:
+        return {
+            name: sa.func.coalesce(new, table.c[name]) if name in keep_if_null else new
+            for name, new in new_row.items()
+            if name != key.name
+        }
+
     if rows:
-        tx.execute(insert.on_conflict_do_update(index_elements=[key], set_=values), rows)
+        tx.execute(vendors.of(tx).upsert(table, replacements), rows)
 
 
 def _check_name(kind: str, name: str) -> None:

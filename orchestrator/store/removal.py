@@ -41,8 +41,9 @@ def delete_run(tx: Connection, run_pk: int) -> None:
 def delete_dag(tx: Connection, status: DagStatus) -> None:
     """Its file is forgotten too, so that the next look at the folder parses it again."""
     tx.execute(sa.delete(dag).where(dag.c.dag_id == status.dag_id))
-    versions = sa.delete(dag_version).where(dag_version.c.dag_id == status.dag_id)
-    hashes = set(tx.scalars(versions.returning(dag_version.c.source_hash)))
+    is_its_version = dag_version.c.dag_id == status.dag_id
+    hashes = set(tx.scalars(sa.select(dag_version.c.source_hash).where(is_its_version)))
+    tx.execute(sa.delete(dag_version).where(is_its_version))
     tx.execute(sa.delete(dag_file).where(dag_file.c.path == status.file))
     for kept in (dag_version.c.source_hash, dag_file.c.source_hash):
         hashes -= set(tx.scalars(sa.select(kept).where(kept.in_(hashes))))

@@ -4,7 +4,7 @@ import contextlib
 import fcntl
 import hashlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 from orchestrator.config import Settings
 from orchestrator.errors import UserError
 from orchestrator.model.spec import DEFAULT_POOL
-from orchestrator.store import schema
+from orchestrator.store import schema, vendors
 from orchestrator.store.cipher import install_key
 from orchestrator.store.database import Database, Trouble, describe
 
@@ -27,7 +27,8 @@ def open_database(settings: Settings, *, may_be_older: bool = False) -> Database
     create_home(settings)
     db = Database(settings)
     try:
-        revision = stored_revision(db) or _create(db)
+        while not (revision := stored_revision(db)):
+            create(db, _insert_first_rows)
     except (*Trouble, sa.exc.DatabaseError) as trouble:
         raise UserError(f"The database at {db.engine.url!r} cannot be opened: {describe(trouble)}") from None
     if revision > REVISION:
@@ -58,7 +59,7 @@ def stored_revision(db: Database) -> str | None:
     with db.read() as tx:
         tables = set(sa.inspect(tx).get_table_names())
         if VERSION_TABLE in tables:
-            return str(tx.execute(sa.select(_version)).scalar_one())
+            return tx.scalar(sa.select(_version))
     if {"dag_run", "task_instance"} <= tables:
         raise UserError(
             f"The database at {db.engine.url!r} belongs to Airflow, and orch will not change it. "
@@ -74,20 +75,29 @@ def installation_id(tx: Connection) -> str:
     return hashlib.sha256(tx.execute(sa.select(schema.key_check.c.token)).scalar_one().encode()).hexdigest()[:16]
 
 
-def _create(db: Database) -> str:
-    """Straight from the declared schema, which a test holds equal to the migrations: Alembic is slow to import."""
+def create(db: Database, fill: Callable[[Connection, Settings], None]) -> bool:
+    """Straight from the declared schema, which a test holds equal to the migrations: Alembic is slow to import.
+
+    Returns False if another process was first. MySQL commits each table and index as it is made, so a creation
+    may be found half done: the table of the revision comes first, and its row last.
+    """
     with _one_creator(db), db.write() as tx:
-        if db.engine.dialect.name == "postgresql":
-            tx.exec_driver_sql("select pg_advisory_xact_lock(hashtext('orch setup'))")
-        if not sa.inspect(tx).has_table(VERSION_TABLE):
-            schema.metadata.create_all(tx, checkfirst=False)
+        vendors.of(tx).take_turn(tx, "setup")
+        if is_begun := sa.inspect(tx).has_table(VERSION_TABLE):
+            if tx.scalar(sa.select(_version)):
+                return False
+        else:
             _version.create(tx)
-            _insert_first_rows(tx, db.settings)
-    return REVISION
+        schema.metadata.create_all(tx, checkfirst=is_begun)
+        for table in schema.metadata.tables.values() if is_begun else ():
+            for index in table.indexes:
+                index.create(tx, checkfirst=True)
+        fill(tx, db.settings)
+        tx.execute(sa.insert(_version), {"version_num": REVISION})
+    return True
 
 
 def _insert_first_rows(tx: Connection, settings: Settings) -> None:
-    tx.execute(sa.insert(_version), {"version_num": REVISION})
     tx.execute(sa.insert(schema.leader), {"id": 1})
     tx.execute(sa.insert(schema.pool), {"name": DEFAULT_POOL, "slots": 128, "description": "Default pool"})
     install_key(tx, settings)

@@ -2,19 +2,20 @@
 
 import contextlib
 import fcntl
+import math
 import os
 import secrets
 import shutil
 import socket
 from datetime import datetime
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.config import Settings
-from orchestrator.store import jobs
+from orchestrator.store import jobs, vendors
 from orchestrator.store.schema import worker
 
 
@@ -58,6 +59,22 @@ class Presence:
 
     def close(self) -> None:
         os.close(self.lock)
+
+
+def limit_idling(engine: sa.Engine, lease: float) -> None:
+    """Have the server end a transaction of this worker's that stalls, as when its network goes.
+
+    Otherwise its row locks would outlast its lease by hours, and hold up the scheduler that gives it up.
+    """
+    if not (limit := vendors.of(engine).idling_limit(math.ceil(min(lease / 2, 30)))):
+        return
+
+    @sa.event.listens_for(engine, "connect")
+    def set_limit(connection: Any, _: object) -> None:
+        connection.cursor().execute(limit)
+        connection.commit()
+
+    engine.dispose()
 
 
 def everyone(tx: Connection) -> list[WorkerRow]:

@@ -1,0 +1,62 @@
+"""What the store asks of a kind of database."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+Expression = sa.ColumnElement[Any]
+Rows = Sequence[sa.Row[*tuple[Any, ...]]]
+Replacements = Callable[[Any], Mapping[str, Expression]]
+"""From the columns of the row that could not be inserted, the values for the row that is there."""
+
+
+class LockingRead:
+    """A join that locks the rows of one table only. Its conditions name no other."""
+
+    def __init__(self, select: sa.Select[*tuple[Any, ...]], of: sa.Table) -> None:
+        assert select.whereclause is not None
+        self.at_once = select.with_for_update(of=of, key_share=True)
+        self.locking = sa.select(of.c.id).where(select.whereclause).order_by(of.c.id).with_for_update()
+        self.reading = select.where(of.c.id.in_(sa.bindparam("locked", expanding=True)))
+
+
+class Vendor(ABC):
+    @abstractmethod
+    def create_engine(self, url: sa.URL, home: Path) -> sa.Engine:
+        """Each statement sees what is committed by then, and an update counts the rows that it matches."""
+
+    @abstractmethod
+    def take_turn(self, tx: Connection, name: str) -> None:
+        """Of the writing transactions that ask for `name`, one goes on at a time."""
+
+    @abstractmethod
+    def upsert(self, table: sa.Table, replacements: Replacements) -> sa.Insert: ...
+
+    @abstractmethod
+    def seconds_between(self, start: Expression, end: Expression) -> Expression: ...
+
+    def read_locked(self, tx: Connection, read: LockingRead, parameters: Mapping[str, Any]) -> Rows:
+        return tx.execute(read.at_once, parameters).all()
+
+    def has_lost_race(self, error: Any) -> bool:
+        """Whether the driver's error is a deadlock, or a clash with a row that another has just inserted."""
+        return False
+
+    def is_past_limit(self, error: Any) -> bool:
+        """Whether an error that the driver calls operational would come again for this statement, and for no other."""
+        return False
+
+    def largest_statement(self, tx: Connection) -> int:
+        """In bytes."""
+        return 10**9
+
+    def idling_limit(self, seconds: int) -> str | None:
+        """A statement that has the server end this session when one of its transactions stalls."""
+        return None
+
+    def count_on_from(self, tx: Connection, key: sa.Column[int]) -> None:  # noqa: B027
+        """For after rows have been inserted with their keys given."""

@@ -1,0 +1,69 @@
+"""SQLite: one file, and one writer at a time."""
+
+import os
+import sqlite3
+import time
+from pathlib import Path
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+from sqlalchemy.dialects import sqlite
+
+from orchestrator.errors import UserError
+from orchestrator.store.vendors.base import Expression, Replacements, Vendor
+
+LOCK_PATIENCE = 30.0
+
+
+class SQLite(Vendor):
+    def create_engine(self, url: sa.URL, home: Path) -> sa.Engine:
+        if url.database in (None, "", ":memory:"):
+            raise UserError(
+                "[database] sql_alchemy_conn must name a file, because several processes share the database."
+            )
+        path = home / os.path.expanduser(url.database)
+        engine = sa.create_engine(
+            url.set(database=str(path)),
+            connect_args={"isolation_level": None, "timeout": LOCK_PATIENCE, "check_same_thread": False},
+            max_overflow=-1,
+            hide_parameters=True,
+        )
+
+        @sa.event.listens_for(engine, "connect")
+        def configure(connection: sqlite3.Connection, _: Any) -> None:
+            connection.executescript("pragma foreign_keys = on; pragma synchronous = full")
+
+        return engine
+
+    def take_turn(self, tx: Connection, name: str) -> None:
+        """All writers take turns."""
+
+    def upsert(self, table: sa.Table, replacements: Replacements) -> sa.Insert:
+        new = sqlite.insert(table)
+        return new.on_conflict_do_update(index_elements=table.primary_key, set_=replacements(new.excluded))
+
+    def is_past_limit(self, error: Any) -> bool:
+        return str(error).startswith(("too many", "Expression tree is too large"))
+
+    def seconds_between(self, start: Expression, end: Expression) -> Expression:
+        return (sa.func.julianday(end) - sa.func.julianday(start)) * 86400
+
+
+def take_write_lock(tx: Connection, patience: float) -> None:
+    """SQLite's own wait sleeps a millisecond or more at a time, which is longer than most of our transactions."""
+    driver: Any = tx.connection.driver_connection
+    give_up, pause = time.monotonic() + patience, 0.00005
+    driver.execute("pragma busy_timeout = 0")
+    try:
+        while True:
+            try:
+                driver.execute("begin immediate")
+                return
+            except sqlite3.OperationalError as error:
+                if error.sqlite_errorcode & 0xFF != sqlite3.SQLITE_BUSY or time.monotonic() > give_up:
+                    raise sa.exc.OperationalError("begin immediate", None, error) from None
+            time.sleep(pause)
+            pause = min(pause * 1.2, 0.005)
+    finally:
+        driver.execute(f"pragma busy_timeout = {LOCK_PATIENCE * 1000:.0f}")
