@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test lint install constraints
+.PHONY: run test test-mariadb lint install constraints
 
 run: $(INSTALLED)  ## Run the examples in dags/, on SQLite, with this folder as the home.
 	ORCH_HOME="$${ORCH_HOME:-$(CURDIR)}" exec $(BIN)/orch standalone
 
 test: $(INSTALLED)
 	$(BIN)/pytest -n auto
+
+test-mariadb: $(INSTALLED)  ## The tests that depend on the database, once more.
+	ORCH_TEST_DATABASES=mariadb $(BIN)/pytest -n auto $(addprefix tests/,actions cli engine operations web)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

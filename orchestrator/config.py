@@ -34,7 +34,7 @@ _MOVED = {
     ("api", "base_url"): ("webserver", "base_url"),
 }
 """Where other versions of Airflow keep an option. Our own spelling wins, from the same source."""
-_NOT_MISSPELT = {"fab_logging_level", "task_instance_heartbeat_sec"}
+_NOT_MISSPELT = {"config_file", "fab_logging_level", "task_instance_heartbeat_sec"}
 """Options of Airflow that mean nothing here, and look like one of ours."""
 
 
@@ -61,10 +61,13 @@ class Core(Struct, frozen=True):
 
 class DatabaseOptions(Struct, frozen=True):
     sql_alchemy_conn: str = ""
+    retention_days: Annotated[int, Meta(ge=0, le=36_500)] = 0
 
 
 class SchedulerOptions(Struct, frozen=True):
     catchup_by_default: bool | None = None
+    create_cron_data_intervals: bool | None = None
+    create_delta_data_intervals: bool | None = None
     task_instance_heartbeat_timeout: Annotated[float, Meta(ge=1, le=1e9)] = 300.0
 
 
@@ -75,6 +78,15 @@ class Logging(Struct, frozen=True):
     remote_logging: bool = False
     remote_base_log_folder: str = ""
     max_remote_log_megabytes: Positive = 64
+
+
+class SecretsOptions(Struct, frozen=True):
+    backend: str = ""
+    backend_kwargs: str = ""
+
+
+class Providers(Struct, frozen=True):
+    postgres_driver: Literal["psycopg2", "psycopg"] = "psycopg2"
 
 
 class Smtp(Struct, frozen=True):
@@ -134,6 +146,8 @@ class Settings(Struct, frozen=True):
     database: DatabaseOptions
     scheduler: SchedulerOptions
     logging: Logging
+    secrets: SecretsOptions
+    providers: Providers
     smtp: Smtp
     webserver: Webserver
     celery: Celery
@@ -193,7 +207,7 @@ def load(home: Path, environ: Mapping[str, str] = os.environ) -> Settings:
         written.setdefault(section, {}).update(options)
     for section in written.keys() - SECTIONS.keys():
         _check_section(section, written[section])
-    loaded = Settings(home=home, written=written, **{name: _section(name, written.get(name, {})) for name in SECTIONS})
+    loaded = Settings(home=home, written=written, **{name: typed(name, written.get(name, {})) for name in SECTIONS})
     _check_time_zone(loaded.core.default_timezone)
     return loaded
 
@@ -267,7 +281,8 @@ def _check_section(name: str, options: Mapping[str, str]) -> None:
             raise UserError(f"There is no section [{name}]. Did you mean [{ours}]?")
 
 
-def _section(name: str, written: Mapping[str, str]) -> Any:
+def typed(name: str, written: Mapping[str, str]) -> Any:
+    """One of our sections, from its options as they were written."""
     kinds = {field.name: field.type for field in msgspec.structs.fields(SECTIONS[name])}
     values = {}
     for key, text in written.items():

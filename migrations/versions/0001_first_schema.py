@@ -50,6 +50,7 @@ sa.Table(
     sa.Column("spec", sa.Text, nullable=False),
     sa.Column("created_at", TIME, nullable=False),
     sa.UniqueConstraint("dag_id", "hash"),
+    sa.Index(None, "source_hash"),
     sqlite_autoincrement=True,
 )
 
@@ -109,9 +110,10 @@ sa.Table(
     sa.UniqueConstraint("dag_id", "run_id"),
     sa.UniqueConstraint("dag_id", "logical_date"),
     sa.CheckConstraint("state in ('queued', 'running', 'success', 'failed')", name="state"),
-    sa.Index(None, "backfill_id"),
+    sa.Index(None, "backfill_id", "state", "dag_id", "sort_date"),
     sa.Index(None, "dag_id", "sort_date"),
     sa.Index(None, "state", "dag_id", "sort_date"),
+    sa.Index(None, "version_id"),
     sqlite_autoincrement=True,
 )
 
@@ -262,6 +264,7 @@ sa.Table(
     metadata,
     sa.Column("id", sa.Integer, primary_key=True, autoincrement=False),
     sa.Column("token", sa.Text, nullable=False),
+    sa.Column("installation", sa.String(16), nullable=False),
 )
 
 sa.Table(
@@ -312,6 +315,7 @@ sa.Table(
     sa.Column("heartbeats", sa.BigInteger, nullable=False),
     sa.Column("lease", sa.Float, nullable=False),
     sa.Column("queues", sa.Text, nullable=False),
+    sa.Column("key_ids", sa.Text),
     sa.Column("started_at", TIME, nullable=False),
 )
 

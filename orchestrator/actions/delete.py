@@ -9,6 +9,7 @@ from orchestrator.actions.races import retries_lost_races
 from orchestrator.errors import UserError
 from orchestrator.store import audit, dags, inbox, removal, runs
 from orchestrator.store.database import Database
+from orchestrator.store.logs import delete_archived
 from orchestrator.store.removal import Footprint
 
 
@@ -26,7 +27,7 @@ def delete_dag(db: Database, dag_id: str, actor: str) -> Footprint:
         removal.delete_dag(tx, dags.get(tx, dag_id))
         inbox.post(tx, "dag", [dag_id])
         audit.record(tx, actor, "delete", dag_id, f"{footprint.runs} runs")
-    _delete_logs(db, dag_id)
+    delete_logs(db, dag_id)
     return footprint
 
 
@@ -39,7 +40,7 @@ def delete_run(db: Database, dag_id: str, run_id: str, actor: str) -> Footprint:
         inbox.post(tx, "run", [run_pk])
         inbox.post(tx, "dag", [dag_id])
         audit.record(tx, actor, "delete_run", dag_id, run_id)
-    _delete_logs(db, dag_id, run_id)
+    delete_logs(db, dag_id, run_id)
     return footprint
 
 
@@ -59,10 +60,11 @@ def _footprint(tx: Connection, dag_id: str, run_id: str | None, *, lock: bool) -
     return footprint
 
 
-def _delete_logs(db: Database, *ids: str) -> None:
+def delete_logs(db: Database, *ids: str) -> None:
     folder = logs.folder_of(db.settings, *ids)
     try:
         if folder.exists():
             shutil.rmtree(folder)
-    except OSError as error:
-        raise UserError(f"The history is deleted, but not all the logs in {folder}: {error}") from None
+        delete_archived(db.settings, *ids)
+    except (OSError, UserError) as error:
+        raise UserError(f"Not all the logs in {folder} could be deleted: {error}") from None

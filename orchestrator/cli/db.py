@@ -8,9 +8,11 @@ import click
 from orchestrator.cli.home import open_home
 from orchestrator.cli.options import confirm, yes_option
 from orchestrator.cli.output import notice
+from orchestrator.clock import utcnow
 from orchestrator.config import CONFIG_NAME, settings
 from orchestrator.errors import UserError
-from orchestrator.store import listings, migration, setup
+from orchestrator.store import backup, listings, migration, setup
+from orchestrator.store.database import Database
 
 _STARTER = Path(__file__).with_name("starter")
 
@@ -34,9 +36,24 @@ def migrate() -> None:
     before = setup.stored_revision(db)
     if before == setup.REVISION:
         click.echo(f"The database is up to date, at schema {before}.")
-    else:
-        migration.upgrade(db)
-        click.echo(f"Migrated the database from schema {before} to {setup.REVISION}.")
+        return
+    _wait_for_workers(db)
+    if db.is_sqlite:
+        folder = db.settings.home / "backups" / f"schema-{before}-{utcnow():%Y%m%dT%H%M%S%f}"
+        backup.write(db, folder)
+        notice(f"Backed the database up to {folder}.")
+    migration.upgrade(db)
+    click.echo(f"Migrated the database from schema {before} to {setup.REVISION}.")
+
+
+def _wait_for_workers(db: Database) -> None:
+    told = set()
+    for alive in migration.busy_workers(db):
+        for worker in alive:
+            if worker.id not in told:
+                told.add(worker.id)
+                notice(f"Waiting for the worker with process {worker.pid} on {worker.hostname} to finish and exit.")
+        time.sleep(0.2)
 
 
 @click.command()

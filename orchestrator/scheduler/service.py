@@ -12,6 +12,7 @@ from orchestrator.executors.choice import parallelism
 from orchestrator.executors.routing import Executors
 from orchestrator.parsing.watcher import Watcher
 from orchestrator.scheduler import archive, slots
+from orchestrator.scheduler.cleaner import Cleaner
 from orchestrator.scheduler.core import Scheduler
 from orchestrator.scheduler.lost import Reaper
 from orchestrator.scheduler.step import Effects
@@ -88,7 +89,9 @@ class _Term:
         self._executors = Executors(db)
         self._worker = self._executors.local_worker
         self._watcher = Watcher(db, lead)
+        self._reaper = Reaper(db)
         self._archiver = archive.Archiver(db)
+        self._cleaner = Cleaner(db)
         self._outage = Outage("scheduler")
         self._chores = Every(TICK)
         self._clock = ClockWatch()
@@ -115,7 +118,6 @@ class _Term:
         self._scheduler = Scheduler(
             settings, parallelism(settings), backfilling=self._backfilling, set_aside=frozenset(self._set_aside)
         )
-        self._reaper = Reaper(self._db)
         self._chores.hurry()
         self._resending.hurry()
 
@@ -207,6 +209,7 @@ class _Term:
     def _close(self, *, stops_tries: bool) -> None:
         self._lead.release()
         self._archiver.close()
+        self._cleaner.close()
         if stops_tries:
             self._worker.stop_tries("orch was interrupted, so this try is stopped.")
         with contextlib.closing(self._executors), contextlib.closing(self._watcher):

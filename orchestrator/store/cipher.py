@@ -1,8 +1,15 @@
-"""Encryption of secrets at rest. The key is `[core] fernet_key`, or else the home's secret.key."""
+"""Encryption of secrets at rest. The keys are `[core] fernet_key`, or else the home's secret.key.
 
+Of several keys, any decrypts. The one that encrypts is the one that opens the row in `key_check`.
+"""
+
+import contextlib
+import hashlib
 import os
-from collections.abc import Callable
-from functools import cached_property
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import sqlalchemy as sa
@@ -13,57 +20,96 @@ from orchestrator.errors import UserError
 from orchestrator.store.schema import key_check
 
 if TYPE_CHECKING:
-    from cryptography.fernet import MultiFernet
+    from cryptography.fernet import Fernet
 
 KEY_FILE = "secret.key"
+TRUST_SECONDS = 1.0
+"""How long a process goes on encrypting with a key before it asks whether that has been rotated."""
 
 
 def install_key(tx: Connection, settings: Settings) -> None:
     """For a new database only: a key made at any later time could not open what is stored."""
-    from cryptography.fernet import Fernet
-
-    path = settings.home / KEY_FILE
-    if not settings.core.fernet_key and not path.exists():
-        draft = path.with_suffix(".new")
-        with open(draft, "wb", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
-            file.write(Fernet.generate_key() + b"\n")
-            file.flush()
-            os.fsync(file.fileno())
-        draft.replace(path)
-    tx.execute(sa.insert(key_check), {"id": 1, "token": _load_keys(settings).encrypt(b"orch").decode()})
+    if not settings.core.fernet_key and not (settings.home / KEY_FILE).exists():
+        write_keys(settings.home, [new_key()])
+    token = seal(read_keys(settings)[0], "orch")
+    tx.execute(sa.insert(key_check), {"id": 1, "token": token, "installation": secrets.token_hex(8)})
 
 
 class Cipher:
     def __init__(self, settings: Settings, read: Callable[[], Connection]) -> None:
         self._settings = settings
         self._read = read
+        self._keys: list[str] = []  # The first encrypts.
+        self._trusted_until = 0.0
 
     def encrypt(self, text: str) -> str:
-        return self._keys.encrypt(text.encode(errors="surrogatepass")).decode()
+        if time.monotonic() > self._trusted_until:
+            self._catch_up()
+        return seal(self._keys[0], text)
 
     def decrypt(self, token: str) -> str:
-        return _open(self._keys, token)
+        if (text := unseal(self._keys, token)) is None:
+            self.check()
+            if (text := unseal(self._keys, token)) is None:
+                raise _other_key()
+        return text
 
     def check(self) -> None:
         """Raise unless the key is there, and is this database's."""
-        _ = self._keys
-
-    @cached_property
-    def _keys(self) -> "MultiFernet":
-        keys = _load_keys(self._settings)
         with self._read() as tx:
-            _open(keys, tx.execute(sa.select(key_check.c.token)).scalar_one())
-        return keys
+            token = check_token(tx)
+        keys = read_keys(self._settings)  # Read second, because a rotation writes them first.
+        current = key_that_opens(token, keys)
+        self._keys = list(dict.fromkeys([current, *keys, *self._keys]))
+        self._trusted_until = time.monotonic() + TRUST_SECONDS
+
+    def _catch_up(self) -> None:
+        """A running process that cannot get the newest key still has one that the others can read."""
+        with contextlib.suppress(UserError) if self._keys else contextlib.nullcontext():
+            self.check()
 
 
-def _load_keys(settings: Settings) -> "MultiFernet":
-    """Several keys may stand, apart by commas or lines: the first encrypts, and any decrypts."""
-    from cryptography.fernet import Fernet, MultiFernet
+def check_token(tx: Connection) -> str:
+    return str(tx.execute(sa.select(key_check.c.token)).scalar_one())
 
+
+def key_that_opens(token: str, keys: Iterable[str]) -> str:
+    for key in keys:
+        if unseal([key], token) is not None:
+            return key
+    raise _other_key()
+
+
+def seal(key: str, text: str) -> str:
+    return _fernet(key).encrypt(text.encode(errors="surrogatepass")).decode()
+
+
+def unseal(keys: Iterable[str], token: str) -> str | None:
+    from cryptography.fernet import InvalidToken
+
+    for key in keys:
+        with contextlib.suppress(InvalidToken):
+            return _fernet(key).decrypt(token).decode(errors="surrogatepass")
+    return None
+
+
+def new_key() -> str:
+    from cryptography.fernet import Fernet
+
+    return Fernet.generate_key().decode()
+
+
+def fingerprint(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()[:16]
+
+
+def read_keys(settings: Settings) -> list[str]:
+    """They stand apart by commas or lines."""
     path = settings.home / KEY_FILE
     try:
-        written = settings.core.fernet_key or path.read_text(encoding="utf-8-sig")
-        return MultiFernet([Fernet(key) for key in written.replace(",", " ").split()])
+        keys = (settings.core.fernet_key or path.read_text(encoding="utf-8-sig")).replace(",", " ").split()
+        for key in keys or [""]:
+            _fernet(key)
     except OSError as error:
         raise UserError(
             f"The key to this database's secrets cannot be read from {path} ({error.strerror}). "
@@ -72,15 +118,42 @@ def _load_keys(settings: Settings) -> "MultiFernet":
     except ValueError:
         origin = "[core] fernet_key" if settings.core.fernet_key else path
         raise UserError(f"{origin} is not a Fernet key: 32 bytes in URL-safe base64.") from None
+    return keys
 
 
-def _open(keys: "MultiFernet", token: str) -> str:
-    from cryptography.fernet import InvalidToken
-
+def write_keys(folder: Path, keys: Iterable[str]) -> None:
+    """Whole or not at all, and on the disk before anything is encrypted with them. The file keeps its owner."""
+    path = (folder / KEY_FILE).resolve()
+    draft = path.with_suffix(".new")
     try:
-        return keys.decrypt(token).decode(errors="surrogatepass")
-    except InvalidToken:
-        raise UserError(
-            f"This database's secrets were stored under another key. Use the same {KEY_FILE}, "
-            "or the same [core] fernet_key, as the home that created it."
-        ) from None
+        with open(draft, "w", opener=lambda name, flags: os.open(name, flags, 0o600)) as file:
+            if path.exists():
+                before = path.stat()
+                os.fchown(file.fileno(), before.st_uid, before.st_gid)
+                os.fchmod(file.fileno(), before.st_mode)
+            file.writelines(f"{key}\n" for key in dict.fromkeys(keys))
+        sync(draft)
+        sync(draft.replace(path).parent)
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}.") from None
+
+
+def sync(path: Path) -> None:
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def _fernet(key: str) -> "Fernet":
+    from cryptography.fernet import Fernet  # Slow to import, and most commands read no secret.
+
+    return Fernet(key)
+
+
+def _other_key() -> UserError:
+    return UserError(
+        f"This database's secrets were stored under another key. Use the same {KEY_FILE}, "
+        "or the same [core] fernet_key, as the home that created it or last rotated it."
+    )

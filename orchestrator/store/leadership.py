@@ -190,7 +190,7 @@ class _Lease(Leadership):
 class _PostgresLease(_Lease):
     _HAS_NO_SESSION = sa.func.pg_try_advisory_xact_lock_shared(sa.func.hashtext(leader.c.holder))
     _FENCE = (
-        sa.select(sa.func.set_config("idle_in_transaction_session_timeout", f"{IDLE_TRANSACTION_SECONDS}s", True))
+        sa.select(sa.func.set_config("idle_in_transaction_session_timeout", sa.bindparam("limit"), True))
         .where(leader.c.holder == sa.bindparam("holder"))
         .with_for_update(read=True)
     )
@@ -202,7 +202,10 @@ class _PostgresLease(_Lease):
         return sa.func.pg_advisory_lock(sa.func.hashtext(self._holder))
 
     def _fence(self, tx: Connection) -> bool:
-        return tx.execute(self._FENCE, {"holder": self._holder}).first() is not None
+        return (
+            tx.execute(self._FENCE, {"holder": self._holder, "limit": f"{IDLE_TRANSACTION_SECONDS}s"}).first()
+            is not None
+        )
 
     def _listen(self) -> None:
         self._on_session(sa.text(f"listen {CHANNEL}"))

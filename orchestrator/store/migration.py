@@ -1,6 +1,7 @@
 """Changes to the schema of a database that exists."""
 
 import contextlib
+import time
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -8,14 +9,33 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.errors import UserError
-from orchestrator.store import leadership, schema, setup, vendors
+from orchestrator.store import leadership, schema, setup, vendors, workers
 from orchestrator.store.database import Database
+from orchestrator.store.workers import WorkerRow
 
 SCRIPTS = Path(__file__).parent.parent / "migrations"
 
 
+def busy_workers(db: Database) -> Iterator[list[WorkerRow]]:
+    """Each time it is asked, those that may still be running tries. It ends when there are none."""
+    heard: dict[tuple[str, int], float] = {}
+
+    def is_alive(worker: WorkerRow) -> bool:
+        if (is_gone := workers.is_gone(db.settings, worker.id)) is not None:
+            return not is_gone
+        return time.monotonic() - heard.setdefault((worker.id, worker.heartbeats), time.monotonic()) <= worker.lease
+
+    while True:
+        _refuse_scheduler(db)
+        with db.read() as tx:
+            alive = list(filter(is_alive, workers.everyone(tx)))
+        if not alive:
+            return
+        yield alive
+
+
 def upgrade(db: Database) -> None:
-    """Run every migration that is due, in one transaction: a failure leaves the database as it was."""
+    """Run every migration that is due, in one transaction. MySQL alone cannot take one back that fails."""
     from alembic import command  # Slow to import.
     from alembic.config import Config
 
@@ -33,10 +53,7 @@ def drop_all(db: Database) -> None:
 
 @contextlib.contextmanager
 def _changing_schema(db: Database) -> Iterator[Connection]:
-    if setup.stored_revision(db) and (leader := leadership.current(db)):
-        raise UserError(
-            f"A scheduler is using this database (process {leader.pid} on {leader.hostname}). Stop it first."
-        )
+    _refuse_scheduler(db)
     with db.read() as tx:
         tx.detach()  # The pragma must not get back into the pool.
         if db.is_sqlite:
@@ -48,3 +65,10 @@ def _changing_schema(db: Database) -> Iterator[Connection]:
         if db.is_sqlite and (broken := tx.exec_driver_sql("pragma foreign_key_check").first()):
             raise UserError(f"Nothing was changed, because rows of {broken[0]} would refer to none of {broken[2]}.")
         tx.commit()
+
+
+def _refuse_scheduler(db: Database) -> None:
+    if setup.stored_revision(db) and (leader := leadership.current(db)):
+        raise UserError(
+            f"A scheduler is using this database (process {leader.pid} on {leader.hostname}). Stop it first."
+        )

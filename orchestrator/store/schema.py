@@ -60,7 +60,7 @@ dag_version = Table(
     _id(),
     Column("dag_id", Name(), nullable=False),
     Column("hash", Name(64), nullable=False),  # Of source and spec together.
-    Column("source_hash", ForeignKey("source.hash"), nullable=False),
+    Column("source_hash", ForeignKey("source.hash"), nullable=False, index=True),
     Column("spec", Prose, nullable=False),  # Read through `store.dags.plan`, which caches it.
     Column("created_at", UtcTime, nullable=False),
     UniqueConstraint("dag_id", "hash"),
@@ -114,7 +114,7 @@ dag_run = Table(
     Column("run_after", UtcTime, nullable=False),
     Column("sort_date", UtcTime, nullable=False),  # The logical date, or `run_after` without one.
     Column("conf", Prose, nullable=False),
-    Column("version_id", ForeignKey("dag_version.id"), nullable=False),
+    Column("version_id", ForeignKey("dag_version.id"), nullable=False, index=True),
     # A backfill's runs go ahead even if the DAG is paused.
     Column("backfill_id", ForeignKey("backfill.id", ondelete="SET NULL")),
     Column("revision", Integer, nullable=False, default=0),  # Raised by each action on the run.
@@ -270,6 +270,7 @@ key_check = Table(
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
     Column("token", Prose, nullable=False),  # Opens only with the key that the other secrets were stored under.
+    Column("installation", Name(16), nullable=False),  # Random, and the same through every change of key.
 )
 
 audit_log = Table(
@@ -321,6 +322,7 @@ worker = Table(
     Column("heartbeats", sa.BigInteger, nullable=False, default=0),  # A count, so that no two clocks are compared.
     Column("lease", Float, nullable=False),  # Seconds of silence after which it has killed its own tries.
     Column("queues", Json(tuple[str, ...]), nullable=False),
+    Column("key_ids", Json(tuple[str, ...])),  # Fingerprints of the keys that it was started with.
     Column("started_at", UtcTime, nullable=False),
 )
 

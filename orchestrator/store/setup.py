@@ -2,7 +2,6 @@
 
 import contextlib
 import fcntl
-import hashlib
 import os
 from collections.abc import Callable, Iterator
 
@@ -72,7 +71,7 @@ def stored_revision(db: Database) -> str | None:
 
 def installation_id(tx: Connection) -> str:
     """Tells what belongs to this database from what belongs to another, in a cluster that they share."""
-    return hashlib.sha256(tx.execute(sa.select(schema.key_check.c.token)).scalar_one().encode()).hexdigest()[:16]
+    return str(tx.execute(sa.select(schema.key_check.c.installation)).scalar_one())
 
 
 def create(db: Database, fill: Callable[[Connection, Settings], None]) -> bool:

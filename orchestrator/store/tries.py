@@ -155,6 +155,8 @@ def record(
     waited = now - (live.handed_back_at or now)
     if outcome.kind == "handed_back" and waited.total_seconds() > db.settings.core.broken_file_timeout:
         outcome, callback_worker = replace(outcome, kind="failed"), None
+    if why_not := xcoms.refusal(tx, outcome.xcoms):
+        outcome, callback_worker = Outcome(kind="failed", error=why_not, rendered=outcome.rendered), None
     state = retries.state_after(outcome, live.instance)
     check_move(TaskState.RUNNING, state)
     columns = _columns_after(db.cipher, live, outcome, state, now)
@@ -208,6 +210,8 @@ def wake(tx: Connection, cipher: Cipher, ticket: Ticket, report: TriggerReport, 
     """Hand a trigger's event to its deferred task, unless that has been cleared or has timed out meanwhile."""
     mine = (ti.c.id == ticket.instance_pk, ti.c.token == ticket.token, ti.c.state == TaskState.DEFERRED)
     if stored := tx.scalar(sa.select(ti.c.resume).where(*mine).with_for_update(key_share=True)):
+        if why_not := xcoms.refusal(tx, report.xcoms):
+            report = TriggerReport(job_id=report.job_id, error=why_not)
         resume = _seal(cipher, open_resume(cipher, stored).after(report))
         tx.execute(sa.update(ti).where(*mine).values(resume=resume, due_at=now))
         xcoms.put(tx, ticket.instance_pk, report.xcoms, now)
@@ -269,7 +273,8 @@ def _columns_after(cipher: Cipher, live: LiveTry, outcome: Outcome, state: TaskS
     if outcome.kind == "handed_back":
         since = live.handed_back_at or now
         unstarted = {"first_start_date": None} if live.instance.first_start_date == live.instance.start_date else {}
-        again = {"due_at": now + retries.hand_back_delay(since, now), "handed_back_at": since, "resume": live.resume}
+        kept = live.resume and cipher.encrypt(cipher.decrypt(live.resume))  # The key may have been rotated meanwhile.
+        again = {"due_at": now + retries.hand_back_delay(since, now), "handed_back_at": since, "resume": kept}
         return columns | carries_on | again | ({} if live.resume else unstarted)
     if outcome.deferral:
         resume = outcome.deferral.resume

@@ -15,7 +15,8 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.config import Settings
-from orchestrator.store import jobs, vendors
+from orchestrator.errors import UserError
+from orchestrator.store import cipher, jobs, vendors
 from orchestrator.store.schema import worker
 
 
@@ -49,7 +50,7 @@ class Presence:
         if self.beat(tx):
             return True
         row = {"id": self.id, "hostname": self.hostname, "pid": os.getpid(), "started_at": now}
-        tx.execute(sa.insert(worker), row | {"lease": self.lease, "queues": self.queues})
+        tx.execute(sa.insert(worker), row | {"lease": self.lease, "queues": self.queues, "key_ids": self._key_ids()})
         return False
 
     def beat(self, tx: Connection) -> bool:
@@ -59,6 +60,12 @@ class Presence:
 
     def close(self) -> None:
         os.close(self.lock)
+
+    def _key_ids(self) -> tuple[str, ...]:
+        try:
+            return tuple(map(cipher.fingerprint, cipher.read_keys(self._settings)))
+        except UserError:
+            return ()
 
 
 def limit_idling(engine: sa.Engine, lease: float) -> None:

@@ -1,12 +1,16 @@
+import contextlib
 import re
 import shutil
+import sqlite3
 
 import pytest
 import sqlalchemy as sa
 
-from orchestrator.store import migration, schema, setup
+from orchestrator.store import migration, setup
 from orchestrator.store.database import Database
 from tests.cli.driver import Driver
+from tests.operations.lives import WAITS_AT_GATE
+from tests.support.databases import described
 
 ONE_TASK = """
 from airflow import DAG
@@ -26,39 +30,6 @@ def upgrade():
         table.add_column(sa.Column("added", sa.Integer))
     {then}
 """
-
-
-def described(db):
-    """All that the database itself says of its tables, and the rows that it starts with."""
-    with db.read() as tx:
-        ask = sa.inspect(tx)
-        tables = {
-            name: [
-                ask.get_columns(name),
-                ask.get_pk_constraint(name),
-                *(
-                    sorted(parts(name), key=lambda part: part["name"])
-                    for parts in (ask.get_foreign_keys, ask.get_unique_constraints, ask.get_check_constraints)
-                ),
-            ]
-            for name in ask.get_table_names()
-            if name != setup.VERSION_TABLE
-        }
-        catalogue = (
-            "select name, iif(type = 'index', sql, sql like '%autoincrement%') from sqlite_master"
-            if db.is_sqlite
-            else "select indexname, indexdef from pg_indexes where schemaname = 'public'"
-        )
-        return {
-            **{name: repr(facts) for name, facts in tables.items()},
-            "catalogue": {tuple(row) for row in tx.execute(sa.text(catalogue)) if setup.VERSION_TABLE not in row[0]},
-            "rows": {
-                table.name: tx.execute(sa.select(table)).all()
-                for table in schema.metadata.tables.values()
-                if table is not schema.key_check
-            },
-            "revision": setup.stored_revision(db),
-        }
 
 
 def test_migrations_build_the_declared_schema(home):
@@ -92,10 +63,11 @@ def test_a_migration_keeps_every_row_or_changes_nothing(home, next_migration):
     before = described(home.db)
     assert before["rows"]["task_instance"]
 
-    next_migration(then="1 / 0")
-    with pytest.raises(ZeroDivisionError):
-        migration.upgrade(home.db)
-    assert described(home.db) == before
+    if home.db.engine.dialect.name != "mysql":  # It commits each change of a table by itself.
+        next_migration(then="1 / 0")
+        with pytest.raises(ZeroDivisionError):
+            migration.upgrade(home.db)
+        assert described(home.db) == before
 
     next_migration()
     migration.upgrade(home.db)
@@ -113,3 +85,26 @@ def test_an_older_schema_is_refused_until_it_is_migrated(sqlite_home, next_migra
     assert re.match(r"Migrated .* to 9000", orch("upgradedb").stdout)
     assert "up to date" in orch("db", "upgrade").stdout
     assert orch("variables", "get", "kept").stdout == "yes\n"
+
+
+def test_migrate_waits_for_running_tries_and_backs_sqlite_up(sqlite_home, next_migration, monkeypatch):
+    home, orch = sqlite_home, Driver(sqlite_home)
+    home.write_dag("slow", WAITS_AT_GATE)
+    scheduler = home.start_scheduler()
+    orch("dags", "trigger", "slow")
+    home.wait_for(lambda: home.notes("started"))
+    before = setup.REVISION
+    next_migration()
+    monkeypatch.setattr(setup, "REVISION", "9000")
+    assert "Stop it first" in orch.error("db", "migrate")
+
+    scheduler.terminate()
+    scheduler.wait()
+    monkeypatch.setattr("orchestrator.cli.db.notice", lambda text: "Waiting" in text and home.open_gate("go"))
+    orch("db", "migrate")
+    (backup,) = (home.path / "backups").iterdir()
+    with contextlib.closing(sqlite3.connect(backup / "orchestrator.db")) as copy:
+        assert copy.execute("select state, version_num from task_instance, orch_version").fetchall() == [
+            ("success", before)
+        ]
+    assert setup.stored_revision(home.db) == "9000"

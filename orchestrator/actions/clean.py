@@ -1,0 +1,152 @@
+"""Deleting old history, in transactions so short that scheduling goes on between them."""
+
+import time
+from collections import Counter
+from collections.abc import Iterator
+from datetime import datetime
+from typing import NamedTuple
+
+from orchestrator.actions.delete import delete_logs
+from orchestrator.actions.races import retries_lost_races
+from orchestrator.errors import NotFound, UserError
+from orchestrator.store import audit, dags, files, retention
+from orchestrator.store.database import Database
+from orchestrator.store.retention import Run
+
+BATCH = 1000
+
+_WITH_RUNS = ("task_instance", "task_instance_history", "task_reschedule", "task_fail", "sla_miss")
+_NEVER_PILE_UP = ("job", "trigger", "import_error", "callback_request", "celery_taskmeta", "celery_tasksetmeta")
+_OURS = {
+    "dag_run": ("dag_run", "backfill"),
+    "xcom": ("xcom",),
+    "asset_event": ("asset_event",),
+    "dataset_event": ("asset_event",),
+    "dag_version": ("dag_version", "source"),
+    "log": ("audit_log",),
+    "audit_log": ("audit_log",),
+    "session": ("web_session",),
+} | dict.fromkeys((*_WITH_RUNS, *_NEVER_PILE_UP), ())
+"""For each name that `--tables` takes, most of them Airflow's, the tables that it means here."""
+
+
+class Cleaning(NamedTuple):
+    before: datetime
+    tables: tuple[str, ...] = ()
+    """Empty for all, as `dag_ids` is."""
+    dag_ids: tuple[str, ...] = ()
+    spared_dag_ids: tuple[str, ...] = ()
+    batch_size: int = BATCH
+    """Task instances to a transaction. A run is never split."""
+
+
+def preview(db: Database, cleaning: Cleaning) -> Counter[str]:
+    """Rows by table. It leaves out those that only the going of others will set free."""
+    return sum(_batches(db, cleaning, for_real=False), Counter[str]())
+
+
+def clean(db: Database, cleaning: Cleaning, actor: str) -> Iterator[Counter[str]]:
+    """Gives the running totals after each batch. It may be stopped at any point, and started again."""
+    totals = Counter[str]()
+    for deleted in _batches(db, cleaning, for_real=True):
+        totals += deleted
+        yield totals
+    if totals:
+        with db.write() as tx:
+            audit.record(tx, actor, "clean", None, f"Before {cleaning.before.isoformat()}: {summary(totals)}")
+
+
+def summary(rows: Counter[str]) -> str:
+    return ", ".join(f"{count:,} from {table}" for table, count in rows.items())
+
+
+def _batches(db: Database, cleaning: Cleaning, *, for_real: bool) -> Iterator[Counter[str]]:
+    tables = _tables(cleaning.tables)
+    with db.read() as tx:
+        for dag_id in (*cleaning.dag_ids, *cleaning.spared_dag_ids):
+            dags.get(tx, dag_id)
+        dag_ids = [each for each in cleaning.dag_ids or retention.dag_ids(tx) if each not in cleaning.spared_dag_ids]
+    for dag_id in dag_ids if tables & {"dag_run", "xcom"} else ():
+        for runs, sizes in _run_batches(db, dag_id, cleaning):
+            if "dag_run" in tables:
+                runs = _delete_runs(db, dag_id, runs) if for_real else runs
+                yield Counter(dag_run=len(runs), task_instance=sum(sizes.get(run.id, 0) for run in runs))
+            else:
+                yield Counter(xcom=_delete_xcoms(db, dag_id, runs, for_real=for_real))
+        yield Counter()
+    for table, rows in retention.leftovers(cleaning.before).items():
+        for keys in retention.keys_of(db, rows, cleaning.dag_ids, cleaning.spared_dag_ids) if table in tables else ():
+            yield Counter({table: _delete_rows(db, rows, keys) if for_real else len(keys)})
+
+
+def _tables(names: tuple[str, ...]) -> set[str]:
+    for name in names:
+        if name not in _OURS:
+            raise NotFound("table to clean called", name, _OURS)
+        if name in _WITH_RUNS and "dag_run" not in names:
+            raise UserError(f"The rows of {name} go only with their runs. Name dag_run too.")
+    return {table for name in names or _OURS for table in _OURS[name]}
+
+
+def _run_batches(db: Database, dag_id: str, cleaning: Cleaning) -> Iterator[tuple[list[Run], dict[int, int]]]:
+    for expired in retention.expired_runs(db, dag_id, cleaning.before):
+        with db.read() as tx:
+            sizes = retention.count_instances(tx, expired)
+        for batch in _split(expired, sizes, cleaning.batch_size):
+            with db.read() as tx:
+                runs = retention.unused(tx, dag_id, batch)
+            if runs:
+                yield runs, sizes
+
+
+def _split(runs: list[Run], sizes: dict[int, int], most: int) -> Iterator[list[Run]]:
+    batch: list[Run] = []
+    room = most
+    for run in runs:
+        if batch and sizes.get(run.id, 0) > room:
+            yield batch
+            batch, room = [], most
+        batch.append(run)
+        room -= sizes.get(run.id, 0)
+    yield batch
+
+
+@retries_lost_races
+def _delete_runs(db: Database, dag_id: str, runs: list[Run]) -> list[Run]:
+    """Logs go first, so that none is left behind with no run to find it by."""
+    for run in runs:
+        delete_logs(db, dag_id, run.run_id)
+    started = time.monotonic()
+    with db.write() as tx:
+        runs = retention.unused(tx, dag_id, runs, lock=True)
+        retention.delete_runs(tx, runs)
+    _give_way(db, started)
+    return runs
+
+
+@retries_lost_races
+def _delete_xcoms(db: Database, dag_id: str, runs: list[Run], *, for_real: bool) -> int:
+    if not for_real:
+        with db.read() as tx:
+            return retention.count_xcoms(tx, runs)
+    started = time.monotonic()
+    with db.write() as tx:
+        count = retention.delete_xcoms(tx, retention.unused(tx, dag_id, runs, lock=True))
+    _give_way(db, started)
+    return count
+
+
+@retries_lost_races
+def _delete_rows(db: Database, rows: retention.Leftovers, keys: list[object]) -> int:
+    started = time.monotonic()
+    with db.write() as tx:
+        files.lock(tx)  # The parser may take up an old version again.
+        count = retention.delete_rows(tx, rows, keys)
+    _give_way(db, started)
+    return count
+
+
+def _give_way(db: Database, started: float) -> None:
+    """SQLite's writers stand in no line, so its lock is left free for as long as it was held."""
+    if db.is_sqlite:
+        time.sleep(min(time.monotonic() - started, 1))

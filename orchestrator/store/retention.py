@@ -1,0 +1,204 @@
+"""Which of the history is old enough to go, and is needed by nothing that stays."""
+
+from collections.abc import Collection, Iterator
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.clock import utcnow
+from orchestrator.model.states import UNFINISHED_RUN, RunState, RunType
+from orchestrator.store import jobs
+from orchestrator.store.database import Database
+from orchestrator.store.schema import (
+    asset_delivery,
+    asset_event,
+    audit_log,
+    backfill,
+    dag,
+    dag_file,
+    dag_run,
+    dag_version,
+    job,
+    source,
+    task_instance,
+    task_try,
+    web_session,
+    xcom,
+)
+
+PAGE = 500
+
+run, ti, event, delivery = dag_run.c, task_instance.c, asset_event.c, asset_delivery.c
+Condition = sa.ColumnElement[bool]
+
+
+class Run(NamedTuple):
+    id: int
+    run_id: str
+    run_type: RunType
+    state: RunState
+    sort_date: datetime
+    end_date: datetime | None
+    is_test: bool
+    revision: int
+
+
+class Leftovers(NamedTuple):
+    """The rows of one table that may go."""
+
+    key: sa.Column[Any]
+    conditions: tuple[Condition, ...]
+    dag_id: sa.ColumnElement[str] | None = None
+    unless_in: sa.Column[Any] | None = None
+    """Refers to the key, but has no index: it is searched once for each page, outside any transaction."""
+
+
+_LOOKS_BACK = {(types, success) for types in ("any", "not manual", "scheduled") for success in (False, True)}
+"""What may be meant by a run's previous one: for depends_on_past, `previous_ti`, and `prev_*_success`."""
+
+
+def dag_ids(tx: Connection) -> list[str]:
+    return list(tx.scalars(sa.select(dag.c.dag_id).order_by(dag.c.dag_id)))
+
+
+def expired_runs(db: Database, dag_id: str, before: datetime) -> Iterator[list[Run]]:
+    """In pages. A run that is unfinished, recent or still to come keeps each run that it may look back at."""
+    sought = set(_LOOKS_BACK)
+    for page in _newest_first(db, dag_id):
+        expired = []
+        for each in page:
+            answers = {look for look in sought if _answers(each, *look)}
+            sought -= answers
+            if each.state in UNFINISHED_RUN or not each.end_date or each.end_date >= before:
+                sought = set(_LOOKS_BACK)
+            elif not answers:
+                expired.append(each)
+        if expired:
+            yield expired
+
+
+def unused(tx: Connection, dag_id: str, runs: Collection[Run], *, lock: bool = False) -> list[Run]:
+    """Those of the runs that are as they were, and that no process, job, waiting event or backfill has a use for."""
+    pks = [each.id for each in runs]
+    current = sa.select(run.id, run.revision).where(run.id.in_(pks)).order_by(run.id)
+    revisions = {row.id: row.revision for row in tx.execute(current.with_for_update() if lock else current)}
+    going_on = sa.select(run.backfill_id).where(run.dag_id == dag_id, run.state.in_(UNFINISHED_RUN))
+    uses = (
+        sa.select(ti.run_pk).where(ti.run_pk.in_(pks), ti.worker_id.is_not(None)),
+        sa.select(ti.run_pk).join(job).where(ti.run_pk.in_(pks)),
+        sa.select(event.source_run_pk).join(asset_delivery).where(event.source_run_pk.in_(pks), _IS_AWAITED),
+        sa.select(run.id).where(run.id.in_(pks), run.backfill_id.in_(going_on)),
+    )
+    used = {pk for use in uses for pk in tx.scalars(use)}
+    used |= {each.payload.run.id for each in jobs.of_dag(tx, dag_id) if hasattr(each.payload, "run")}
+    return [each for each in runs if revisions.get(each.id) == each.revision and each.id not in used]
+
+
+def count_instances(tx: Connection, runs: Collection[Run]) -> dict[int, int]:
+    counting = sa.select(ti.run_pk, sa.func.count()).where(ti.run_pk.in_([each.id for each in runs]))
+    return {row[0]: row[1] for row in tx.execute(counting.group_by(ti.run_pk))}
+
+
+def delete_runs(tx: Connection, runs: Collection[Run]) -> None:
+    tx.execute(sa.delete(dag_run).where(run.id.in_([each.id for each in runs])))
+
+
+def count_xcoms(tx: Connection, runs: Collection[Run]) -> int:
+    return int(tx.execute(sa.select(sa.func.count()).where(_xcoms_of(runs))).scalar_one())
+
+
+def delete_xcoms(tx: Connection, runs: Collection[Run]) -> int:
+    return tx.execute(sa.delete(xcom).where(_xcoms_of(runs))).rowcount
+
+
+def leftovers(before: datetime) -> dict[str, Leftovers]:
+    """By table, in the order in which one frees the next."""
+    newer = asset_event.alias()
+    is_superseded = sa.exists().where(newer.c.name == event.name, newer.c.uri == event.uri, newer.c.id > event.id)
+    producer = sa.select(run.dag_id).where(run.id == event.source_run_pk).scalar_subquery()
+    version = dag_version.c
+    return {
+        "backfill": Leftovers(
+            backfill.c.id, (backfill.c.created_at < before, _none(run.backfill_id == backfill.c.id)), backfill.c.dag_id
+        ),
+        "asset_event": Leftovers(
+            event.id, (event.created_at < before, _none(delivery.event_id == event.id), is_superseded), producer
+        ),
+        "dag_version": Leftovers(
+            version.id,
+            (version.created_at < before, _none(dag.c.version_id == version.id), _none(run.version_id == version.id)),
+            version.dag_id,
+        ),
+        "source": Leftovers(
+            source.c.hash,
+            (_none(version.source_hash == source.c.hash), _none(dag_file.c.source_hash == source.c.hash)),
+            unless_in=task_try.c.source_hash,
+        ),
+        "audit_log": Leftovers(audit_log.c.id, (audit_log.c.at < before,), audit_log.c.dag_id),
+        "web_session": Leftovers(web_session.c.digest, (web_session.c.expires_at < min(before, utcnow()),)),
+    }
+
+
+def keys_of(db: Database, rows: Leftovers, only: Collection[str], but_not: Collection[str]) -> Iterator[list[Any]]:
+    """In pages. Where DAGs are chosen or spared, a row that belongs to none stays."""
+    select = sa.select(rows.key).where(*rows.conditions).order_by(rows.key).limit(PAGE)
+    if only or but_not:
+        if rows.dag_id is None:
+            return
+        select = select.where(rows.dag_id.in_(only) if only else rows.dag_id.is_not(None), rows.dag_id.not_in(but_not))
+    after: Condition = sa.true()
+    while True:
+        with db.read() as tx:
+            if not (keys := tx.scalars(select.where(after)).all()):
+                return
+            used = set() if rows.unless_in is None else set(tx.scalars(_among(rows.unless_in, keys)))
+        after = rows.key > keys[-1]
+        yield [key for key in keys if key not in used]
+
+
+def delete_rows(tx: Connection, rows: Leftovers, keys: Collection[Any]) -> int:
+    """Those that may still go. MySQL cannot ask that within the DELETE, if the question names the same table."""
+    still = tx.scalars(sa.select(rows.key).where(rows.key.in_(keys), *rows.conditions)).all()
+    return tx.execute(sa.delete(rows.key.table).where(rows.key.in_(still))).rowcount
+
+
+_consumer = dag_run.alias()
+_IS_AWAITED = delivery.run_pk.is_(None) | sa.exists().where(
+    _consumer.c.id == delivery.run_pk, _consumer.c.state.in_(UNFINISHED_RUN)
+)
+
+
+def _newest_first(db: Database, dag_id: str) -> Iterator[list[Run]]:
+    select = sa.select(*(run[name] for name in Run._fields)).where(run.dag_id == dag_id)
+    page = select = select.order_by(run.sort_date.desc(), run.id.desc()).limit(PAGE)
+    while True:
+        with db.read() as tx:
+            runs = [Run(*row) for row in tx.execute(page)]
+        yield runs
+        if len(runs) < PAGE:
+            return
+        last = runs[-1]
+        page = select.where(run.sort_date <= last.sort_date, (run.sort_date < last.sort_date) | (run.id < last.id))
+
+
+def _answers(past: Run, types: str, must_have_succeeded: bool) -> bool:
+    fits = {
+        "any": True,
+        "not manual": past.run_type is not RunType.MANUAL,
+        "scheduled": past.run_type is RunType.SCHEDULED,
+    }
+    return fits[types] and not past.is_test and (past.state is RunState.SUCCESS or not must_have_succeeded)
+
+
+def _xcoms_of(runs: Collection[Run]) -> Condition:
+    return xcom.c.instance_pk.in_(sa.select(ti.id).where(ti.run_pk.in_([each.id for each in runs])))
+
+
+def _none(refers: Condition) -> Condition:
+    return ~sa.exists().where(refers)
+
+
+def _among(column: sa.Column[Any], values: Collection[Any]) -> sa.Select[Any]:
+    return sa.select(column).where(column.in_(values)).distinct()
