@@ -44,6 +44,7 @@ class Application(BaseApplication):  # type: ignore[misc]
         from orchestrator.store.database import Database
         from orchestrator.web.app import create_app
 
+        sys.setswitchinterval(0.0005)  # Or each query of a request waits 5 ms for a thread that is rendering.
         return create_app(Database(settings()))
 
 

@@ -54,7 +54,8 @@ class Shown:
     def next_tick(self) -> Tick | None:
         if not (self.status.gets_new_runs and self.has_dates):
             return None
-        return next_tick(self.spec, self.status.dates, self.status.last_tick, utcnow())
+        minute = utcnow().replace(second=0, microsecond=0)  # The same instant again finds its cron steps cached.
+        return next_tick(self.spec, self.status.dates, self.status.last_tick, minute)
 
 
 def render(tx: Connection, template: str, dag: Shown, **context: Any) -> str:

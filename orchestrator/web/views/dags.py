@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from flask import Blueprint, render_template
+from markupsafe import Markup, escape
 
 from orchestrator.model.states import TaskState
 from orchestrator.store import dags
@@ -13,7 +14,7 @@ from orchestrator.store.browse import overview
 from orchestrator.store.browse.common import Row
 from orchestrator.store.browse.overview import Listed
 from orchestrator.web.access import current_db, requires
-from orchestrator.web.views import forms
+from orchestrator.web.views import forms, times, urls
 from orchestrator.web.views.dag import Shown
 from orchestrator.web.views.live import live
 
@@ -42,7 +43,7 @@ _HAS_STATUS: dict[Status, Callable[[Listed], bool | None]] = {
 class Line(NamedTuple):
     listed: Listed
     dag: Shown
-    runs: list[Row]
+    strip: Markup
     tasks: Counter[TaskState]
 
 
@@ -64,7 +65,7 @@ def index() -> str:
         "dags.html",
         page=page,
         lines=[
-            Line(one, shown[one.dag_id], runs[one.dag_id], tasks[one.dag_id])
+            Line(one, shown[one.dag_id], _strip(one.dag_id, runs[one.dag_id]), tasks[one.dag_id])
             for one in page.rows
             if one.dag_id in shown
         ],
@@ -91,6 +92,17 @@ def shortcuts() -> str:
     return render_template("shortcuts.html")
 
 
+def _strip(dag_id: str, runs: list[Row]) -> Markup:
+    """A mark for each run. The page has 600 of them, which a template takes several times as long to write."""
+    graph, zone = escape(urls.dag(dag_id, "graph")), times.zone(dag_id)
+    marks = (
+        f'<a class="state is-{state}" href="{graph}?run={urls.quoted(run_id)}" tabindex="-1"'
+        f' title="{state} · run for {times.plain_in(zone, date)}"></a>'
+        for _, _, run_id, state, date in runs
+    )
+    return Markup("".join(marks))
+
+
 def _searched(everything: list[Listed]) -> list[Listed]:
     words, tag, owner = map(forms.text, ("q", "tag", "owner"))
     return [
@@ -98,5 +110,5 @@ def _searched(everything: list[Listed]) -> list[Listed]:
         for each in everything
         if (not tag or tag in each.tags)
         and (not owner or owner in each.owners)
-        and forms.matches(words, each.dag_id, each.description, *each.tags, *each.owners)
+        and (not words or forms.matches(words, each.dag_id, each.description, *each.tags, *each.owners))
     ]

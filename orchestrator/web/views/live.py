@@ -23,8 +23,8 @@ SHARED_SECONDS = 0.1
 BUSY_CLOCK_SECONDS = 3
 IDLE_CLOCK_SECONDS = 30
 """A page is rendered again at least this often, for the durations and distances in time that it shows."""
-MOST_REFRESHES = 2
-"""At once. Further tabs are told to ask again, so that they never stand in the way of somebody's click."""
+TURN_SECONDS = 0.5
+"""Open pages are rendered one at a time, so that they cannot crowd out a click. After this wait, one asks again."""
 _UNCHANGED = ("", 204)
 
 View = Callable[..., ResponseReturnValue]
@@ -35,7 +35,7 @@ class _Monitor:
         self._db = db
         self._lock = threading.Lock()
         self._good_until = 0.0
-        self.refreshes = threading.Semaphore(MOST_REFRESHES)
+        self.turn = threading.Semaphore()
 
     def read(self, dag_id: str | None) -> str:
         with self._lock:
@@ -74,11 +74,11 @@ def live(view: View) -> View:
         g.pulse, seen = monitor.read(path.get("dag_id")), request.headers.get("Orch-Pulse")
         if seen is None:
             return view(**path)
-        if seen == g.pulse or not monitor.refreshes.acquire(blocking=False):
+        if seen == g.pulse or not monitor.turn.acquire(timeout=TURN_SECONDS):
             return _UNCHANGED
         try:
             return view(**path)
         finally:
-            monitor.refreshes.release()
+            monitor.turn.release()
 
     return render_if_changed

@@ -51,14 +51,18 @@ def zone(dag_id: str | None = None) -> tzinfo:
 
 
 def plain(instant: datetime, dag_id: str | None = None) -> str:
-    return _local(instant, dag_id).isoformat(" ", "seconds")[:19]
+    return plain_in(zone(dag_id), instant)
+
+
+def plain_in(shown: tzinfo, instant: datetime) -> str:
+    return _local(instant, shown).isoformat(" ", "seconds")[:19]
 
 
 def moment(instant: datetime | None, dag_id: str | None = None) -> Markup:
     """Where the rows of one page may be in different zones, each names its own."""
     if instant is None:
         return Markup()
-    local = _local(instant, dag_id)
+    local = _local(instant, zone(dag_id))
     exact = local.isoformat(timespec="seconds")
     name = f" <small>{escape(local.tzname())}</small>" if dag_id and picked().choice == "dag" else ""
     return Markup(f'<time datetime="{exact}" title="{exact}">{exact[:10]} {exact[11:19]}{name}</time>')
@@ -74,7 +78,7 @@ def interval(start: datetime, end: datetime, dag_id: str | None = None) -> str:
 def brief(instant: datetime, span: timedelta) -> str:
     """A label on an axis that covers `span`."""
     pattern = "%b %d" if span > timedelta(days=4) else "%b %d %H:%M" if span > timedelta(hours=6) else "%H:%M:%S"
-    local = _local(instant, None)
+    local = _local(instant, zone())
     return local.strftime(pattern) + (f".{local.microsecond // 1000:03}" if span < timedelta(seconds=8) else "")
 
 
@@ -124,9 +128,9 @@ def parse(text: str, what: str) -> datetime | None:
         raise UserError(f"{what} must be a date such as 2024-01-31T06:00, not {text!r}.") from None
 
 
-def _local(instant: datetime, dag_id: str | None) -> datetime:
+def _local(instant: datetime, shown: tzinfo) -> datetime:
     try:
-        return instant.astimezone(zone(dag_id))
+        return instant.astimezone(shown)
     except OverflowError:  # The first or last day of the calendar.
         return instant
 

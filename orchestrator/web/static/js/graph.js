@@ -5,7 +5,7 @@ import { arrange } from "./layout.js";
 import { inWords, OutlineElement } from "./outline.js";
 import { Viewport } from "./viewport.js";
 
-const NODE = { height: 44, least: 132, most: 300, chrome: 46 };
+const NODE = { height: 44, least: 144, most: 300, chrome: 46, button: 36 };
 const GROUP = { side: 16, top: 36 };
 const READABLE_SCALE = 0.6;
 
@@ -96,7 +96,7 @@ class Graph extends OutlineElement {
   measure(item) {
     if (item.parent) {
       const text = Math.max(textWidth(item.label) + (item.isMapped ? 20 : 0), textWidth(item.operator ?? "", "11px"));
-      item.width = Math.max(NODE.least, Math.min(NODE.most, text + NODE.chrome + (item.children ? 20 : 0)));
+      item.width = Math.max(NODE.least, Math.min(NODE.most, text + NODE.chrome)) + (item.children ? NODE.button : 0);
       item.height = NODE.height;
       if (!this.isOpen(item)) return;
     }
@@ -120,7 +120,7 @@ class Graph extends OutlineElement {
   node(item) {
     const isOpen = this.isOpen(item);
     const name = element("b", {}, item.label, item.isMapped && element("span", { class: "muted" }, " [ ]"));
-    item.link = element("a", { title: item.tooltip || item.id }, element("i"), name, !isOpen && element("small"));
+    item.link = element("a", { title: item.tooltip || [item.id, item.operator].filter(Boolean).join("\n") }, element("i"), name, !isOpen && element("small"));
     const about = { "data-group": item.id, "aria-expanded": String(isOpen), "aria-label": `Tasks of ${item.label}` };
     item.node = element("div", {}, item.link, item.children && element("button", about));
     const { x, y, width, height } = item;
@@ -150,11 +150,11 @@ class Graph extends OutlineElement {
       const state = this.stateOf(item, cells);
       const [mark, , caption] = item.link.children;
       const kind = item.children ? `${item.positions.length} tasks` : item.operator;
-      const note = (!item.children && notes[item.id]) || kind;
+      const said = [inWords(state), item.children ? kind : notes[item.id]].filter(Boolean).join(" · ");
       const role = this.isOpen(item) ? "cluster" : item.children ? "node closed" : "node";
       item.node.className = `${role} is-${state ?? "none"}`;
       mark.className = `state is-${state ?? "none"}`;
-      if (caption) caption.textContent = state && state !== "none" ? `${inWords(state)} · ${note}` : kind;
+      if (caption) caption.textContent = state && state !== "none" ? said : kind;
       item.link.href = state ? this.addressOf(item, address) : this.dataset.details;
     }
   }

@@ -5,20 +5,22 @@ import { morph } from "./morph.js";
 
 const INTERVAL = 400;
 const RETRY_INTERVAL = 2000;
+const REST = 5; // Times as long as an update took, so that slow pages and busy servers get fewer.
 
 let newestRequest = 0;
 
-/** Without a pulse, the server always renders. */
+/** Without a pulse, the server always renders. Returns whether it did. */
 export async function refresh(pulse) {
   const request = ++newestRequest;
   const response = await fetch(location.href, { cache: "no-store", headers: pulse ? { "Orch-Pulse": pulse } : {} });
   if (response.status >= 500) throw new Error(response.statusText);
   if (response.redirected || response.status === 401) return location.reload(); // The session has ended.
   const html = await response.text();
-  if (!html || request !== newestRequest) return;
+  if (!html || request !== newestRequest) return false;
   const page = parsePage(html);
   document.title = page.title;
   for (const id of ["alerts", "main"]) morph(document.getElementById(id), page.getElementById(id));
+  return true;
 }
 
 async function watch() {
@@ -29,9 +31,9 @@ async function watch() {
     const { pulse } = document.getElementById("main").dataset;
     const began = performance.now();
     try {
-      if (pulse) await refresh(pulse);
+      const wasUpdated = pulse && (await refresh(pulse));
       warning.hidden = true;
-      pause = Math.max(INTERVAL, 2 * (performance.now() - began));
+      pause = Math.max(INTERVAL, wasUpdated ? REST * (performance.now() - began) : 0);
     } catch {
       warning.hidden = false;
       pause = RETRY_INTERVAL;

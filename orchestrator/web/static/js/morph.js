@@ -20,5 +20,8 @@ function beforeNodeMorphed(shown, fresh) {
 const beforeAttributeUpdated = (name) => name !== "open";
 
 export function morph(shown, fresh) {
+  const focused = document.activeElement;
   Idiomorph.morph(shown, fresh, { callbacks: { beforeNodeMorphed, beforeAttributeUpdated } });
+  // A control may become another kind of element, as the pause switch does.
+  if (!focused.isConnected) document.getElementById(focused.id)?.focus({ preventScroll: true });
 }

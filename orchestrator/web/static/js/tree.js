@@ -4,6 +4,7 @@ import { element, on } from "./dom.js";
 import { inWords, OutlineElement } from "./outline.js";
 
 const LABEL_EVERY = 6; // Runs.
+const TALLEST_BAR = 4; // Times the median, so that one stuck run does not flatten the others.
 const MOVES = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 /** Keeps the elements that are there, so that focus and hover survive. */
@@ -66,7 +67,8 @@ class Tree extends OutlineElement {
 
   paint() {
     const runs = this.states;
-    const longest = Math.max(...runs.map((run) => run.seconds), 0.001);
+    const seconds = runs.map((run) => run.seconds).filter(Boolean).sort((one, other) => one - other);
+    const longest = Math.min(seconds.at(-1) ?? 1, TALLEST_BAR * (seconds[seconds.length >> 1] ?? 1));
     const make = () => element("a", { tabindex: -1 }, element("time"), element("span"), element("i"));
     const columns = resize(this.head, runs.length, make);
     runs.forEach((run, at) => {
@@ -74,7 +76,7 @@ class Tree extends OutlineElement {
       Object.assign(columns[at], { href: run.address, className: `run is-${run.state}`, ariaLabel: run.title });
       columns[at].tabIndex = at === runs.length - 1 ? 0 : -1;
       date.textContent = (runs.length - 1 - at) % LABEL_EVERY ? "" : run.label;
-      bar.style.setProperty("--share", run.seconds / longest);
+      bar.style.setProperty("--share", Math.min(1, run.seconds / longest));
       mark.className = `state is-${run.state}`;
     });
     for (const row of this.near) this.paintRow(row);
