@@ -9,6 +9,7 @@ from typing import Any
 
 from celery import Celery, signals
 from celery.concurrency.thread import TaskPool
+from celery.worker.request import Request
 
 from orchestrator.config import Settings, bare
 from orchestrator.errors import UserError, did_you_mean
@@ -113,13 +114,14 @@ def serve(settings: Settings, queues: Sequence[str], concurrency: int, name: str
             raise UserError("The message is not a ticket.")
         feeder.run(Ticket(instance_pk, str(token)))
 
-    def shut_down(how: str, **_: object) -> None:
-        feeder.drain()
-        if how == "Cold":
+    class Stoppable(Request):  # type: ignore[misc]
+        def cancel(self, *_: object, **__: object) -> None:
+            """Celery's cold shutdown. A thread cannot be killed, but it ends when its try does."""
+            feeder.drain()
             feeder.stop_tries("Its worker was shut down at once, so this try is stopped.")
 
-    app.task(run_try, name=TASK)
-    signals.worker_shutting_down.connect(shut_down, weak=False)
+    app.task(run_try, name=TASK, Request=Stoppable)
+    signals.worker_shutting_down.connect(lambda **_: feeder.drain(), weak=False)
     worker = app.Worker(
         hostname=name,
         pool_cls=_Slots,

@@ -98,8 +98,8 @@ class DaskExecutor(RemoteExecutor):
             return trouble
         if self._fit_for(queue):
             return self._error
-        if self._unfit:
-            return next(iter(self._unfit.values()))
+        if refusal := next(filter(None, map(self._unfit.get, self._serving(queue))), None):
+            return refusal
         hint = "" if queue == DEFAULT_QUEUE else f" Start one with `--resources {queue}=SLOTS`."
         return f"No Dask worker serves the queue {queue!r}.{hint}"
 
@@ -117,11 +117,10 @@ class DaskExecutor(RemoteExecutor):
             self._error = None
 
     def _fit_for(self, queue: str) -> list[str]:
-        return [
-            address
-            for address, resources in (self._resources or {}).items()
-            if address not in self._unfit and (queue == DEFAULT_QUEUE or queue in resources)
-        ]
+        return [address for address in self._serving(queue) if address not in self._unfit]
+
+    def _serving(self, queue: str) -> list[str]:
+        return [address for address, has in (self._resources or {}).items() if queue == DEFAULT_QUEUE or queue in has]
 
     def _connect(self) -> Any:
         if self._client is None:

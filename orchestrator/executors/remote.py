@@ -96,6 +96,7 @@ class RemoteExecutor(Executor):
             self._unsent = {each.ticket: each for each in self.missing(self._unchecked)} | self._unsent
             self._unchecked = None
         for ticket, dispatch in list(self._unsent.items()):
+            self._unsent[ticket] = self._unsent.pop(ticket)  # If it is the one at fault, the others go first next time.
             self.send(dispatch)
             del self._unsent[ticket]
 

@@ -14,12 +14,8 @@ BATCH = 200
 PAUSE, PAUSE_AFTER_ERROR = 2.0, 60.0
 
 
-def is_wanted(settings: Settings) -> bool:
-    return settings.logging.remote_logging and bool(settings.logging.remote_base_log_folder)
-
-
 def check(settings: Settings) -> None:
-    if is_wanted(settings):
+    if logs.is_archiving(settings):
         if bare(settings.written["logging"].get("remote_log_conn_id", "")):
             raise UserError("[logging] remote_log_conn_id is not supported. Give fsspec its credentials directly.")
         logs.check_archive(settings)
@@ -29,7 +25,7 @@ class Archiver:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._closing = threading.Event()
-        if is_wanted(db.settings):
+        if logs.is_archiving(db.settings):
             threading.Thread(target=self._serve, name="archiver", daemon=True).start()
 
     def close(self) -> None:

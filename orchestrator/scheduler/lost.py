@@ -6,25 +6,27 @@ from orchestrator.store import workers
 from orchestrator.store.database import Database
 from orchestrator.worker.burial import bury
 
+LONGEST_GAP = 3.0
+"""Between two looks. More than that was an outage or a stall, in which a worker could not be expected to be heard."""
+
 
 class Reaper:
-    """Make a new one after an outage, so that a lease counts only the time in which it could be renewed."""
-
     def __init__(self, db: Database) -> None:
         self._db = db
-        self._last_beats: dict[str, tuple[int, float]] = {}
+        self._last_look = time.monotonic()
+        self._silences: dict[tuple[str, int], float] = {}
+        """By worker and heartbeat."""
 
     def look(self) -> None:
         with self._db.read() as tx:
             everyone = workers.everyone(tx)
-        now = time.monotonic()
-        seen = {each.id: self._last_beats.get(each.id, (-1, now)) for each in everyone}
-        self._last_beats = {
-            e.id: seen[e.id] if seen[e.id][0] == e.heartbeats else (e.heartbeats, now) for e in everyone
-        }
+        now, before = time.monotonic(), self._silences
+        gap, self._last_look = min(now - self._last_look, LONGEST_GAP), now
+        beats = ((worker.id, worker.heartbeats) for worker in everyone)
+        self._silences = {beat: before[beat] + gap if beat in before else 0 for beat in beats}
         for worker in everyone:
             is_gone = workers.is_gone(self._db.settings, worker.id)
             if is_gone:
                 bury(self._db, worker, f"{worker.name} has died.")
-            elif is_gone is None and now - self._last_beats[worker.id][1] > worker.lease:
+            elif is_gone is None and self._silences[worker.id, worker.heartbeats] > worker.lease:
                 bury(self._db, worker, f"{worker.name} has been silent for {worker.lease:g} s.")

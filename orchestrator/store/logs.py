@@ -6,8 +6,11 @@ A chunk that has been archived keeps its row, and its bytes lie in object storag
 
 import contextlib
 import os
+import re
 from collections.abc import Collection, Iterator
+from pathlib import Path
 from typing import Any, NamedTuple
+from urllib.parse import quote
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -98,6 +101,17 @@ def archive(db: Database, key: TryKey) -> None:
             tx.execute(sa.delete(log_chunk).where(chunk.id.in_(others)))
 
 
+def delete_archived(settings: Settings, *ids: str) -> None:
+    """Of a DAG, or of a DAG and a run. Chunks in the database go with their run."""
+    if is_archiving(settings):
+        with _object_storage(settings) as (storage, folder), contextlib.suppress(FileNotFoundError):
+            storage.rm(_mirror(settings, folder, logs.folder_of(settings, *ids)), recursive=True)
+
+
+def is_archiving(settings: Settings) -> bool:
+    return settings.logging.remote_logging and bool(settings.logging.remote_base_log_folder)
+
+
 def check_archive(settings: Settings) -> None:
     with _object_storage(settings):
         pass
@@ -133,8 +147,13 @@ def _file_size(settings: Settings, key: TryKey) -> int:
 
 
 def _object_path(settings: Settings, folder: str, key: TryKey, chunk_id: int) -> str:
-    within = logs.path_of(settings, key).relative_to(settings.logs_folder)
-    return f"{folder.rstrip('/')}/{within.with_suffix(f'.{chunk_id}.log')}"
+    return _mirror(settings, folder, logs.path_of(settings, key).with_suffix(f".{chunk_id}.log"))
+
+
+def _mirror(settings: Settings, folder: str, path: Path) -> str:
+    """Objects are named as the files would be, but for what fsspec would take as a pattern."""
+    within = re.sub(r"[][*?]", lambda found: quote(found[0]), str(path.relative_to(settings.logs_folder)))
+    return f"{folder.rstrip('/')}/{within}"
 
 
 @contextlib.contextmanager

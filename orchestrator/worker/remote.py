@@ -75,10 +75,12 @@ class RemoteWorker(Worker):
         settings = self._db.settings
         if dead := [each for each in workers.on_this_machine(settings) if workers.is_gone(settings, each)]:
             with self._db.read() as tx:
-                everyone = workers.everyone(tx)
-            for worker in everyone:
-                if worker.id in dead:
+                known = {worker.id: worker for worker in workers.everyone(tx)}
+            for worker_id in dead:
+                if worker := known.get(worker_id):
                     bury(self._db, worker, f"{worker.name} has died.")
+                else:
+                    workers.remove_lock(settings, worker_id)
 
 
 class OneTryWorker(RemoteWorker):

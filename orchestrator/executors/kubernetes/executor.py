@@ -68,6 +68,13 @@ class KubernetesExecutor(RemoteExecutor):
                 "KubernetesExecutor needs an image. Set [kubernetes_executor] pod_template_file or "
                 "worker_container_repository."
             )
+        for folder in (settings.dags_folder, settings.home / "config", settings.plugins_folder):
+            path = folder / "airflow_local_settings.py"
+            if path.is_file() and b"def pod_mutation_hook" in path.read_bytes():
+                raise UserError(
+                    f"The scheduler runs none of your code, so it cannot call the pod_mutation_hook in {path}. "
+                    "Use the pod template, or a task_policy that sets executor_config."
+                )
         connect(settings)
 
     def send(self, dispatch: Dispatch) -> None:

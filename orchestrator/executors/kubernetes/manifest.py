@@ -51,7 +51,7 @@ def template(settings: Settings, file: str | None = None) -> Json:
 def pod_for(settings: Settings, installation: str, live: LiveTry) -> Json:
     try:
         config = json.loads(live.task.executor_config or "{}")
-        pod: Json = template(settings, config.get("pod_template_file"))
+        pod = template(settings, config.get("pod_template_file"))
         for override in _overrides(config):
             pod = _merge(pod, override)
         namespace = settings.kubernetes_executor.namespace
@@ -110,19 +110,29 @@ def _read_pod(settings: Settings, file: str) -> Json:
     raise UserError(f"The pod template {path} is not a Pod with spec.containers.")
 
 
-def _merge(base: Any, override: Any, name: str = "") -> Any:
+def _merge(base: Json, override: Json) -> Json:
+    return dict(_merge_field(base, override, "override"))
+
+
+def _merge_field(base: Any, override: Any, name: str) -> Any:
     """The worker is the first container, whatever its name. Others are matched by theirs."""
     if isinstance(base, dict) and isinstance(override, dict):
-        return base | {key: _merge(base.get(key), value, key) for key, value in override.items() if value is not None}
-    if not (isinstance(base, list) and isinstance(override, list)):
+        return base | {key: _merge_field(base.get(key), new, key) for key, new in override.items() if new is not None}
+    if base is not None and _shape(base) != _shape(override):
+        raise UserError(f"The pod's {name} is {_shape(override)} in one place and {_shape(base)} in another.")
+    if not isinstance(base, list):
         return override
     if name == "containers":
         others = {each.get("name"): each for each in base[1:]}
-        others |= {each.get("name"): _merge(others.get(each.get("name")), each) for each in override[1:]}
+        others |= {each.get("name"): _merge(others.get(each.get("name"), {}), each) for each in override[1:]}
         return [_merge(base[0], override[0] if override else {}), *others.values()]
     if key := _KEYED_BY.get(name):
         return list({each.get(key): each for each in base + override}.values())
     return base + override if name in _ADDED_TO else override
+
+
+def _shape(value: Any) -> str:
+    return "a list" if isinstance(value, list) else "a table" if isinstance(value, dict) else "a single value"
 
 
 def _nested(path: str, value: Any) -> Json:

@@ -1,0 +1,11 @@
+# Put your image's name in orch.yaml and pod-template.yaml, create the Secret that docs/deployment.md describes, then:
+#   kubectl apply -k deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: orch
+resources:
+  - orch.yaml
+configMapGenerator:
+  - name: orch-pod-template
+    files:
+      - pod-template.yaml

@@ -1,0 +1,88 @@
+import signal
+
+import redis
+
+DAG = """
+import os
+from datetime import datetime
+from airflow import DAG
+from airflow.decorators import task
+from probe import note, wait_at
+
+with DAG("{name}", schedule="@once", start_date=datetime(2024, 1, 1)):
+    @task(queue="{queue}")
+    def work():
+        note("{name}", "{version}")
+        wait_at("{name}")
+    work()
+"""
+SLOW_IMPORT = """
+import os, time
+from datetime import datetime
+from airflow import DAG
+from airflow.decorators import task
+from probe import note
+
+time.sleep(0.1)
+IMPORTED_BY = os.getpid()
+with DAG("warm", schedule="@once", start_date=datetime(2024, 1, 1)):
+    @task(queue="gpu")
+    def work(number):
+        note("imported by", IMPORTED_BY)
+    work.expand(number=list(range(20)))
+"""
+
+
+def write(home, name, queue="default", version="new"):
+    home.write_dag(name, DAG.format(name=name, queue=queue, version=version))
+
+
+def test_what_a_task_waits_for_is_said_and_nothing_is_lost(cluster):
+    home = cluster.home
+    start_broker = cluster.use_celery()
+    home.configure("scheduler.task_instance_heartbeat_timeout", 5)
+    write(home, "picky", queue="gpu")
+    home.write_dag("warm", SLOW_IMPORT)
+    worker = cluster.machine("worker")
+    worker.configure("scheduler.task_instance_heartbeat_timeout", 300)
+    write(worker, "behind", version="old")
+    write(home, "behind")
+    write(home, "absent")
+    home.start_scheduler()
+    home.wait_for(lambda: home.states("picky") == {"work": "queued"})
+    home.wait_for(lambda: "The Celery broker at redis://" in cluster.why("picky", "work"))
+
+    start_broker()
+    process = worker.start("worker")
+    home.wait_for(lambda: "No worker serves the queue 'gpu'" in cluster.why("picky", "work"))
+    home.wait_for(lambda: "has another version of behind.py" in cluster.why("behind", "work"))
+    home.wait_for(lambda: "absent.py: No such file" in cluster.why("absent", "work"))
+    # By now tickets have been resubmitted many times, and the queue has had one lost.
+    with redis.from_url(home.settings.celery.broker_url) as broker:
+        waiting = 1 + list(home.states("warm").values()).count("queued")
+        assert broker.llen("gpu") == waiting
+        broker.rpop("gpu")
+        home.wait_for(lambda: broker.llen("gpu") == waiting)
+
+    other = cluster.machine("other").start("celery", "worker", "-q", "gpu,more", "-c", 3, "-H", "other")
+    write(worker, "behind")
+    write(worker, "absent")
+    home.wait_for(lambda: all(map(home.notes, ("picky", "behind", "absent"))))
+    home.finished_runs("warm")
+    assert len(set(home.notes("imported by"))) < 10, "tries share an import"
+
+    process.terminate()
+    other.send_signal(signal.SIGQUIT)
+    home.wait_for_state("picky", "work", "failed")
+    assert "shut down at once" in home.log("picky", "work")
+    other.wait(60)
+    assert process.poll() is None
+    home.open_gate("behind")
+    home.open_gate("absent")
+    assert process.wait(60) == 0
+    for name in ("behind", "absent"):
+        assert (home.states(name), home.instances(name)["work"].try_number) == ({"work": "success"}, 1)
+        assert home.notes(name) == ["new"]
+    assert "Traceback" not in home.service_log
+    home.wait_for(lambda: not worker.processes())
+    assert not list(worker.settings.run_folder.glob("worker-*"))

@@ -1,0 +1,113 @@
+"""What holds under every executor."""
+
+import contextlib
+import shutil
+
+import pytest
+
+from tests.executors.pod_api import PodApi
+
+DAG = """
+import os
+from datetime import datetime, timedelta
+from airflow import DAG
+from airflow.decorators import task
+from airflow.models import BaseOperator, Variable
+from airflow.triggers.base import BaseTrigger, TriggerEvent
+from probe import note, wait_at
+
+class Soon(BaseTrigger):
+    def serialize(self):
+        return f"{__name__}.Soon", {}
+
+    async def run(self):
+        yield TriggerEvent(os.environ["ORCH_HOME"])
+
+class Deferring(BaseOperator):
+    def execute(self, context):
+        print("before the trigger")
+        self.defer(trigger=Soon(), method_name="resume")
+
+    def resume(self, context, event):
+        print("after the trigger")
+        return event
+
+class Endless(BaseOperator):
+    def execute(self, context):
+        note("endless")
+        wait_at("never")
+
+    def on_kill(self):
+        note("killed")
+
+@task
+def slow():
+    note("slow", os.environ["ORCH_HOME"])
+    print("so far:", Variable.get("api_password"))
+    wait_at("slow")
+    return {"rows": 3}
+
+@task(retries=1, retry_delay=timedelta(0), on_retry_callback=lambda context: print("the retry callback"))
+def flaky(result, ti=None):
+    assert ti.try_number == 2, "not yet"
+    return result["rows"]
+
+with DAG("contract", schedule="@once", start_date=datetime(2024, 1, 1)):
+    flaky(slow())
+    Deferring(task_id="deferring")
+    Endless(task_id="endless")
+    Endless(task_id="misrouted", executor="NoSuchExecutor", retries=3)
+"""
+
+
+@pytest.fixture(params=["local", "celery", "dask", "kubernetes"])
+def engine(request, cluster):
+    cluster.home.write_dag("contract", DAG)
+    cluster.home.orch("variables", "set", "api_password", "hunter2-hunter2")
+    with contextlib.ExitStack() as stack:
+        if request.param == "celery":
+            cluster.use_celery()()
+            cluster.machine("worker").start("celery", "worker")
+        elif request.param == "dask":
+            cluster.use_dask()()
+            cluster.start_dask_worker(cluster.machine("worker"))
+        elif request.param == "kubernetes":
+            stack.enter_context(PodApi(cluster))
+        yield request.param
+
+
+def test_tries_run_stop_retry_and_outlive_the_scheduler(cluster, engine):
+    home = cluster.home
+    first = home.start_scheduler()
+    home.wait_for(lambda: home.notes("slow") and home.notes("endless"))
+    assert (home.notes("slow") == [str(home.path)]) == (engine == "local")
+    home.wait_for(lambda: "so far: ***" in home.log("contract", "slow"))
+
+    first.kill()
+    home.start_scheduler()
+    home.orch("tasks", "mark", "contract", "failed", "--past", "-t", "endless", "--yes")
+    home.wait_for_state("contract", "endless", "failed")
+    home.open_gate("slow")
+    home.finished_runs("contract")
+
+    ended = {name: (each.state, each.try_number) for name, each in home.instances("contract").items()}
+    assert ended == {
+        "slow": ("success", 1),
+        "flaky": ("success", 2),
+        "deferring": ("success", 1),
+        "endless": ("failed", 1),
+        "misrouted": ("failed", 1),
+    }
+    assert [len(home.notes(key)) for key in ("slow", "endless", "killed")] == [1, 1, 1]
+    assert home.xcom("contract", "flaky") == 3
+    assert home.xcom("contract", "deferring") == str(home.path), "triggers run beside the scheduler"
+    home.wait_for(lambda: "the retry callback" in home.log("contract", "flaky", try_number=1))
+
+    for machine in cluster.machines:
+        machine.close()
+        shutil.rmtree(machine.path, ignore_errors=True)
+    before, _, after = home.orch("tasks", "logs", "contract", "deferring").stdout.partition("after the trigger")
+    assert before.count("before the trigger") == 1 and after
+    assert "AssertionError: not yet" in home.log("contract", "flaky", try_number=1)
+    assert "hunter2" not in home.log("contract", "slow")
+    assert "asks for the executor 'NoSuchExecutor'" in home.log("contract", "misrouted")
