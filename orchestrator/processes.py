@@ -2,6 +2,7 @@
 
 import contextlib
 import ctypes
+import hashlib
 import os
 import resource
 import signal
@@ -13,6 +14,7 @@ from orchestrator.model.orders import Usage
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
+_RLIMIT_LOCKS = 10
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -44,6 +46,28 @@ def kill_strays(spare: Collection[int] = (), patience: float = 5.0) -> int:
     return len(killed)
 
 
+def brand(name: str) -> None:
+    """Mark this process and all that descend from it, so that they are found even when every ancestor has died.
+
+    The mark is the value of a resource limit that Linux no longer enforces. Unlike a variable or a descriptor,
+    that survives `env -i`, `setsid` and `close_fds`.
+    """
+    if sys.platform == "linux":
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(_RLIMIT_LOCKS, (_mark_of(name), resource.RLIM_INFINITY))
+
+
+def kill_branded(name: str, patience: float = 0.5) -> bool:
+    """Returns whether none is left."""
+    give_up = time.monotonic() + patience
+    while (found := _branded(_mark_of(name))) and time.monotonic() < give_up:
+        for pid in found:
+            with contextlib.suppress(OSError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.005)
+    return not found
+
+
 def has_children() -> bool:
     try:
         os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
@@ -67,6 +91,21 @@ def describe_exit(code: int) -> str:
     name = signal.Signals(-code).name if -code in signal.Signals.__members__.values() else f"signal {-code}"
     hint = ", which is how the system ends a process when it is out of memory" if -code == signal.SIGKILL else ""
     return f"was killed by {name}{hint}"
+
+
+def _mark_of(name: str) -> int:
+    return 1 << 61 | int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
+
+
+def _branded(mark: int) -> list[int]:
+    found = []
+    if sys.platform == "linux":
+        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
+            with contextlib.suppress(OSError):
+                if resource.prlimit(pid, _RLIMIT_LOCKS)[0] == mark:
+                    os.readlink(f"/proc/{pid}/exe")  # Fails for one that has died and waits to be reaped.
+                    found.append(pid)
+    return found
 
 
 def _children() -> set[int]:

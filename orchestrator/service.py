@@ -8,6 +8,8 @@ import sys
 import time
 from types import FrameType
 
+from orchestrator.clock import utcnow
+
 log = logging.getLogger(__name__)
 
 
@@ -61,6 +63,22 @@ class Outage:
         if self._told is not None:
             self._told = None
             log.info("The %s has the database back.", self._who)
+
+
+class ClockWatch:
+    """Says when the clock has been set, since work that waits for a time then waits longer or comes at once."""
+
+    JUMP_SECONDS = 10
+
+    def __init__(self) -> None:
+        self._offset = utcnow().timestamp() - time.monotonic()
+
+    def look(self) -> None:
+        before, self._offset = self._offset, utcnow().timestamp() - time.monotonic()
+        if (jump := self._offset - before) > self.JUMP_SECONDS:
+            log.warning("The clock has jumped %.0f s ahead. Whatever was due in that time is due now.", jump)
+        elif jump < -self.JUMP_SECONDS:
+            log.warning("The clock has jumped %.0f s back. No tick runs twice, so schedules wait for it.", -jump)
 
 
 class Every:

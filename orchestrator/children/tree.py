@@ -12,7 +12,7 @@ from typing import Any
 
 import msgspec
 
-from orchestrator import processes
+from orchestrator import logs, processes
 from orchestrator.config import Settings
 from orchestrator.errors import UserError
 from orchestrator.model.orders import AnyOrder, FileOrder
@@ -160,7 +160,7 @@ class Tree:
         lost = Exit(1, f"was lost with its parent, which {processes.describe_exit(process.returncode)}")
         for child in [child for child in self._children.values() if child.keeper is None]:
             child.is_ready, child.is_stale = True, False
-            self._ended(child, lost)
+            self._lose(child, lost)
 
     def _place(self, child: Child, keeper: Child | None) -> None:
         while keeper and keeper.is_retired:
@@ -210,6 +210,12 @@ class Tree:
                 log.warning("A call of %s has failed: %s", call.method, describe(error))
             self.reply(child, None, (type(error).__name__, describe(error)))
 
+    def _lose(self, child: Child, ending: Exit) -> None:
+        """Its keeper is not there to write the cause in its log."""
+        if child.start.log:
+            logs.append_note(child.start.log, f"The process {ending.cause}.")
+        self._ended(child, ending)
+
     def _ended(self, child: Child, ending: Exit) -> None:
         if self._children.pop(child.id, None) is None:
             return
@@ -222,7 +228,7 @@ class Tree:
         for below in sorted(child.children, key=lambda each: each.id):
             if child.is_ready:
                 below.is_stale = False
-                self._ended(below, Exit(1, f"was lost with its parent, which {ending.cause}"))
+                self._lose(below, Exit(1, f"was lost with its parent, which {ending.cause}"))
             else:
                 del self._children[below.id]
                 self._place(below, child.keeper)

@@ -3,18 +3,22 @@
 import logging
 import os
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import timedelta
+from functools import partial
+
+from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from orchestrator import wire
 from orchestrator.children.calls import StoreCalls
 from orchestrator.clock import utcnow
 from orchestrator.discovery import find_dag_files
 from orchestrator.freshness import Checker, device_of, digest_of_settings, environment_differs, stamp
-from orchestrator.model.orders import Parsed
+from orchestrator.model.orders import FileError, Parsed
 from orchestrator.parsing.imports import Importer
 from orchestrator.store import files, leadership
-from orchestrator.store.database import Database
+from orchestrator.store.database import Database, refusal_of
 from orchestrator.store.files import KnownFile
 
 log = logging.getLogger(__name__)
@@ -27,11 +31,14 @@ is known. A slow file holds the others back this long at most."""
 
 
 class Folder:
-    def __init__(self, db: Database, *, owns_environment: bool) -> None:
+    def __init__(
+        self, db: Database, *, owns_environment: bool, guard: Callable[[Connection], None] | None = None
+    ) -> None:
         """Tasks run in the scheduler's environment, so a command must not judge files by its own while one is up."""
         self.db = db
         self.importer = Importer(db)
         self._owns_environment = owns_environment
+        self._guard = guard or (lambda tx: None)
         self._known: dict[str, KnownFile] = {}
         self._gone: set[str] = set()
         self._batch_started = 0.0
@@ -95,6 +102,7 @@ class Folder:
         if any(not known.error or known.error.message != message for known in self._known.values()):
             log.error(message)
             with self.db.write() as tx:
+                self._guard(tx)
                 files.mark_unreachable(tx, message)
             self.reload()
         return True
@@ -108,11 +116,15 @@ class Folder:
             return {each.spec.dag_id for each in results[path].dags}.issuperset(had), path
 
         with self.db.write() as tx:
+            self._guard(tx)
             files.lock(tx)
             for path in self._gone:
                 files.remove(tx, path)
             for path in sorted(results.keys() - self._gone, key=order):
-                files.save(tx, path, results[path], now, pause_new=pause_new)
+                save = partial(files.save, tx, path, now=now, pause_new=pause_new)
+                if refusal := refusal_of(tx, partial(save, results[path])):
+                    error = FileError(message=f"What the file defines cannot be stored: {refusal}")
+                    save(replace(results[path], dags=(), error=error))
             stored = files.known(tx, results)
         told: set[str] = set()  # Every file reports a broken plugin.
         for path, known in stored.items():

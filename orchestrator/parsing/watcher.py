@@ -10,6 +10,7 @@ import time
 from orchestrator import wire
 from orchestrator.parsing.folder import BATCH_SECONDS, Folder
 from orchestrator.store.database import Database, Trouble
+from orchestrator.store.leadership import Deposed, Leadership
 
 log = logging.getLogger(__name__)
 
@@ -20,10 +21,11 @@ IDLE_SECONDS = 60.0
 
 
 class Watcher:
-    def __init__(self, db: Database) -> None:
+    def __init__(self, db: Database, lead: Leadership) -> None:
         self.has_caught_up = threading.Event()
         """Set once the files that changed while no scheduler ran have been stored, or have had their time."""
         self._db = db
+        self._lead = lead
         self._requests: queue.SimpleQueue[str | None] = queue.SimpleQueue()
         self._bell, self._bell_in = os.pipe()
         os.set_blocking(self._bell_in, False)
@@ -50,10 +52,10 @@ class Watcher:
     def _parse(self) -> None:
         while not self._stop.is_set():
             try:
-                folder = Folder(self._db, owns_environment=True)
+                folder = Folder(self._db, owns_environment=True, guard=self._lead.guard)
                 with contextlib.closing(folder.importer):
                     self._follow(folder)
-            except Trouble:
+            except (Deposed, *Trouble):
                 self._stop.wait(1)  # The scheduler meets the same trouble, and says so.
             except Exception:
                 log.exception("The dags folder could not be read. Trying again.")

@@ -53,6 +53,8 @@ class Memory:
                 self.slots.follow(note.instance)
                 if note.pk in self.runs and note.pk not in run_pks:
                     self._observe(self.runs[note.pk], note.instance)
+                elif note.pk:
+                    run_pks.add(note.pk)  # A try has stopped after its run's end, and a later run may look back at it.
             step.must_recount_slots |= note.kind == "pools"
         for chunk in interventions.chunks(run_pks):
             for run in filter(None, map(self.runs.get, chunk)):

@@ -43,6 +43,7 @@ RUN_EVENTS = {
 
 _WEIGHT_RULES = ("downstream", "upstream", "absolute")
 _DOCS = ("doc", "doc_md", "doc_rst", "doc_json", "doc_yaml")
+_CENTURY = 36_500 * 86_400
 
 
 def parse_dag(dag: DAG) -> ParsedDag:
@@ -245,7 +246,8 @@ def _limit(task: BaseOperator, name: str) -> int | None:
 
 def _duration(owner: object, name: str) -> timedelta | None:
     length = as_duration(name, getattr(owner, name))
-    return length if length is None or type(length) is timedelta else timedelta(seconds=length.total_seconds())
+    # `timedelta.max` is a way to say never, and no date can be that far off.
+    return None if length is None else timedelta(seconds=max(-_CENTURY, min(length.total_seconds(), _CENTURY)))
 
 
 def _instant(given: object) -> datetime | None:

@@ -45,6 +45,8 @@ def ring_on_commit(tx: Connection) -> None:
 class Database:
     """Get one from `store.setup.open_database`, which checks the schema."""
 
+    patience = LOCK_PATIENCE
+
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
         self.engine = _create_engine(settings)
@@ -64,11 +66,11 @@ class Database:
         return self.engine.connect()
 
     @contextlib.contextmanager
-    def write(self, patience: float = LOCK_PATIENCE) -> Iterator[Connection]:
+    def write(self, patience: float | None = None) -> Iterator[Connection]:
         """One transaction, durable once the block has ended. `patience` is for SQLite's one write lock."""
         with self.engine.begin() as tx:
             if self.is_sqlite:
-                take_write_lock(tx, patience)
+                take_write_lock(tx, self.patience if patience is None else patience)
             tx.info.pop(_RING, None)
             yield tx
             must_ring = tx.info.pop(_RING, False)

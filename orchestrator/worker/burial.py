@@ -3,6 +3,7 @@
 import logging
 import socket
 
+from orchestrator import processes
 from orchestrator.clock import utcnow
 from orchestrator.model.orders import Outcome, Usage
 from orchestrator.store import inbox, logs, tries, workers
@@ -31,6 +32,10 @@ def refuse(db: Database, ticket: Ticket, cause: str, *, is_final: bool) -> bool:
 
 def bury(db: Database, worker: WorkerRow, cause: str) -> None:
     """End its tries by their retry policy, unless it has given a sign of life since `worker` was read."""
+    # If its keeper died with it, nobody has ended what its tries had started.
+    if workers.is_gone(db.settings, worker.id) and not processes.kill_branded(worker.id):
+        log.warning("%s Its tries wait for processes of theirs that have been killed but have not ended.", cause)
+        return
     with db.write() as tx:
         if not workers.is_silent_since(tx, worker):
             return

@@ -6,7 +6,7 @@ import time
 
 import msgspec
 
-from orchestrator import wire
+from orchestrator import processes, wire
 from orchestrator.children.calls import StoreCalls
 from orchestrator.children.tree import Tree
 from orchestrator.children.warmth import Warmth
@@ -28,6 +28,8 @@ BUSY_TICK, IDLE_TICK = 0.25, 1.0
 BEATS_PER_LEASE = 15
 SAFE_PART_OF_LEASE = 0.8
 """Tries are killed this far into a lease that could not be renewed, so they are gone before a retry can start."""
+LOCK_PATIENCE = 3.0
+"""Short, so that it says soon that SQLite is locked, and goes on hearing its children."""
 _TICKETS = msgspec.json.Decoder(list[Ticket])
 
 
@@ -40,7 +42,9 @@ class Worker:
     def __init__(self, db: Database, channel: Channel, role: Role) -> None:
         self._db = db
         self._channel = channel
+        db.patience = LOCK_PATIENCE
         self._presence = workers.Presence(db.settings, role.worker_id, role.queues)
+        workers.limit_idling(db.engine, self._presence.lease)
         spool = workers.spool_folder(db.settings, self._presence.id)
         self._logs = LogSpool(db, spool) if role.sends_logs else LogFiles(db)
         self._tree = Tree(db.settings, hold=[self._presence.lock], owns_process=True)
@@ -57,6 +61,7 @@ class Worker:
         self._is_leaving = False
 
     def serve(self) -> None:
+        processes.brand(self._presence.id)
         self._tree.boot()
         with Signals() as signals:
             while not self._is_leaving or self._is_busy or self._last_jobs():

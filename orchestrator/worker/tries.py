@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime, timedelta
+from functools import partial
 from typing import Any
 
 from sqlalchemy import Connection
@@ -16,7 +17,7 @@ from orchestrator.model.graph import UNMAPPED
 from orchestrator.model.orders import Outcome, Reads, RunTry, Usage
 from orchestrator.model.states import TaskState
 from orchestrator.store import files, inbox, jobs, tries
-from orchestrator.store.database import Database
+from orchestrator.store.database import Database, Trouble, refusal_of
 from orchestrator.store.tries import LiveTry, Recorded, Ticket
 from orchestrator.store.workers import Presence
 from orchestrator.wire import Exit
@@ -124,6 +125,23 @@ class Tries:
             self._stop(each, reason)
 
     def commit(self) -> None:
+        try:
+            self._commit()
+        except Trouble:
+            raise
+        except Exception:
+            self._fail_unstorable()
+            self._commit()
+
+    def _fail_unstorable(self) -> None:
+        """A result that the database refuses fails its own try, and not the worker with everyone else's."""
+        with self._db.write() as tx, tx.begin_nested() as trial:
+            for each in self._news:
+                if refusal := refusal_of(tx, partial(self._store, tx, each, utcnow())):
+                    each.outcome = Outcome(kind="failed", error=f"Its result cannot be stored: {refusal}")
+            trial.rollback()
+
+    def _commit(self) -> None:
         """Nothing in memory changes unless the transaction has, so that it can simply be tried again."""
         for each in [each for each in self._news if each.ending and each.recorded and not each.recorded.callback_job]:
             del self._news[each]

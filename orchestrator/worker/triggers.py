@@ -4,6 +4,7 @@ import json
 import logging
 import time
 from collections.abc import Iterator
+from functools import partial
 
 import msgspec
 from sqlalchemy import Connection
@@ -15,7 +16,7 @@ from orchestrator.model.orders import HostTriggers, TriggerOrder, TriggerReport
 from orchestrator.model.records import AssetUpdate
 from orchestrator.model.spec import TriggerSpec
 from orchestrator.store import assets, jobs, tries
-from orchestrator.store.database import Database
+from orchestrator.store.database import Database, refusal_of
 from orchestrator.store.jobs import AwaitTrigger, Job, WatchAsset
 from orchestrator.store.tries import Ticket
 from orchestrator.wire import Exit
@@ -38,7 +39,9 @@ def order_for(db: Database, job: Job) -> TriggerOrder:
 def deliver(db: Database, tx: Connection, job: Job, report: TriggerReport) -> bool:
     """Returns whether the trigger is done with."""
     if isinstance(job.payload, AwaitTrigger) and job.instance_pk:
-        tries.wake(tx, db.cipher, Ticket(job.instance_pk, job.payload.token), report, utcnow())
+        wake = partial(tries.wake, tx, db.cipher, Ticket(job.instance_pk, job.payload.token), now=utcnow())
+        if refusal := refusal_of(tx, partial(wake, report)):
+            wake(TriggerReport(job_id=job.id, error=f"The trigger's event cannot be stored: {refusal}"))
         jobs.finish(tx, [job.id])
     elif isinstance(job.payload, WatchAsset) and not report.error:
         extra = json.dumps({"from_trigger": True, "payload": json.loads(report.event or "null")})

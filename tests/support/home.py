@@ -87,10 +87,10 @@ class Home:
     def json(self, *words):
         return json.loads(self.orch(*words, "-o", "json").stdout)
 
-    def start(self, *words):
+    def start(self, *words, under=()):
         with open(self.path / "services.log", "a") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
-            service = subprocess.Popen([*ORCH, *map(str, words)], env=self.env, cwd=self.path, **options)
+            service = subprocess.Popen([*under, *ORCH, *map(str, words)], env=self.env, cwd=self.path, **options)
         self._services.append(service)
         return service
 

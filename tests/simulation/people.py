@@ -1,0 +1,129 @@
+"""What people do to a running system, through the real actions."""
+
+from datetime import timedelta
+
+from orchestrator.actions import backfill, clear, delete, mark, pause, pools, trigger
+from orchestrator.actions.selection import Selection
+from orchestrator.model.limits import Pool
+from orchestrator.model.orders import FileError, Parsed
+from orchestrator.model.protocol import NewRun
+from orchestrator.model.states import RunState
+from orchestrator.store import files
+from tests.simulation.dags import EPOCH, PERIOD, POOLS, Source
+
+ACTOR = "someone"
+
+
+class People:
+    """Each method returns what it has done, for the trace."""
+
+    def __init__(self, db, oracle, chance):
+        self._db, self._oracle, self._chance = db, oracle, chance
+        self._sources = [Source.draw(number, chance) for number in range(chance.choice([1, 1, 2, 2, 3]))]
+        self._backfills = []
+        self.files = {}
+        """What an import would give now, by DAG id."""
+
+    def set_up(self):
+        pools.set_pool(self._db, Pool("default_pool", 128), ACTOR)
+        pools.set_pool(self._db, Pool("narrow", 2, include_deferred=self._chance.random() < 0.3), ACTOR)
+        pools.set_pool(self._db, Pool("wide", 3), ACTOR)
+        self.put_right()
+
+    def put_right(self):
+        for source in self._sources:
+            dag = self._oracle.seen.dags.get(source.dag_id)
+            if not dag or dag.is_broken or not dag.is_active or self.files[dag.dag_id] != self._oracle.seen.spec(dag):
+                self._save(source)
+            if dag and dag.is_paused:
+                pause.unpause(self._db, source.dag_id, ACTOR)
+
+    def clear(self):
+        if selection := self._selection():
+            clear.clear(self._db, selection, ACTOR)
+        return selection
+
+    def mark(self):
+        state = self._chance.choice(mark.TASK_MARKS)
+        if selection := self._selection():
+            mark.mark(self._db, selection, state, ACTOR)
+        return state, selection
+
+    def mark_run(self):
+        run, state = self._run(), self._chance.choice([RunState.SUCCESS, RunState.FAILED, RunState.QUEUED])
+        return run and (run.id, state, mark.mark_run(self._db, run.dag_id, run.run_id, state, ACTOR).state)
+
+    def delete_run(self):
+        run = self._run()
+        return run and (run.id, delete.delete_run(self._db, run.dag_id, run.run_id, ACTOR))
+
+    def trigger(self):
+        date = self._chance.choice([None, None, EPOCH + PERIOD * self._chance.randint(-8, 8) / 2])
+        return trigger.trigger(self._db, NewRun(dag_id=self._dag_id(), logical_date=date), ACTOR).id
+
+    def pause(self):
+        dag = self._oracle.seen.dags[self._dag_id()]
+        return dag, (pause.unpause if dag.is_paused else pause.pause)(self._db, dag.dag_id, ACTOR)
+
+    def backfill(self):
+        chance = self._chance
+        if self._backfills and chance.random() < 0.4:
+            return "cancel", backfill.cancel_backfill(self._db, self._backfills.pop(), ACTOR)
+        first = EPOCH - PERIOD * chance.randint(1, 5)
+        flags = {name: chance.random() < 0.25 for name in ("reset", "newest_first", "mark_success")}
+        last = first + PERIOD * chance.randint(0, 2) + timedelta(seconds=1)
+        request = backfill.BackfillRequest(dag_id=self._dag_id(), first=first, last=last, **flags)
+        self._backfills.append(backfill.start_backfill(self._db, backfill.preview_backfill(self._db, request), ACTOR))
+        return request
+
+    def resize_pool(self):
+        pool = Pool(self._chance.choice(POOLS[1:]), self._chance.randint(0, 4), self._chance.random() < 0.3)
+        pools.set_pool(self._db, pool, ACTOR)
+        return pool
+
+    def edit(self):
+        number, kind = self._chance.randrange(len(self._sources)), self._chance.random()
+        source = self._sources[number]
+        if kind > 0.25:
+            self._sources[number] = source.edited(self._chance)
+            return self._save(self._sources[number])
+        self.files[source.dag_id] = None
+        with self._db.write() as tx:
+            if kind < 0.1:
+                files.remove(tx, source.dag_id)
+            else:
+                broken = Parsed(error=FileError(message="SyntaxError"), source_hash="broken")
+                files.save(tx, source.dag_id, broken, self._db.clock.time, pause_new=False)
+        return source.dag_id, "removed" if kind < 0.1 else "broken"
+
+    def _save(self, source):
+        dag = source.parsed()
+        self.files[source.dag_id] = dag.spec
+        parsed = Parsed(dags=(dag,), source=repr(source), source_hash=f"{source.options}{source.tasks}"[-64:])
+        with self._db.write() as tx:
+            files.save(tx, source.dag_id, parsed, self._db.clock.time, pause_new=False)
+            version_id = tx.exec_driver_sql("select version_id from dag where dag_id = ?", (source.dag_id,)).scalar()
+            self._oracle.specs[version_id] = dag
+        return dag
+
+    def _dag_id(self):
+        return self._chance.choice(self._sources).dag_id
+
+    def _run(self):
+        runs = list(self._oracle.seen.runs.values())
+        return self._chance.choice(runs + [run for run in runs if run.state == "running"] * 2) if runs else None
+
+    def _selection(self):
+        chance, run = self._chance, self._run()
+        instances = run and self._oracle.seen.of_run(run)
+        if not instances:
+            return None
+        one = chance.choice(instances + [each for each in instances if each.state != "none"] * 2)
+        flags = {name: chance.random() < 0.12 for name in ("upstream", "past", "future", "only_failed")}
+        return Selection(
+            dag_id=run.dag_id,
+            run_ids=(run.run_id,),
+            instances=((one.task_id, one.map_index),) if chance.random() < 0.8 else (),
+            downstream=chance.random() < 0.4,
+            **flags,
+        )

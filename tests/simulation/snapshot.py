@@ -1,0 +1,64 @@
+"""The database as the oracle sees it: plain rows, read with none of orch's queries or rules."""
+
+from collections import defaultdict, namedtuple
+from datetime import UTC, datetime
+from functools import cached_property
+
+FINISHED = {"success", "failed", "skipped", "upstream_failed", "removed"}
+FAILURES = {"failed", "upstream_failed"}
+LIVE = {"running", "shutdown", "restarting"}
+OCCUPYING = LIVE | {"queued"}
+SLEEPING = {"up_for_retry", "up_for_reschedule", "deferred"}
+
+Dag = namedtuple("dag", "dag_id version_id is_paused is_active is_broken")
+Pool = namedtuple("pool", "name slots include_deferred")
+Run = namedtuple(
+    "dag_run", "id dag_id run_id run_type state logical_date sort_date run_after start_date version_id backfill_id"
+)
+Instance = namedtuple(
+    "task_instance",
+    "id run_pk task_id map_index state try_number tries_before_clear due_at output_length skips reason token",
+)
+Job = namedtuple("job", "id kind dag_id instance_pk")
+
+
+def moment(text):
+    return text and datetime.fromisoformat(text).replace(tzinfo=UTC)
+
+
+class Snapshot:
+    def __init__(self, connection, specs):
+        self.query = lambda statement: connection.execute(statement).fetchall()
+        self._specs = specs
+        self.dags, self.pools, self.runs, self.instances, self.jobs = map(self._read, (Dag, Pool, Run, Instance, Job))
+
+    def _read(self, shape):
+        rows = self.query(f"select {', '.join(shape._fields)} from {shape.__name__} order by 1")
+        return {row[0]: shape._make(row) for row in rows}
+
+    def spec(self, dag_or_run):
+        return self._specs[dag_or_run.version_id].spec
+
+    def dates(self, dag):
+        return self._specs[dag.version_id].dates
+
+    def task(self, instance):
+        tasks = self.spec(self.runs[instance.run_pk]).tasks
+        return next((task for task in tasks if task.task_id == instance.task_id), None)
+
+    def of_run(self, run, *task_ids):
+        return [each for each in self._by_run[run.id] if not task_ids or each.task_id in task_ids]
+
+    def runs_of(self, dag_id, *states):
+        return [run for run in self.runs.values() if run.dag_id == dag_id and (not states or run.state in states)]
+
+    def is_held(self, run):
+        dag = self.dags[run.dag_id]
+        return not dag.is_active or (dag.is_paused and not run.backfill_id)
+
+    @cached_property
+    def _by_run(self):
+        found = defaultdict(list)
+        for instance in self.instances.values():
+            found[instance.run_pk].append(instance)
+        return found

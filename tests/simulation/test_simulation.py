@@ -1,0 +1,80 @@
+import pytest
+from msgspec.structs import replace
+
+from orchestrator.actions.explain import task as explain_task
+from orchestrator.model import graph, limits, retries
+from orchestrator.scheduler import alerts, gate
+from orchestrator.store import dags, interventions, runs
+from tests.simulation.oracle import Broken
+from tests.simulation.stage import stage
+from tests.simulation.world import World
+
+SEEDS, BATCH = 200, 50
+
+
+@pytest.fixture(scope="module")
+def db():
+    with stage() as db:
+        yield db
+
+
+def live(db, seeds):
+    for seed in seeds:
+        try:
+            World(db, seed).live()
+        except Exception as error:
+            error.add_note(f"For its trace: python -m tests.simulation {seed}")
+            raise
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
+def test_the_promises_hold(db, first):
+    live(db, range(first, first + BATCH))
+
+
+def test_a_seed_gives_the_same_life_again(db):
+    traces = []
+    for seed in (7, 8, 7):
+        world = World(db, seed)
+        world.live()
+        traces.append(world.trace)
+    assert traces[0] == traces[2] != traces[1]
+
+
+def nothing(*arguments, **options):
+    pass
+
+
+def update_blindly(tx, statuses, values=None, update=runs.update):
+    for status in statuses:
+        update(tx, runs.statuses(tx, [status.id]), values)
+
+
+def retry_once_more(outcome, instance, state_after=retries.state_after):
+    return state_after(outcome, replace(instance, max_tries=instance.max_tries + 1))
+
+
+def clear_at_once(tx, instance_pks, now):
+    interventions._update(tx, list(instance_pks), **interventions.CLEARED)
+
+
+PLANTED = {
+    "a full pool takes more": (limits.Usage, "fits", limits.Usage.could_ever_fit, "a limit is exceeded"),
+    "freed slots wake nobody": (limits.Admission, "_reopen", nothing, "a task that fits does not start"),
+    "the last tick is forgotten": (dags, "set_last_tick", nothing, "a tick has run twice"),
+    "a clear does not void a step": (runs, "update", update_blindly, "a task runs against|a run has ended early"),
+    "a live try is cleared at once": (interventions, "clear", clear_at_once, "a process outlives its state"),
+    "one retry too many": (retries, "state_after", retry_once_more, "retries are miscounted"),
+    "a branch is forgotten": (graph.RunGraph, "ruled_out_by", nothing, "a branch did not choose"),
+    "a run's callback is dropped": (alerts, "announce_run", nothing, "a run's callback is lost"),
+    "no run makes way": (gate, "_make_way", nothing, "keeps an older one out"),
+    "why overlooks the limits": (explain_task, "about_slots", lambda *_: (), "names no reason"),
+}
+
+
+@pytest.mark.parametrize("bug", PLANTED)
+def test_a_planted_bug_is_caught(db, monkeypatch, bug):
+    *patch, finding = PLANTED[bug]
+    monkeypatch.setattr(*patch)
+    with pytest.raises(Broken, match=finding):
+        live(db, range(1000))

@@ -1,0 +1,150 @@
+"""Workers without processes: they make the real claims and store the real results, and invent what tasks do."""
+
+import itertools
+from dataclasses import dataclass, field
+from datetime import timedelta
+
+from orchestrator.model.orders import Deferral, Outcome, Resume, TriggerReport, Usage
+from orchestrator.model.records import AssetUpdate
+from orchestrator.model.spec import TriggerSpec
+from orchestrator.store import inbox, jobs, tries
+from orchestrator.worker.triggers import deliver
+from tests.simulation.oracle import require
+
+HOST = "simulated"
+
+
+@dataclass
+class Worker:
+    id: str
+    tickets: dict = field(default_factory=dict)
+    running: dict = field(default_factory=dict)
+    results: dict = field(default_factory=dict)
+    """Kept, like tickets, until a commit is known to have gone through."""
+    jobs: dict = field(default_factory=dict)
+
+
+class Workers:
+    def __init__(self, db, oracle, chance, files):
+        self._db, self._oracle, self._chance, self._files = db, oracle, chance, files
+        self._names = (f"worker{number}" for number in itertools.count())
+        self.alive = [Worker(next(self._names)), Worker(next(self._names))]
+        self.dead = []
+        self.is_calm = False
+        self._old_tickets, self._old_tries, self._accepted = [], [], set()
+
+    @property
+    def are_busy(self):
+        return any(each.tickets or each.running or each.results for each in self.alive) or self.dead
+
+    def receive(self, tickets):
+        for ticket in tickets:
+            self._old_tickets.append(ticket)
+            worker = self._chance.choice(self.alive)
+            if ticket not in worker.running and ticket not in worker.results:
+                worker.tickets[ticket] = None
+
+    def receive_again(self):
+        self.receive(self._chance.sample(self._old_tickets[-8:], min(2, len(self._old_tickets))))
+
+    def work(self, worker):
+        """Some tries end, and one commit stores their results and claims what has arrived."""
+        for ticket, live in list(worker.running.items()):
+            if self.is_calm or self._chance.random() < 0.6:
+                worker.results[ticket] = worker.running.pop(ticket), self._outcome(live)
+                self._oracle.processes.remove(ticket.instance_pk)
+                self._old_tries.append(live)
+        if not (worker.results or worker.tickets):
+            return None
+        now, accepted = self._db.clock.time, []
+        with self._db.write() as tx:
+            for live, outcome in worker.results.values():
+                if tries.record(self._db, tx, live, outcome, Usage(), now):
+                    accepted.append((live, outcome.kind))
+                else:
+                    tries.complete_stop(tx, live, outcome, Usage(), now)
+            inbox.post(tx, "instance", [ticket.instance_pk for ticket in worker.results])
+            claimed = tries.claim(tx, worker.tickets, worker.id, HOST, now) if worker.tickets else []
+            self._db.on_next_commit(lambda: self._note_results(accepted, now))
+        worker.results, worker.tickets = {}, {}
+        for live in claimed:
+            self._oracle.on_claim(live)
+            worker.running[live.ticket] = live
+        return [(live.ticket.instance_pk, kind) for live, kind in accepted], [
+            live.ticket.instance_pk for live in claimed
+        ]
+
+    def report_late(self):
+        """From a try whose result is in, or that has been given up."""
+        waiting = {ticket for worker in self.alive for ticket in worker.results}
+        waiting |= {ticket for worker in self.dead for ticket in (*worker.running, *worker.results)}
+        for live in [each for each in self._old_tries if each.ticket not in waiting][-3:]:
+            outcome, now = Outcome(kind=self._chance.choice(["success", "failed"])), self._db.clock.time
+            with self._db.write() as tx:
+                took = tries.record(self._db, tx, live, outcome, Usage(), now)
+                took = took or tries.complete_stop(tx, live, outcome, Usage(), now)
+                require(not took, "a late result was accepted", live.ticket, live.instance)
+
+    def kill(self):
+        worker = self.alive.pop(self._chance.randrange(len(self.alive)))
+        self._oracle.processes -= {ticket.instance_pk for ticket in worker.running}
+        self._old_tries += worker.running.values()
+        self.dead.append(worker)
+        self.alive.append(Worker(next(self._names)))
+        return worker.id
+
+    def bury(self):
+        while self.dead:
+            with self._db.write() as tx:
+                for live in tries.held_by(tx, self.dead[0].id, HOST):
+                    tries.end_without_result(self._db, tx, live, "Its worker has died.", Usage(), self._db.clock.time)
+                jobs.release_all(tx, self.dead[0].id)
+            del self.dead[0]
+
+    def do_jobs(self, worker):
+        """Finishes what it holds, and claims more."""
+        if not self._oracle.seen.jobs and not worker.jobs:
+            return None
+        now = self._db.clock.time
+        with self._db.write() as tx:
+            for job in worker.jobs.values():
+                if isinstance(job.payload, jobs.AwaitTrigger):
+                    deliver(self._db, tx, job, TriggerReport(job_id=job.id, event="null"))
+            jobs.finish(tx, worker.jobs)
+            jobs.release_all(tx, worker.id)
+            kinds = sorted(
+                {job.kind == "AwaitTrigger" for job in self._oracle.seen.jobs.values() if job.id not in worker.jobs}
+            )
+            claimed = [job for kind in kinds for job in jobs.claim(tx, worker.id, now, 16, triggers=kind)]
+        worker.jobs = {job.id: job for job in claimed}
+        return list(worker.jobs)
+
+    def _note_results(self, accepted, now):
+        for live, kind in accepted:
+            require(live.ticket not in self._accepted, "a try has two accepted results", live.ticket)
+            self._accepted.add(live.ticket)
+            self._oracle.on_result(live, kind, now)
+
+    def _outcome(self, live):
+        chance, spec, instance = self._chance, self._files[live.run.dag_id], live.instance
+        task = next((each for each in spec.tasks if each.task_id == instance.task_id), None) if spec else None
+        if task is None or bool(task.expansion) != (instance.map_index >= 0):
+            return Outcome(kind="handed_back", error="The file does not have it.")
+        soon = self._db.clock.time + timedelta(seconds=chance.choice([1, 60, 400]))
+        if task.operator == "Sensor" and chance.random() < 0.5:
+            if chance.random() < 0.4:
+                return Outcome(kind="reschedule", reschedule_at=soon)
+            trigger, until = chance.choice(
+                [(None, soon), *((TriggerSpec("Trigger", "{}"), end) for end in (soon, None))]
+            )
+            return Outcome(kind="deferred", deferral=Deferral(resume=Resume(method="go"), trigger=trigger, until=until))
+        kind = chance.choices(["success", "failed", "skipped", "fatal"], [14, 4, 1, 0.5])[0]
+        if kind != "success":
+            return Outcome(kind=kind, error=None if kind == "skipped" else "RuntimeError")
+        is_mapped_over = any(each.expansion and each.expansion.task_id == task.task_id for each in spec.tasks)
+        return Outcome(
+            kind=kind,
+            output_length=1 if task.expansion else chance.randint(0, 3) if is_mapped_over else None,
+            skips=tuple(below for below in task.downstream if task.operator == "Branch" and chance.random() < 0.5),
+            asset_updates=tuple(AssetUpdate(asset=asset) for asset in task.outlets),
+        )

@@ -1,0 +1,184 @@
+"""One seed's life: a storm of random events and crashes, then a calm in which all that can finish must."""
+
+import contextlib
+import random
+from datetime import timedelta
+
+from orchestrator.actions.explain import Cause, explain_run, explain_task
+from orchestrator.errors import UserError
+from orchestrator.scheduler import slots
+from orchestrator.scheduler.core import Scheduler
+from orchestrator.store import leadership
+from orchestrator.store.instances import Conflict
+from tests.simulation import rules
+from tests.simulation.oracle import Oracle, require
+from tests.simulation.people import People
+from tests.simulation.snapshot import FINISHED, OCCUPYING
+from tests.simulation.stage import Crash
+from tests.simulation.workers import Workers
+
+EVENTS = 60
+MOST_CALM_ROUNDS = 1500
+
+
+class World:
+    def __init__(self, db, seed):
+        db.reset()
+        self.trace = []
+        self._db, self._chance = db, random.Random(seed)
+        self.oracle = Oracle(db.engine.url.database, parallelism=self._chance.choice([1, 2, 4, 32]))
+        self._people = People(db, self.oracle, self._chance)
+        self._workers = Workers(db, self.oracle, self._chance, self._people.files)
+        self._actor, self._is_raced, self._is_calm = "person", False, False
+        self._restart()
+
+    def live(self):
+        lead = leadership.candidate(self._db, self.oracle.parallelism, backfills_only=False)
+        with contextlib.ExitStack() as stack:
+            stack.callback(self.oracle.connection.close)
+            stack.callback(lead.release)
+            lead.acquire()
+            self._db.on_commit = lambda: self.oracle.after_commit(self._actor, self._now, is_raced=self._is_raced)
+            self._people.set_up()
+            self._storm()
+            self._calm()
+
+    @property
+    def _now(self):
+        return self._db.clock.time
+
+    def _storm(self):
+        chance, people, workers = self._chance, self._people, self._workers
+        crashes = chance.choice([0, 0.03, 0.1])
+        self._db.fate = lambda: chance.choices([None, "rolled back", "answer lost"], [1, crashes, crashes])[0]
+        usual = [
+            (self._step, "scheduler", 30),
+            (self._work, "worker", 24),
+            (self._wait, "", 7),
+            (self._jobs, "worker", 4),
+        ]
+        unusual = [
+            *((act, "person", 3) for act in (people.clear, people.edit)),
+            *((act, "person", 1.5) for act in (people.mark, people.trigger, people.backfill)),
+            *((act, "person", 1) for act in (people.mark_run, people.pause, people.resize_pool)),
+            (people.delete_run, "deletion", 0.5),
+            *((act, "worker", 1) for act in (workers.kill, workers.report_late, workers.receive_again)),
+            *((act, "", 1) for act in (self._restart, self._jump_back)),
+            (self._race, "", 4),
+        ]
+        # Each seed leaves some kinds of event out, and so goes deeper into the others.
+        events = [*usual, (self._chores, "worker", 3), *(each for each in unusual if chance.random() < 0.7)]
+        for act, actor, _ in chance.choices(events, [weight for *_, weight in events], k=EVENTS):
+            self._do(act, actor)
+
+    def _calm(self):
+        self._db.fate, self._workers.is_calm, self._is_calm = lambda: None, True, True
+        self._do(self._people.put_right, "person")
+        self._do(self._chores, "worker")
+        for _ in range(MOST_CALM_ROUNDS):
+            self._do(self._step, "scheduler")
+            for worker in self._workers.alive:
+                self._do(self._workers.work, "worker", worker)
+            if not self._workers.are_busy and not self._has_notes:
+                for worker in self._workers.alive * 2:
+                    self._do(self._workers.do_jobs, "worker", worker)
+                wakings = [self._has_notes and self._now, self._scheduler.next_step(self._now), self.oracle.next_job]
+                if not any(wakings):
+                    break
+                self._db.clock.time = max(self._now, min(filter(None, wakings)))
+        else:
+            require(False, "the work never ends")
+        self.oracle.at_the_end(self._now)
+        self._ask_why(most=4)
+
+    def _do(self, act, actor, *arguments):
+        self._db.clock.time += timedelta(milliseconds=10)
+        self._actor = "deletion" if act == self._people.backfill else actor
+        self.trace.append([f"{self._now:%X}", act.__name__.strip("_"), "..."])
+        entry = self.trace[-1]
+        try:
+            entry[2] = act(*arguments)
+        except (Crash, UserError) as error:
+            entry[2] = repr(error)
+
+    # Events
+
+    @property
+    def _has_notes(self):
+        return bool(self.oracle.seen.query("select 1 from inbox limit 1"))
+
+    def _restart(self):
+        self._scheduler = Scheduler(self._db.settings, self.oracle.parallelism)
+
+    def _step(self):
+        due = self._scheduler.next_step(self._now)
+        if not (self._has_notes or (due and due <= self._now)):
+            return None
+        try:
+            with self._db.write() as tx:
+                effects = self._scheduler.step(tx, self._now)
+        except Crash:
+            self._restart()
+            raise
+        except Conflict:
+            require(self._is_raced, "a step conflicts with itself")
+            return self._restart()
+        tickets = [each.ticket for each in effects.dispatches if self._is_calm or self._chance.random() < 0.93]
+        self._workers.receive(tickets)
+        due = self._scheduler.next_step(self._now)
+        if not (self._is_raced or self._has_notes or (due and due <= self._now)):
+            self.oracle.at_rest(self._now)
+            self._ask_why(most=int(self._chance.random() < 0.15))
+        return [each.ticket.instance_pk for each in effects.dispatches]
+
+    def _race(self):
+        """As on PostgreSQL: another writer commits just after the scheduler has read its inbox."""
+        inbox = self.oracle.connection
+        [(newest,)] = inbox.execute("select coalesce(max(id), 0) from inbox")
+        people = self._people
+        self._do(*self._chance.choice([(people.clear, "person"), (people.mark, "person"), (self._work, "worker")]))
+        late = inbox.execute("delete from inbox where id > ? returning kind, pk, name", (newest,)).fetchall()
+        self._is_raced = True
+        self._do(self._step, "scheduler")
+        self._is_raced = False
+        inbox.executemany("insert into inbox (kind, pk, name) values (?, ?, ?)", late)
+
+    def _work(self):
+        busy = [each for each in self._workers.alive if each.tickets or each.running or each.results]
+        return self._workers.work(self._chance.choice(busy)) if busy else None
+
+    def _jobs(self):
+        return self._workers.do_jobs(self._chance.choice(self._workers.alive))
+
+    def _chores(self):
+        self._workers.bury()
+        with self._db.read() as tx:
+            self._workers.receive([each.ticket for each in slots.unclaimed(tx)])
+
+    def _wait(self):
+        self._db.clock.time += timedelta(seconds=self._chance.choice([1, 30, 61, 301, 600]))
+
+    def _jump_back(self):
+        self._db.clock.time -= timedelta(seconds=self._chance.choice([2, 100, 900]))
+
+    def _ask_why(self, most):
+        if not most:
+            return
+        seen = self.oracle.seen
+        waiting = [each for each in seen.instances.values() if each.state not in FINISHED | OCCUPYING]
+        for instance in self._chance.sample(waiting, min(most, len(waiting))):
+            run = seen.runs[instance.run_pk]
+            if run.state == "queued":
+                answers = explain_run(self._db, run.dag_id, run.run_id)
+            else:
+                answers = explain_task(self._db, run.dag_id, run.run_id, instance.task_id, instance.map_index)
+            causes = {answer.cause for answer in answers}
+            is_excused = seen.is_held(run) and causes & {Cause.PAUSED, Cause.FILE_GONE}
+            is_named = causes - {Cause.MAIL, Cause.CALLBACK, Cause.FILE_BROKEN} and not any(
+                answer.cause is Cause.READY and answer.subject.task_id in (None, instance.task_id) for answer in answers
+            )
+            require(is_excused or is_named, "`why` names no reason", instance, run, *answers)
+            if instance.state == "scheduled" and run.state == "running" and not seen.is_held(run):
+                limits = rules.exceeded_limits(seen, instance, self.oracle.parallelism)
+                named = {cause.value.removesuffix("_too_small") for cause in causes}
+                require(limits <= named, "`why` leaves out a limit", limits, *answers)
