@@ -1,0 +1,41 @@
+"""The arithmetic behind the charts."""
+
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from orchestrator.model.plan import Plan
+from orchestrator.model.spec import DagSpec, TaskSpec
+from orchestrator.model.timetables import Never
+from orchestrator.web.views.durations import Series
+from orchestrator.web.views.gantt import Bar, critical_path
+from orchestrator.web.views.times import duration
+
+
+def test_the_critical_path_passes_through_tasks_without_a_try():
+    edges = {"quick": ("join",), "mapped": ("join",), "aside": (), "join": ("last",), "last": ()}
+    tasks = tuple(TaskSpec(task_id=name, operator="", downstream=below) for name, below in edges.items())
+    start = datetime(2024, 1, 1, tzinfo=UTC)
+    ends = {("quick", -1): 1, ("mapped", 0): 5, ("mapped", 1): 3, ("aside", -1): 7, ("last", -1): 8}
+    bars = [Bar(*key, 1, "success", start, start, start + timedelta(seconds=end)) for key, end in ends.items()]
+    plan = Plan(DagSpec(dag_id="dag", tasks=tasks, timetable=Never()))
+    assert critical_path(plan, bars) == {("mapped", 0), ("last", -1)}
+
+
+@pytest.mark.parametrize(
+    ("seconds", "outliers"),
+    [
+        ([60, 62, 58, 61, 240, 59, 2], {4, 6}),
+        ([60, 60, 60, 60, 61], set()),
+        ([10, 100, 50, 200, 150], set()),
+        ([0.01, 0.01, 0.01, 0.01, 0.2], set()),
+        ([1, 1, 100], set()),
+    ],
+)
+def test_outliers(seconds, outliers):
+    assert Series({at: (each, "success") for at, each in enumerate(seconds)}).outliers == outliers
+
+
+def test_durations_in_words():
+    spans = (0.04, 0.9999, 2.54, 9.99, 59.4, 59.6, 185, 3599.7, 187_200)
+    assert list(map(duration, spans)) == ["40ms", "1.0s", "2.5s", "10s", "59s", "1m 00s", "3m 05s", "1h 00m", "2d 04h"]

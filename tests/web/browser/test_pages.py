@@ -1,0 +1,104 @@
+"""The pages over plain HTTP, on both databases."""
+
+import hashlib
+import html
+import re
+from pathlib import Path
+from urllib.parse import quote
+
+import pytest
+
+import orchestrator.web
+from orchestrator.web.views.log import WINDOW
+from tests.support.web import Site, bearer
+from tests.web.browser.showcase import BAD, GOOD, NOISY, PAGES, fill, wait_until_settled
+
+
+@pytest.fixture(scope="module")
+def site(module_home):
+    fill(module_home)
+    site = Site(module_home, "standalone")
+    wait_until_settled(module_home)
+    return site
+
+
+def get(site, path, headers=None):
+    return site.request("GET", quote(path, safe="/?&=%+:"), headers=headers or site.as_admin)
+
+
+def words_of(answer):
+    return html.unescape(re.sub(r"<[^>]*>", "", answer.data.decode()))
+
+
+def test_every_page_shows_what_it_should(site):
+    for path, words in PAGES.items():
+        answer = get(site, path)
+        assert answer.status == 200, path
+        assert words in words_of(answer), path
+
+
+def test_a_bad_address_is_told_what_is_wrong(site):
+    for path, status, words in (
+        ("/dags/ordres", 404, "Did you mean 'orders'?"),
+        ("/dags/orders/graph?run=gone", 404, "no run of orders called 'gone'"),
+        (f"{GOOD}/tasks/extract?map_index=9", 404, "9"),
+        (f"{GOOD}/tasks/regions?try=7", 404, "no try with the number '7'"),
+        (f"{GOOD}/groups/nothing", 404, "task group"),
+        ("/dags/orders?runs=100000", 400, "runs must be a whole number from 1 to 200"),
+        ("/dags/orders?until=soon", 400, "until must be a date"),
+        ("/dags/orders/code?version=2", 400, "version must be"),
+        ("/runs?state=fine", 400, "state must be one of"),
+        ("/?page=-1", 400, "page must be"),
+    ):
+        answer = get(site, path)
+        assert (answer.status, words in words_of(answer)) == (status, True), path
+
+
+def test_a_viewer_is_offered_no_action_and_no_secret(site):
+    viewer = bearer(site.home, "viewer", "pages")
+    for path in ("/", "/pools", "/dags/orders/graph", BAD, f"{GOOD}/tasks/regions?tab=xcom"):
+        page = get(site, path, viewer).data.decode()
+        assert page.count("data-dialog") == 1, path  # The list of keys.
+        assert "data-action" not in page
+        assert "do-not-show" not in page
+    assert get(site, f"{GOOD}/tasks/regions/xcom?key=api_key", viewer).json() == "***"
+    assert get(site, f"{GOOD}/tasks/regions/xcom?key=large", viewer).json() == "x" * 30_000
+
+
+def test_an_unchanged_page_is_not_sent_again(site):
+    def pulse():
+        return re.search(r'data-pulse="(\w+)"', get(site, "/dags/history").data.decode())[1]
+
+    def status_for(seen):
+        return get(site, "/dags/history", site.as_admin | {"Orch-Pulse": seen}).status
+
+    site.home.wait_for(lambda: status_for(pulse()) == 204)
+    assert status_for("stale") == 200
+
+
+def test_the_windows_of_a_log_join_up_in_both_directions(site):
+    def window(query):
+        return get(site, f"{NOISY}/log?{query}").json()
+
+    def walk(first, onward, is_last):
+        windows = [window(first)]
+        while not is_last(windows[-1]):
+            windows.append(window(onward(windows[-1])))
+        assert all(each["end"] - each["start"] <= WINDOW for each in windows)
+        return sorted(windows, key=lambda each: each["start"])
+
+    whole = get(site, f"{NOISY}/log.txt").data.decode()
+    expected = re.sub(r"(?m)^\[[\dT:+-]+\] ", "", whole).replace("\n", "")
+    forwards = walk("at=start", lambda last: f"after={last['end']}", lambda last: last["end"] == last["size"])
+    backwards = walk("at=end", lambda last: f"before={last['start']}", lambda last: last["start"] == 0)
+    assert "宽" * 50_000 in expected
+    for windows in (forwards, backwards):
+        assert "".join(text for each in windows for _, _, text in each["lines"]) == expected
+    assert [text[-10:] for kind, _, text in window("at=error")["lines"] if kind == "fault"] == ["the needle"]
+
+
+def test_browser_libraries_are_the_pinned_ones():
+    folder = Path(orchestrator.web.__file__).parent / "static" / "vendor"
+    pinned = dict(re.findall(r"\| (\S+\.js) \|.*\| (\w{64}) \|", (folder / "README.md").read_text()))
+    assert pinned == {file.name: hashlib.sha256(file.read_bytes()).hexdigest() for file in folder.glob("*.js")}
+    assert all((folder / name.replace("min.js", "LICENSE.txt")).exists() for name in pinned)
