@@ -36,8 +36,9 @@ class Feeder:
 
     def drain(self) -> None:
         """Start no more tries. It takes no lock, so a signal handler may call it."""
-        self._is_leaving = True
-        self._worker.drain()
+        if not self._is_leaving:  # A second signal could find it signing off, and kill it.
+            self._is_leaving = True
+            self._worker.drain()
 
     def stop_tries(self, reason: str) -> None:
         with self._lock:
