@@ -127,7 +127,10 @@ ALIASES = {
 NOT_NEEDED = {
     "celery flower": "Run `celery --broker URL flower`, from the flower package.",
     "celery stop": "Send the worker SIGTERM: it finishes its tries, and exits.",
+    "connections test": "Call the hook's `test_connection()` in `orch python`.",
     "dag-processor": "The scheduler parses the dags folder itself.",
+    "dags list-jobs": "`orch jobs check` says whether a scheduler is leading.",
+    "dags report": "Use `orch dags list` and `orch dags list-import-errors`.",
     "db drop-archived": "`orch db clean` keeps no archive tables.",
     "db export-archived": "`orch db clean` keeps no archive tables. Use `orch db backup` before it.",
     "kubernetes cleanup-pods": "The scheduler deletes the pods that have ended.",

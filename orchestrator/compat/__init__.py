@@ -1,5 +1,5 @@
 """The only place that knows the `airflow.*` names."""
 
-from orchestrator.compat.hook import install
+from orchestrator.compat.hook import install, preload
 
-__all__ = ["install"]
+__all__ = ["install", "preload"]

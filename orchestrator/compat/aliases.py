@@ -1,13 +1,15 @@
 """The names table, read into one `Alias` for each `airflow` module."""
 
 import functools
-import importlib
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from types import ModuleType
 from typing import Any
 
 from orchestrator.compat.names import TABLE
 
 ROOT = "airflow"
+PROVIDERS = f"{ROOT}.providers"
 
 
 @dataclass
@@ -29,24 +31,28 @@ class Alias:
         """Raises KeyError. Only the one module that has the name is imported."""
         for name, source, ours in self.entries:
             if name == wanted:
-                return getattr(__import__(source, fromlist=[ours]), ours)
+                return getattr(_import(source, ours), ours)
         for name, source, _ in self.entries:
-            if (
-                name == "*"
-                and not wanted.startswith("_")
-                and hasattr(module := importlib.import_module(source), wanted)
-            ):
+            if name == "*" and not wanted.startswith("__") and hasattr(module := _import(source), wanted):
                 return getattr(module, wanted)
         raise KeyError(wanted)
 
     def names(self) -> list[str]:
-        every = [vars(importlib.import_module(source)) if name == "*" else [name] for name, source, _ in self.entries]
+        every = [dir(_import(source)) if name == "*" else [name] for name, source, _ in self.entries]
         return sorted({name for names in every for name in names if not name.startswith("_")})
 
 
-def _read_table() -> dict[str, Alias]:
+def _import(module: str, member: str = "__name__") -> ModuleType:
+    """Unlike `import_module`, this way of importing is watched, so that a provider is kept warm."""
+    try:
+        return __import__(module, fromlist=[member])
+    except (AttributeError, KeyError) as error:  # Either would pass for a name that the alias lacks.
+        raise ImportError(f"{module} cannot be imported: {error!r}") from error
+
+
+def read_table(table: Mapping[str, tuple[str, ...]]) -> dict[str, Alias]:
     aliases = {ROOT: Alias()}
-    for modules, lines in TABLE.items():
+    for modules, lines in table.items():
         for path in modules.split() or [""]:
             module = ROOT
             for part in filter(None, path.split(".")):
@@ -57,4 +63,4 @@ def _read_table() -> dict[str, Alias]:
     return aliases
 
 
-ALIASES = _read_table()
+ALIASES = read_table(TABLE)

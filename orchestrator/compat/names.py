@@ -11,16 +11,20 @@ _CHAINS = ".sdk.dependencies: chain chain_linear cross_downstream"
 _LABELS = ".sdk.dependencies: EdgeModifier Label"
 _LINK = ".sdk.plugins: BaseOperatorLink"
 _PLUGIN = ".sdk.plugins: AirflowPlugin=Plugin"
-_CONNECTION = ".sdk.connection: Connection"
-_VARIABLE = ".sdk.variable: Variable"
+_CONNECTION = ".compat.database.queryable: Connection"
+_VARIABLE = ".compat.database.queryable: Variable"
+_RUN = ".compat.database.queryable: DagRun"
+_MODELS = ".compat.database.models:"
+_SESSIONS = ".compat.database.sessions: create_session provide_session NEW_SESSION"
+_SERVICES = ".compat.providers.services:"
 _HOOK = ".sdk.hooks: BaseHook"
 _PARAMS = ".sdk.params: Param ParamsDict DagParam"
-_XCOM = ".sdk.xcom: XCom XCOM_RETURN_KEY"
+_XCOM = ".compat.database.queryable: XCom BaseXCom=XCom XComModel=XCom XCOM_RETURN_KEY"
 _XCOM_ARG = ".sdk.xcom_arg: XComArg PlainXComArg"
 _MAPPED = ".sdk.mapping: MappedOperator OperatorPartial"
 _GROUPS = ".sdk.groups: TaskGroup MappedTaskGroup"
 _CONTEXT = ".sdk.context: Context get_current_context"
-_INSTANCES = ".sdk.instances: TaskInstance TaskInstanceKey"
+_INSTANCES = ".compat.database.queryable: TaskInstance TaskInstanceKey"
 _SKIPS = ".sdk.branching: SkipMixin"
 _NOTIFIER = ".sdk.notifiers: BaseNotifier"
 _ASSETS = ".sdk.assets: Asset AssetAlias AssetAll AssetAny AssetWatcher BaseAsset Metadata"
@@ -72,9 +76,12 @@ TABLE: dict[str, tuple[str, ...]] = {
     "version": (".compat.version: version",),
     "providers.standard.version_compat": (".compat.version: *",),
     "settings configuration sdk.configuration": (".compat.settings: *",),
+    "settings": (".compat.database.sessions: Session engine",),
+    "configuration": (".sdk.exceptions: AirflowConfigException",),
     "exceptions sdk.exceptions": (_EXCEPTIONS,),
     "providers.standard.exceptions": (
         _EXCEPTIONS,
+        ".sdk.exceptions: DuplicateStateError=InvalidDefinition",
         ".sensors.external_task: ExternalTaskFailedError ExternalTaskNotFoundError",
         ".sensors.external_task: ExternalTaskGroupFailedError=ExternalTaskFailedError",
         ".sensors.external_task: ExternalDagFailedError=ExternalTaskFailedError",
@@ -82,18 +89,21 @@ TABLE: dict[str, tuple[str, ...]] = {
         ".sensors.external_task: ExternalDagNotFoundError=ExternalTaskNotFoundError",
     ),
     "macros sdk.execution_time.macros": (".sdk.macros: *",),
-    "plugins_manager": (_PLUGIN,),
+    "plugins_manager sdk.plugins_manager": (_PLUGIN,),
     "listeners": (".sdk.plugins: hookimpl",),
     "task.priority_strategy": (".sdk.plugins: PriorityWeightStrategy",),
     # Airflow 1.10 and 2: the model.
     "models": (
         *(_DAG, _OPERATOR, _LINK, _CONNECTION, _VARIABLE, _PARAMS, _XCOM, _MAPPED, _INSTANCES, _SKIPS, _DAG_BAG),
-        ".sdk.instances: DagRun",
+        _RUN,
+        f"{_MODELS} DagModel DagTag Log Pool RenderedTaskInstanceFields SlaMiss TaskFail TaskReschedule",
+        f"{_MODELS} ImportError=ParseImportError",
+        ".compat.database.actions: clear_task_instances",
         ".sdk.operator: Operator=BaseOperator",
     ),
     "models.dag": (_DAG, ".decorators: dag", ".compat.utilities: DagStateChangeCallback"),
     "models.dagbag dag_processing.dagbag": (_DAG_BAG,),
-    "models.dagrun": (".sdk.instances: DagRun",),
+    "models.dagrun": (_RUN,),
     "models.baseoperator sdk.bases.operator": (_OPERATOR, _CHAINS, _LINK, _MAPPED),
     "models.abstractoperator": (
         ".sdk.operator: AbstractOperator=BaseOperator",
@@ -119,6 +129,32 @@ TABLE: dict[str, tuple[str, ...]] = {
     "datasets.metadata sdk.definitions.asset.metadata": (".sdk.assets: Metadata",),
     "notifications.basenotifier sdk.bases.notifier": (_NOTIFIER,),
     "hooks hooks.base hooks.base_hook sdk.bases.hook": (_HOOK,),
+    # Airflow's database.
+    "utils.session utils.db": (_SESSIONS,),
+    "models.dag models.dagmodel": (f"{_MODELS} DagModel DagTag", ".compat.database.actions: get_last_dagrun", _RUN),
+    "models.taskinstance": (".compat.database.actions: clear_task_instances", _STATES, _RUN),
+    "models.errors": (f"{_MODELS} ParseImportError ImportError=ParseImportError",),
+    "models.log": (f"{_MODELS} Log",),
+    "models.pool": (f"{_MODELS} Pool",),
+    "models.renderedtifields": (f"{_MODELS} RenderedTaskInstanceFields",),
+    "models.serialized_dag": (f"{_MODELS} SerializedDagModel",),
+    "models.slamiss": (f"{_MODELS} SlaMiss",),
+    "models.taskfail": (f"{_MODELS} TaskFail",),
+    "models.taskreschedule": (f"{_MODELS} TaskReschedule",),
+    "jobs jobs.base_job jobs.job": (f"{_MODELS} Job BaseJob=Job",),
+    "api.common.trigger_dag api.common.experimental.trigger_dag": (".compat.database.actions: trigger_dag",),
+    "api.client.local_client": (".compat.database.actions: Client",),
+    # What providers ask of a core.
+    "providers_manager": (".compat.providers.manager: ProvidersManager HookInfo", ".sdk.providers: ProviderInfo"),
+    "secrets secrets.base_secrets sdk.bases.secrets_backend": (".sdk.secrets: BaseSecretsBackend",),
+    "lineage.hook sdk.lineage": (f"{_SERVICES} get_hook_lineage_collector NoOpCollector",),
+    "stats": (f"{_SERVICES} Stats",),
+    "utils.deprecation_tools": (f"{_SERVICES} add_deprecated_classes",),
+    _standard("utils.python_virtualenv"): (f"{_SERVICES} write_python_script",),
+    _standard("operators.python"): (f"{_SERVICES} _SERIALIZERS=SERIALIZERS",),
+    "sdk.definitions._internal.types": (".sdk.arguments: NOTSET ArgNotSet",),
+    "utils.timeout sdk.execution_time.timeout": (".compat.utilities: timeout",),
+    "utils.yaml": ("yaml: *",),
     # Airflow 3.
     "sdk": (*_SDK, ".compat.version: __version__=version"),
     "sdk.definitions.dag": (".sdk.dag: DAG=SdkDAG", _SDK_DAG_DECORATOR),
@@ -199,14 +235,14 @@ TABLE: dict[str, tuple[str, ...]] = {
     "utils.timezone sdk.timezone": (".sdk.timezone: *",),
     "utils.context sdk.definitions.context": (_CONTEXT, ".compat.utilities: context_merge get_parsing_context"),
     "utils.dag_parsing_context": (".compat.utilities: get_parsing_context",),
-    "utils.dates": (".compat.utilities: days_ago", "datetime: datetime timedelta"),
+    "utils.dates": (".compat.utilities: days_ago", ".compat.rarities: cron_presets", "datetime: datetime timedelta"),
     "utils utils.decorators": (".compat.utilities: apply_defaults",),
     "utils.edgemodifier sdk.definitions.edges": (_LABELS,),
     "utils.email": (
         ".sdk.email: send_email send_email_smtp send_mime_email send_MIME_email=send_mime_email",
         ".sdk.email: build_mime_message get_email_address_list",
     ),
-    "utils.file": ("tempfile: TemporaryDirectory",),
+    "utils.file": ("tempfile: TemporaryDirectory", ".compat.rarities: mkdirs"),
     "utils.hashlib_wrapper": (".compat.utilities: md5",),
     "utils.helpers": (
         _CHAINS,
@@ -214,32 +250,39 @@ TABLE: dict[str, tuple[str, ...]] = {
         ".compat.utilities: is_container merge_dicts prune_dict validate_key",
     ),
     "utils.log.logging_mixin": (".sdk.log: LoggingMixin",),
-    "utils.log.secrets_masker sdk.log sdk.execution_time.secrets_masker": (".compat.utilities: mask_secret",),
-    "utils.module_loading sdk.module_loading": ("pkgutil: import_string=resolve_name",),
-    "utils.operator_helpers": (
+    "utils.log.secrets_masker sdk.log sdk.execution_time.secrets_masker": (".compat.utilities: mask_secret redact",),
+    "utils.module_loading sdk.module_loading": (
+        ".sdk.providers: import_string",
+        f"{_SERVICES} iter_namespace qualname",
+    ),
+    "utils.operator_helpers sdk.execution_time.context": (
         ".operators.callables: determine_kwargs make_kwargs_callable",
-        ".compat.utilities: context_to_airflow_vars",
+        ".compat.utilities: context_to_airflow_vars KeywordParameters AIRFLOW_VAR_NAME_FORMAT_MAPPING",
     ),
     "utils.platform": ("getpass: getuser",),
-    "utils.process_utils": (".compat.utilities: patch_environ",),
-    "utils.state": (_STATES, ".compat.enums: State"),
+    "utils.process_utils": (".compat.utilities: patch_environ", ".compat.rarities: execute_in_subprocess"),
+    "utils.state": (_STATES, ".compat.enums: State TerminalTIState"),
     "utils.strings": (".compat.utilities: to_boolean",),
     "utils.task_group sdk.definitions.taskgroup": (_GROUPS,),
-    "utils.template": (".sdk.templating: literal",),
+    "utils.template sdk.definitions.template": (".sdk.templating: literal",),
     "utils.trigger_rule task.trigger_rule": (_TRIGGER_RULE,),
-    "utils.types": (".sdk.arguments: NOTSET ArgNotSet", ".compat.enums: DagRunType"),
+    "utils.types": (".sdk.arguments: NOTSET ArgNotSet", ".compat.enums: DagRunType DagRunTriggeredByType"),
     f"{_standard('utils.weekday')} contrib.utils.weekday": (".operators.calendar: WeekDay",),
     "io.path sdk.io sdk.io.path": (_STORAGE,),
     "providers.standard.operators.hitl": (
         ".operators.human: ApprovalOperator HITLBranchOperator HITLEntryOperator HITLOperator request_input",
     ),
+    "utils.dag_cycle_tester": (".compat.rarities: check_cycle test_cycle=check_cycle",),
+    "utils.net": ("socket: get_hostname=getfqdn getfqdn",),
+    "security.utils": (".compat.rarities: get_components replace_hostname_pattern", "socket: get_fqdn=getfqdn"),
+    "compat.functools": ("functools: cache cached_property",),
+    "typing_compat": ("typing: Literal ParamSpec Protocol Self TypedDict TypeGuard runtime_checkable",),
     "utils.weight_rule task.weight_rule": (".compat.enums: WeightRule",),
 }
 
-_DATABASE = "orch does not have Airflow's tables. Use `DagRun.find`, `dag_run.get_task_instances` or the orch command."
 _WEB = "orch does not run Airflow's web application. Remove the view, and keep the rest of the plugin."
 ADVICE = {
-    **dict.fromkeys(("Session", "session", "db", "jobs", "serialized_dag", "DagModel", "DagTag", "Log"), _DATABASE),
+    **dict.fromkeys(("initdb", "upgradedb", "resetdb", "merge_conn"), "Use `orch db` or `orch connections add`."),
     **dict.fromkeys(("www", "www_rbac", "api_connexion", "api_fastapi"), _WEB),
     "executors": "Choose the executor with `[core] executor`.",
 }

@@ -5,15 +5,20 @@ import functools
 import hashlib
 import os
 import re
+import signal
+import threading
+import time
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple, TypeVar
 
 from orchestrator.config import settings
-from orchestrator.model.masking import is_sensitive
+from orchestrator.model.masking import MASK, is_sensitive
+from orchestrator.operators.callables import determine_kwargs
 from orchestrator.operators.processes import environment
 from orchestrator.sdk import link, timezone
 from orchestrator.sdk.arguments import check_id
+from orchestrator.sdk.exceptions import AirflowTaskTimeout
 
 T = TypeVar("T")
 DagStateChangeCallback = TaskStateChangeCallback = Callable[[Any], None]
@@ -138,3 +143,62 @@ def patch_environ(new_env_variables: Mapping[str, str]) -> Iterator[None]:
         for name in new_env_variables:
             os.environ.pop(name, None)
         os.environ.update(before)
+
+
+def redact(value: Any, name: str | None = None) -> Any:
+    """A copy in which known secrets, and values under names that sound secret, are masked."""
+    if isinstance(value, Mapping):
+        return {key: redact(item, str(key)) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [redact(item, name) for item in value]
+    if not isinstance(value, str):
+        return value
+    return MASK if name and is_sensitive(name, settings().core.sensitive_var_conn_names) else link.masker.mask(value)
+
+
+@contextlib.contextmanager
+def timeout(seconds: float = 1, error_message: str = "Timeout") -> Iterator[None]:
+    """Interrupt the block with `AirflowTaskTimeout`. The task's own `execution_timeout` stays in force."""
+    outer, _ = signal.getitimer(signal.ITIMER_REAL)
+    if threading.current_thread() is not threading.main_thread() or 0 < outer <= seconds:
+        yield
+        return
+
+    def interrupt(*ignored: object) -> None:
+        raise AirflowTaskTimeout(error_message)
+
+    started, handler = time.monotonic(), signal.signal(signal.SIGALRM, interrupt)
+    signal.setitimer(signal.ITIMER_REAL, seconds)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, handler)
+        if outer:
+            signal.setitimer(signal.ITIMER_REAL, max(outer - (time.monotonic() - started), 0.001))
+
+
+class KeywordParameters:
+    """The part of a context that a function asks for."""
+
+    def __init__(self, kwargs: Mapping[str, Any]) -> None:
+        self._kwargs = kwargs
+
+    @classmethod
+    def determine(cls, func: Callable[..., Any], args: Sequence[Any], kwargs: Mapping[str, Any]) -> "KeywordParameters":
+        return cls(determine_kwargs(func, args, kwargs))
+
+    def unpacking(self) -> Mapping[str, Any]:
+        return self._kwargs
+
+    serializing = unpacking
+
+
+_CONTEXT_VARIABLES = ("dag_id", "task_id", "execution_date", "logical_date", "try_number", "dag_run_id", "dag_owner")
+AIRFLOW_VAR_NAME_FORMAT_MAPPING = {
+    f"AIRFLOW_CONTEXT_{name.upper()}": {
+        "default": f"airflow.ctx.{name}",
+        "env_var_format": f"AIRFLOW_CTX_{name.upper()}",
+    }
+    for name in (*_CONTEXT_VARIABLES, "dag_email")
+}

@@ -9,6 +9,8 @@ from typing import Any, ParamSpec, TypeVar, overload
 from orchestrator.decorators import operators
 from orchestrator.decorators.base import Task, task_decorator_factory
 from orchestrator.errors import did_you_mean
+from orchestrator.model.providers import BY_TASK_DECORATOR, advice
+from orchestrator.sdk import providers
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import AirflowSkipException, InvalidArguments, InvalidDefinition
 from orchestrator.sdk.operator import BaseOperator, Callbacks
@@ -68,7 +70,7 @@ class TaskDecoratorCollection(Flavour):
 
     def __init__(self) -> None:
         super().__init__(operators._PythonDecoratedOperator)
-        self._finders: list[Callable[[str], Callable[..., Any] | None]] = []
+        self._finders: list[Callable[[str], Callable[..., Any] | None]] = [providers.task_decorator]
 
     def register(self, name: str, decorator: Callable[..., Any]) -> None:
         """Add `@task.NAME`. `task_decorator_factory` makes such a decorator from an operator."""
@@ -86,6 +88,8 @@ class TaskDecoratorCollection(Flavour):
         for find in self._finders:
             if decorator := find(name):
                 return decorator
+        if provider := BY_TASK_DECORATOR.get(name):
+            raise AttributeError(f"@task.{name} comes from a provider that is not installed. {advice(provider)}")
         known = [each for each in dir(self) if not each.startswith("_")]
         hint = did_you_mean(name, known) or " It may come from a provider package that is not installed."
         raise AttributeError(f"There is no @task.{name}.{hint}")

@@ -20,6 +20,9 @@ class TriggerRule(StrEnum):
     NONE_FAILED_MIN_ONE_SUCCESS = "none_failed_min_one_success"
     NONE_SKIPPED = "none_skipped"
     ALWAYS = "always"
+    # Older spellings.
+    NONE_FAILED_OR_SKIPPED = NONE_FAILED_MIN_ONE_SUCCESS
+    DUMMY = ALWAYS
 
 
 RUN, SKIP, BLOCK = TaskState.SCHEDULED, TaskState.SKIPPED, TaskState.UPSTREAM_FAILED

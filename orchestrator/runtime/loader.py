@@ -7,7 +7,6 @@ import importlib
 import importlib.util
 import io
 import os
-import re
 import sys
 import warnings
 import zipfile
@@ -19,18 +18,17 @@ from typing import Any
 
 from orchestrator import compat
 from orchestrator.config import settings
-from orchestrator.discovery import looks_like_dag
+from orchestrator.discovery import dag_module_name, looks_like_dag
 from orchestrator.errors import UserError
 from orchestrator.model.orders import FileError, Parsed
 from orchestrator.runtime import tracebacks
 from orchestrator.runtime.imports import add_authors_folders
-from orchestrator.sdk import plugins, scope
+from orchestrator.sdk import plugins, providers, scope
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import AirflowClusterPolicySkipDag
 from orchestrator.sdk.link import masker
 from orchestrator.sdk.to_spec import parse_dag, warnings_about
 
-_NOT_IN_A_NAME = re.compile(r"\W")
 _compiled: dict[str, tuple[bytes, CodeType]] = {}
 
 
@@ -97,6 +95,8 @@ def prepare_process() -> None:
     """Make this process one in which authors' code can run."""
     add_authors_folders()
     compat.install()
+    compat.preload()
+    providers.plugin_entry_points()
 
 
 def precompile(path: Path) -> None:
@@ -129,10 +129,7 @@ def load(path: Path) -> LoadedFile:
 
 
 def module_name(file: str) -> str:
-    """The same on every machine and for every try, since stored values name classes by their module."""
-    relative = file.removeprefix(f"{settings().dags_folder}{os.sep}")
-    stem = _NOT_IN_A_NAME.sub("_", os.path.basename(file).removesuffix(".py"))
-    return f"orch_dag_{hashlib.sha256(os.fsencode(relative)).hexdigest()[:12]}_{stem}"
+    return dag_module_name(file.removeprefix(f"{settings().dags_folder}{os.sep}"))
 
 
 def _modules_in(path: Path, content: bytes) -> dict[str, bytes]:

@@ -13,11 +13,13 @@ from orchestrator.model.masking import is_sensitive
 from orchestrator.sdk import link
 from orchestrator.sdk.arguments import NOTSET
 from orchestrator.sdk.exceptions import AirflowConfigException
+from orchestrator.sdk.providers import import_string
 
 _AIRFLOW_DEFAULTS = {
     "core": {"enable_xcom_pickling": "False", "load_examples": "False", "security": "", "unit_test_mode": "False"},
     "operators": {"default_deferrable": "False", "default_owner": "airflow", "default_queue": "default"},
-    "email": {"email_conn_id": "smtp_default"},
+    "email": {"email_conn_id": "smtp_default", "ssl_context": "default"},
+    "kubernetes_executor": {"logs_task_metadata": "False"},
 }
 """Options that orch lacks and that code written for Airflow reads with no fallback."""
 _BOOLEANS = {"true": True, "t": True, "1": True, "false": False, "f": False, "0": False}
@@ -69,6 +71,10 @@ class Configuration:
 
     def getlist(self, section: str, key: str, delimiter: str = ",", fallback: Any = NOTSET) -> Any:
         return self._read(section, key, fallback, lambda text: [*map(str.strip, text.split(delimiter))], "a list")
+
+    def getimport(self, section: str, key: str, fallback: Any = NOTSET) -> Any:
+        path = self.get(section, key, fallback)
+        return import_string(path) if path else None
 
     def _read(self, section: str, key: str, fallback: Any, convert: Callable[[str], Any], kind: str) -> Any:
         options = self.getsection(section) or {}

@@ -10,8 +10,9 @@ from msgspec.structs import asdict, replace
 
 from orchestrator.config import settings
 from orchestrator.model import connections
+from orchestrator.model.providers import BY_CONNECTION_TYPE, advice
 from orchestrator.model.records import ConnectionRecord
-from orchestrator.sdk import link
+from orchestrator.sdk import link, providers, secrets
 from orchestrator.sdk.exceptions import AirflowException, AirflowNotFoundException
 
 log = logging.getLogger(__name__)
@@ -54,7 +55,7 @@ class Connection:
 
     @classmethod
     def get(cls, conn_id: str) -> Self:
-        """From `AIRFLOW_CONN_<ID>` in the environment, else from the database."""
+        """From the secrets backend, else from `AIRFLOW_CONN_<ID>` in the environment, else from the database."""
         record = _find_record(conn_id)
         if record is None:
             raise AirflowNotFoundException(
@@ -89,9 +90,10 @@ class Connection:
         return connections.to_uri(self._record())
 
     def get_hook(self, *, hook_params: Mapping[str, Any] | None = None) -> Any:
-        hook_class = HOOK_CLASSES.get(self.conn_type or "")
+        hook_class = providers.hook_class(self.conn_type) or HOOK_CLASSES.get(self.conn_type or "")
         if hook_class is None:
-            raise AirflowException(f"No hook is known for connections of type {self.conn_type!r}.")
+            hint = f" {advice(provider)}" if (provider := BY_CONNECTION_TYPE.get(self.conn_type or "")) else ""
+            raise AirflowException(f"No hook is known for connections of type {self.conn_type!r}.{hint}")
         return hook_class(**{hook_class.conn_name_attr: self.conn_id}, **(hook_params or {}))
 
     def get_password(self) -> str | None:
@@ -127,6 +129,9 @@ def find_connection(conn_id: str) -> Connection | None:
 
 
 def _find_record(conn_id: str) -> ConnectionRecord | None:
+    found: Connection | None = secrets.ask_backend("get_connection", conn_id)
+    if found:
+        return replace(found._record(), conn_id=conn_id)
     if text := os.environ.get(ENV_PREFIX + conn_id.upper()):
         return connections.from_text(conn_id, text)
     return link.server().get_connection(conn_id)

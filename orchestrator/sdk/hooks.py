@@ -25,6 +25,12 @@ class BaseHook(LoggingMixin):
         return Connection.get(conn_id)
 
     @classmethod
+    async def aget_connection(cls, conn_id: str) -> Connection:
+        import asyncio  # Slow to import, and whoever awaits this has it already.
+
+        return await asyncio.to_thread(cls.get_connection, conn_id)
+
+    @classmethod
     def get_connections(cls, conn_id: str) -> list[Connection]:
         return [cls.get_connection(conn_id)]
 

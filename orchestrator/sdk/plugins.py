@@ -1,4 +1,4 @@
-"""The plugins folder: classes that add macros, listeners and links to every DAG."""
+"""The plugins folder, and plugins of installed packages: classes that add macros, listeners and links to every DAG."""
 
 import functools
 import importlib.util
@@ -19,6 +19,7 @@ from orchestrator.errors import did_you_mean
 from orchestrator.sdk import scope
 from orchestrator.sdk.policies import apply_policies as apply_policies
 from orchestrator.sdk.policies import run_mutation_hook as run_mutation_hook
+from orchestrator.sdk.providers import plugin_entry_points
 
 log = logging.getLogger(__name__)
 
@@ -108,9 +109,14 @@ def load_plugins() -> list[Plugin]:
         folder = settings().plugins_folder
         for path in _plugin_files(folder):
             try:
-                _register(_import_file(path, folder), _plugins)
+                _register(list(vars(_import_file(path, folder)).values()), _plugins)
             except (Exception, SystemExit) as error:
                 _warn(f"The plugin file {path} cannot be loaded: {type(error).__name__}: {error}")
+        for point in plugin_entry_points():
+            try:
+                _register([point.load()], _plugins)
+            except (Exception, SystemExit) as error:
+                _warn(f"The plugin {point.value} cannot be loaded: {type(error).__name__}: {error}")
         _listeners.cache_clear()
         _listeners()
     return _plugins
@@ -217,8 +223,8 @@ def _origin_of(module_name: str) -> str | None:
     return spec.origin if spec else None
 
 
-def _register(module: ModuleType, plugins: list[Plugin]) -> None:
-    for found in list(vars(module).values()):
+def _register(candidates: list[Any], plugins: list[Plugin]) -> None:
+    for found in candidates:
         if not (isinstance(found, type) and issubclass(found, Plugin)) or found is Plugin:
             continue
         if not found.name:

@@ -1,4 +1,4 @@
-"""Variables: named settings, from `AIRFLOW_VAR_<KEY>` in the environment or else from the database."""
+"""Variables: named settings, from the secrets backend, `AIRFLOW_VAR_<KEY>` in the environment, or the database."""
 
 import contextlib
 import json
@@ -8,7 +8,7 @@ from typing import Any
 
 from orchestrator.config import settings
 from orchestrator.model.masking import is_sensitive, secrets_within
-from orchestrator.sdk import link
+from orchestrator.sdk import link, secrets
 from orchestrator.sdk.arguments import NOTSET
 
 ENV_PREFIX = "AIRFLOW_VAR_"
@@ -32,10 +32,11 @@ class Variable:
 
     @staticmethod
     def get_variable_from_secrets(key: str) -> str | None:
-        text = os.environ.get(ENV_PREFIX + key.upper())
+        text: str | None = secrets.ask_backend("get_variable", key)
+        text = os.environ.get(ENV_PREFIX + key.upper()) if text is None else text
         text = link.server().get_variable(key) if text is None else text
         if text is not None:
-            _hide_secrets(key, text)
+            hide_secrets(key, text)
         return text
 
     @staticmethod
@@ -43,7 +44,7 @@ class Variable:
         key: str, value: Any, description: str | None = None, serialize_json: bool = False, session: object = None
     ) -> None:
         text = json.dumps(value, indent=2) if serialize_json else str(value)
-        _hide_secrets(key, text)
+        hide_secrets(key, text)
         if (name := ENV_PREFIX + key.upper()) in os.environ:
             log.warning("The variable %s is stored, but reading it gives %s for as long as that is set.", key, name)
         link.server().set_variable(key, text, description)
@@ -69,7 +70,7 @@ class Variable:
         return int(link.server().delete_variable(key))
 
 
-def _hide_secrets(key: str, text: str) -> None:
+def hide_secrets(key: str, text: str) -> None:
     """All of a variable with a telling name, and the fields with such names in one that holds JSON."""
     words = settings().core.sensitive_var_conn_names
     if is_secret := is_sensitive(key, words):

@@ -5,6 +5,7 @@ from operator import itemgetter
 from typing import TYPE_CHECKING, Any
 
 from orchestrator.operators.callables import check_callable
+from orchestrator.sdk import providers
 from orchestrator.sdk.connection import Connection
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import AirflowException
@@ -20,8 +21,9 @@ _FIRST_CELL = itemgetter(0)
 class SqlSensor(BaseSensorOperator):
     """Waits until the first cell that a query gives is none of NULL, 0, '0' and ''.
 
-    The connection's type is a SQLAlchemy dialect, such as `postgres`, `sqlite` or `mysql+pymysql`. `parameters` are
-    written in the driver's style. `selector` picks the value from the first row; `success` and `failure` judge it.
+    The connection's type is that of an installed provider's hook, which is given `hook_params`, or else a SQLAlchemy
+    dialect, such as `postgres`, `sqlite` or `mysql+pymysql`. `parameters` are written in the driver's style.
+    `selector` picks the value from the first row; `success` and `failure` judge it.
     """
 
     template_fields = ("sql", "parameters", "conn_id")
@@ -39,6 +41,7 @@ class SqlSensor(BaseSensorOperator):
         failure: Callable[[Any], Any] | None = None,
         selector: Callable[[tuple[Any, ...]], Any] = _FIRST_CELL,
         fail_on_empty: bool = False,
+        hook_params: Mapping[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -52,6 +55,7 @@ class SqlSensor(BaseSensorOperator):
         self.failure = failure
         self.selector = selector
         self.fail_on_empty = fail_on_empty
+        self.hook_params = hook_params
 
     def poke(self, context: Context) -> bool:
         self.log.info("Running: %s", self.sql)
@@ -66,9 +70,13 @@ class SqlSensor(BaseSensorOperator):
         return bool(self.success(value) if self.success else value and value != "0")
 
     def _first_row(self) -> tuple[Any, ...] | None:
+        connection = Connection.get(self.conn_id)
+        if self.hook_params or providers.hook_class(connection.conn_type):
+            first = connection.get_hook(hook_params=self.hook_params).get_first(self.sql, self.parameters)
+            return tuple(first) if first else None
         import sqlalchemy
 
-        url = database_url(Connection.get(self.conn_id))
+        url = database_url(connection)
         try:
             engine = sqlalchemy.create_engine(url, poolclass=sqlalchemy.NullPool)
         except (sqlalchemy.exc.NoSuchModuleError, ImportError) as error:

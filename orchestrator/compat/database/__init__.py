@@ -1,0 +1,5 @@
+"""Airflow's tables, as read-only views of orch's, for DAG code that queries them.
+
+This is the one place where authors' code opens the database itself. Only `queryable`, `sessions` and `actions` may be
+imported on the way to something else: the other modules load SQLAlchemy.
+"""

@@ -1,0 +1,203 @@
+"""The ORM classes of Airflow's tables. A row has its columns, and the methods of the class that authors know."""
+
+import functools
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import orm
+
+from orchestrator.compat.database import actions
+from orchestrator.compat.database.columns import Time, Word
+from orchestrator.compat.database.sessions import Session, create_session
+from orchestrator.compat.database.views import FROM_THE_SPEC, VIEWS
+from orchestrator.model.records import ConnectionRecord
+from orchestrator.sdk import connection, instances, variable
+from orchestrator.sdk.arguments import as_list, unsupported
+
+_INSTANCE_KEY = "dag_id run_id task_id map_index"
+
+
+class Base(orm.DeclarativeBase):
+    def __repr__(self) -> str:
+        key = sa.inspect(self).identity or ()
+        return f"<{type(self).__name__}: {' '.join(map(str, key))}>"
+
+
+def _table(name: str, key: str, *constraints: Any) -> sa.Table:
+    made = [sa.Column(column.name, column.type) for column in VIEWS[name]("sqlite").selected_columns]
+    return sa.Table(name, Base.metadata, *made, sa.PrimaryKeyConstraint(*key.split()), *constraints)
+
+
+def _of_a_run() -> sa.ForeignKeyConstraint:
+    return sa.ForeignKeyConstraint(["dag_id", "run_id"], ["dag_run.dag_id", "dag_run.run_id"])
+
+
+def _absent(name: str, words: str, times: str) -> sa.Table:
+    """A DAG file may name the columns. A query is refused."""
+    kinds: dict[str, Any] = dict.fromkeys(words.split(), Word) | dict.fromkeys(times.split(), Time)
+    made: list[sa.Column[Any]] = [sa.Column(column, kind) for column, kind in kinds.items()]
+    return sa.Table(name, Base.metadata, *made, sa.PrimaryKeyConstraint("dag_id"))
+
+
+class _Twinned:
+    """What is not a column comes from the object that a task would get for the same thing."""
+
+    def _find_twin(self) -> Any:
+        raise NotImplementedError
+
+    @functools.cached_property
+    def _twin(self) -> Any:
+        return self._find_twin()
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return getattr(self._twin, name)
+
+
+class DagRun(_Twinned, Base):
+    __table__ = _table("dag_run", "id")
+    task_instances = orm.relationship("TaskInstance", viewonly=True)
+
+    def _find_twin(self) -> Any:
+        return next(iter(instances.DagRun.find(self.dag_id, self.run_id)), None)
+
+
+class TaskInstance(_Twinned, Base):
+    __table__ = _table("task_instance", _INSTANCE_KEY, _of_a_run())
+    __mapper_args__ = {"properties": {}}
+    for _name in FROM_THE_SPEC:
+        __mapper_args__["properties"][_name] = orm.deferred(__table__.c[_name], group="spec")
+    _try_number = orm.synonym("try_number")
+    dag_run = orm.relationship(DagRun, viewonly=True)
+
+    def _find_twin(self) -> Any:
+        for run in instances.DagRun.find(self.dag_id, self.run_id):
+            return run.get_task_instance(self.task_id, map_index=self.map_index)
+        return None
+
+
+class XCom(Base):
+    __table__ = _table("xcom", f"{_INSTANCE_KEY} key", _of_a_run())
+    dag_run = orm.relationship(DagRun, viewonly=True)
+
+    @classmethod
+    def get_many(
+        cls,
+        execution_date: datetime | None = None,
+        key: str | None = None,
+        task_ids: str | Iterable[str] | None = None,
+        dag_ids: str | Iterable[str] | None = None,
+        map_indexes: int | Iterable[int] | None = None,
+        include_prior_dates: bool = False,
+        limit: int | None = None,
+        session: Any = None,
+        *,
+        run_id: str | None = None,
+    ) -> Any:
+        """A query, newest first."""
+        own, runs = cls.__table__.c, DagRun.__table__.c
+        wanted = {own.key: key, own.task_id: task_ids, own.dag_id: dag_ids, own.map_index: map_indexes}
+        query = (session or Session()).query(cls)
+        query = query.filter(*(column.in_(as_list(given)) for column, given in wanted.items() if given is not None))
+        if not include_prior_dates:
+            query = query.filter(own.run_id == run_id if run_id else own.execution_date == execution_date)
+        else:
+            of_run = sa.select(runs.execution_date).where(runs.run_id == run_id, runs.dag_id == own.dag_id)
+            query = query.filter(own.execution_date <= (of_run.scalar_subquery() if run_id else execution_date))
+        return query.order_by(own.execution_date.desc(), own.timestamp.desc()).limit(limit)
+
+    @staticmethod
+    def deserialize_value(result: Any) -> Any:
+        return result.value
+
+
+class Connection(_Twinned, Base):
+    __table__ = _table("connection", "conn_id")
+
+    def _find_twin(self) -> Any:
+        return connection.Connection(**{name: getattr(self, name) for name in ConnectionRecord.__struct_fields__})
+
+
+class Variable(Base):
+    __table__ = _table("variable", "key")
+
+    @orm.reconstructor
+    def _hide(self: Any) -> None:
+        variable.hide_secrets(self.key, self.val)
+
+    def get_val(self: Any) -> str:
+        return str(self.val)
+
+
+class DagTag(Base):
+    __table__ = _table("dag_tag", "dag_id name", sa.ForeignKeyConstraint(["dag_id"], ["dag.dag_id"]))
+
+
+class DagModel(Base):
+    __table__ = _table("dag", "dag_id")
+    tags = orm.relationship(DagTag, viewonly=True)
+    set_is_paused = unsupported("DagModel.set_is_paused()", "`orch dags pause` or `orch dags unpause`")
+
+    @classmethod
+    def get_dagmodel(cls, dag_id: str, session: Any = None) -> Any:
+        with create_session() as own:
+            return (session or own).get(cls, dag_id, options=[orm.selectinload(cls.tags)])
+
+    get_current = get_dagmodel
+
+    def get_is_paused(self: Any, session: object = None) -> bool:
+        return bool(self.is_paused)
+
+    def get_last_dagrun(self: Any, session: object = None, include_externally_triggered: bool = False) -> Any:
+        return actions.get_last_dagrun(self.dag_id, session, include_externally_triggered)
+
+
+class Pool(Base):
+    __table__ = _table("slot_pool", "pool")
+    DEFAULT_POOL_NAME = "default_pool"
+    create_or_update_pool = unsupported("Pool.create_or_update_pool()", "`orch pools set`")
+
+    @classmethod
+    def get_pools(cls, session: object = None) -> Any:
+        with create_session() as own:
+            return own.query(cls).all()
+
+    @classmethod
+    def get_pool(cls, pool_name: str, session: object = None) -> Any:
+        with create_session() as own:
+            return own.get(cls, pool_name)
+
+
+class TaskFail(Base):
+    __table__ = _table("task_fail", f"{_INSTANCE_KEY} try_number", _of_a_run())
+
+
+class RenderedTaskInstanceFields(Base):
+    __table__ = _table("rendered_task_instance_fields", _INSTANCE_KEY, _of_a_run())
+
+
+class ParseImportError(Base):
+    __table__ = _table("import_error", "filename")
+
+
+class Log(Base):
+    __table__ = _table("log", "id")
+
+
+class Job(Base):
+    __table__ = _table("job", "id")
+
+
+class SlaMiss(Base):
+    __table__ = _absent("sla_miss", "dag_id task_id description", "execution_date timestamp")
+
+
+class TaskReschedule(Base):
+    __table__ = _absent("task_reschedule", _INSTANCE_KEY, "execution_date start_date end_date reschedule_date")
+
+
+class SerializedDagModel(Base):
+    __table__ = _absent("serialized_dag", "dag_id fileloc dag_hash data _data", "last_updated")

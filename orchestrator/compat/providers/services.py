@@ -1,0 +1,110 @@
+"""Parts of a core that providers lean on, and DAG files seldom name."""
+
+import functools
+import pkgutil
+import sys
+import time
+from collections.abc import Iterator, Mapping
+from importlib import import_module
+from pathlib import Path
+from types import ModuleType, SimpleNamespace
+from typing import Any, Self
+
+from orchestrator.sdk.providers import import_string
+
+
+def _discard(*args: Any, **kwargs: Any) -> None:
+    pass
+
+
+class NoOpCollector:
+    """Hooks report here what they read and write. As in an Airflow with no lineage reader, nothing is kept."""
+
+    add_input_asset = add_output_asset = add_input_dataset = add_output_dataset = add_extra = create_asset = _discard
+    collected_assets = collected_datasets = SimpleNamespace(inputs=(), outputs=(), extra=())
+    has_collected = False
+    _extra: Mapping[str, Any] = {}
+
+
+get_hook_lineage_collector = functools.cache(NoOpCollector)
+
+
+class _Timer:
+    duration: float | None = None
+    """In milliseconds."""
+
+    def start(self) -> Self:
+        self._started = time.perf_counter()
+        return self
+
+    def stop(self, *ignored: Any, **options: Any) -> None:
+        self.duration = (time.perf_counter() - self._started) * 1000
+
+    __enter__, __exit__ = start, stop
+
+
+class Stats:
+    """As in an Airflow with StatsD turned off."""
+
+    incr = decr = gauge = timing = staticmethod(_discard)
+
+    @staticmethod
+    def timer(*args: Any, **kwargs: Any) -> _Timer:
+        return _Timer()
+
+
+def iter_namespace(ns: ModuleType) -> Iterator[pkgutil.ModuleInfo]:
+    return pkgutil.iter_modules(ns.__path__, f"{ns.__name__}.")
+
+
+def qualname(o: Any) -> str:
+    named = o if hasattr(o, "__qualname__") else type(o)
+    return f"{named.__module__}.{named.__qualname__}"
+
+
+def add_deprecated_classes(
+    module_imports: Mapping[str, Mapping[str, str]], package: str, *ignored: Any, **options: Any
+) -> None:
+    """Keep a provider's old modules, whose names lead to new paths. The name `*` leads to a whole module."""
+
+    def find(moved: Mapping[str, str], name: str) -> Any:
+        if name in moved:
+            return import_string(moved[name])
+        if "*" in moved and not name.startswith("__"):
+            return getattr(import_module(moved["*"]), name)
+        raise AttributeError(name)
+
+    for module, moved in module_imports.items():
+        path = package if module == package else f"{package}.{module}"
+        vars(sys.modules.setdefault(path, ModuleType(path)))["__getattr__"] = functools.partial(find, moved)
+
+
+class _Serializers(dict[str, ModuleType]):
+    def __missing__(self, name: str) -> ModuleType:
+        return import_module(name)
+
+
+SERIALIZERS = _Serializers()
+
+_SCRIPT = """\
+from __future__ import annotations
+import sys
+import {pickling_library} as _pickling
+
+{python_callable_source}
+
+_given = {{"args": (), "kwargs": {{}}}}
+if {has_arguments}:
+    with open(sys.argv[1], "rb") as _file:
+        _given = _pickling.load(_file)
+_result = {python_callable}(*_given["args"], **_given["kwargs"])
+with open(sys.argv[2], "wb") as _file:
+    if _result is not None:
+        _pickling.dump(_result, _file)
+"""
+
+
+def write_python_script(jinja_context: Mapping[str, Any], filename: str, **ignored: Any) -> None:
+    """The program that `@task.docker` runs in its container, as `script.py INPUT OUTPUT`."""
+    has_arguments = bool(jinja_context["op_args"] or jinja_context["op_kwargs"])
+    Path(filename).write_text(_SCRIPT.format(**jinja_context, has_arguments=has_arguments), encoding="utf-8")

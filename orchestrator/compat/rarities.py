@@ -1,0 +1,38 @@
+"""Functions of Airflow's that few DAG files use, kept apart from those that many tries import."""
+
+import os
+import socket
+import subprocess
+from collections.abc import Sequence
+from typing import Any
+
+cron_presets = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@quarterly": "0 0 1 */3 *",
+    "@yearly": "0 0 1 1 *",
+}
+
+
+def mkdirs(path: str, mode: int) -> None:
+    os.makedirs(path, mode, exist_ok=True)
+
+
+def execute_in_subprocess(cmd: Sequence[str], cwd: str | None = None) -> None:
+    subprocess.run(cmd, cwd=cwd, check=True)
+
+
+def check_cycle(dag: Any) -> None:
+    dag.topological_sort()
+
+
+def get_components(principal: str | None) -> list[str] | None:
+    """The name, the instance and the realm of a Kerberos principal."""
+    return principal.replace("@", "/").split("/") if principal else None
+
+
+def replace_hostname_pattern(components: Sequence[str], host: str | None = None) -> str:
+    known = host if host and host != "0.0.0.0" else socket.getfqdn()
+    return f"{components[0]}/{known.lower()}@{components[2]}"

@@ -1,0 +1,51 @@
+"""How provider packages are named, and what to tell someone who lacks one."""
+
+import re
+
+PACKAGE_PREFIX = "apache-airflow-providers-"
+NAMESPACES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
+"""The first parts of names that have two, such as `cncf.kubernetes`."""
+
+BY_CONNECTION_TYPE = {
+    **{name: name for name in ("docker", "ftp", "http", "mysql", "postgres", "sftp", "slack", "smtp", "snowflake")},
+    **{name: name for name in ("databricks", "imap", "jdbc", "mongo", "odbc", "oracle", "redis", "sqlite", "ssh")},
+    **dict.fromkeys(("aws", "athena", "emr", "redshift"), "amazon"),
+    **dict.fromkeys(("google_cloud_platform", "gcpbigquery", "gcpcloudsql", "gcpssh"), "google"),
+    **dict.fromkeys(("hive_cli", "hive_metastore", "hiveserver2"), "apache.hive"),
+    "kubernetes": "cncf.kubernetes",
+    "mssql": "microsoft.mssql",
+    "slackwebhook": "slack",
+    "webhdfs": "apache.hdfs",
+}
+BY_TASK_DECORATOR = {
+    "docker": "docker",
+    "kubernetes": "cncf.kubernetes",
+    "kubernetes_cmd": "cncf.kubernetes",
+    "pyspark": "apache.spark",
+    "sftp_sensor": "sftp",
+    "snowpark": "snowflake",
+    "sql": "common.sql",
+}
+
+
+def canonical(package: str) -> str:
+    return re.sub(r"[-_.]+", "-", package).lower()
+
+
+def package_of(provider: str) -> str:
+    """From `cncf.kubernetes`, or any spelling of the package's own name."""
+    return PACKAGE_PREFIX + canonical(provider).removeprefix(PACKAGE_PREFIX)
+
+
+def provider_of(package: str) -> str:
+    return canonical(package).removeprefix(PACKAGE_PREFIX).replace("-", ".")
+
+
+def provider_within(path: str) -> str:
+    """Whose module this is: `cncf.kubernetes.operators.pod` is `cncf.kubernetes`'s."""
+    parts = path.split(".")
+    return ".".join(parts[: 2 if parts[0] in NAMESPACES else 1])
+
+
+def advice(provider: str) -> str:
+    return f"Run: orch providers install {provider}"

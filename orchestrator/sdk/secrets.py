@@ -1,0 +1,70 @@
+"""The secrets backend: an outside store that is asked for Variables and Connections before any other place."""
+
+import functools
+import json
+import logging
+import os
+from typing import Any
+
+from orchestrator.config import settings
+from orchestrator.sdk.exceptions import AirflowConfigException
+from orchestrator.sdk.providers import import_string
+
+log = logging.getLogger(__name__)
+
+
+class BaseSecretsBackend:
+    """Write `get_conn_value`, `get_variable` or both. Each gives None for what the store lacks."""
+
+    @staticmethod
+    def build_path(path_prefix: str, secret_id: str, sep: str = "/") -> str:
+        return f"{path_prefix}{sep}{secret_id}"
+
+    def get_conn_value(self, conn_id: str) -> str | None:
+        """A connection as a URI or as JSON."""
+        older = getattr(self, "get_conn_uri", None)
+        return older(conn_id) if older else None
+
+    def deserialize_connection(self, conn_id: str, value: str) -> Any:
+        from orchestrator.sdk.connection import Connection  # Connections are looked up here.
+
+        read = Connection.from_json if value.lstrip().startswith("{") else Connection.from_uri
+        return read(value.strip(), conn_id=conn_id)
+
+    def get_connection(self, conn_id: str) -> Any:
+        value = self.get_conn_value(conn_id=conn_id)
+        return self.deserialize_connection(conn_id, value) if value else None
+
+    def get_variable(self, key: str) -> str | None:
+        return None
+
+    def get_config(self, key: str) -> str | None:
+        return None
+
+
+def ask_backend(method: str, name: str) -> Any:
+    """None if there is no backend, or it has nothing. As in Airflow, one that fails is logged and passed over."""
+    if not settings().secrets.backend:
+        return None
+    backend = _backend()
+    try:
+        return getattr(backend, method)(name)
+    except Exception as error:
+        log.error("The secrets backend failed to look up %r: %s: %s", name, type(error).__name__, error)
+        return None
+
+
+@functools.cache
+def _backend() -> Any:
+    options = settings().secrets
+    try:
+        arguments = json.loads(options.backend_kwargs or "{}")
+    except ValueError as error:
+        raise AirflowConfigException(f"[secrets] backend_kwargs is not JSON: {error}") from None
+    try:
+        return import_string(options.backend)(**arguments)
+    except (ImportError, TypeError) as error:
+        raise AirflowConfigException(f"[secrets] backend cannot be used: {error}") from None
+
+
+os.register_at_fork(after_in_child=_backend.cache_clear)  # Its client may hold connections.
