@@ -9,11 +9,10 @@ const NODE = { height: 44, least: 144, most: 300, chrome: 46, button: 36 };
 const GROUP = { side: 16, top: 36 };
 const READABLE_SCALE = 0.6;
 
-const ruler = new OffscreenCanvas(1, 1).getContext("2d");
-
-function textWidth(text, font = "600 13px") {
-  ruler.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
-  return Math.ceil(ruler.measureText(text).width);
+function ruler(font) {
+  const context = new OffscreenCanvas(1, 1).getContext("2d");
+  context.font = `${font} ${getComputedStyle(document.body).fontFamily}`;
+  return (text) => Math.ceil(context.measureText(text).width);
 }
 
 /** A smooth line through the points, level at each of them. */
@@ -32,6 +31,8 @@ class Graph extends OutlineElement {
     this.append(this.canvas);
     this.viewport = new Viewport(this, this.canvas);
     this.items = new WeakMap();
+    this.nameWidth = ruler("600 13px");
+    this.smallWidth = ruler("11px");
     on("click", "[data-zoom]", ({ dataset }) => (dataset.zoom === "fit" ? this.fit() : this.viewport.zoom(+dataset.zoom)));
     on("input", "#find-task", (input) => this.find(input.value.trim().toLowerCase()));
     on("mouseover", "orch-graph", (_, event) => this.trace(event.target.closest(".node")), this);
@@ -88,14 +89,14 @@ class Graph extends OutlineElement {
       const key = `${from.depth} ${from.positions[0]} ${to.positions[0]}`;
       if (!links.has(key)) links.set(key, { from, to, labelWidth: 0 });
       edge.link = links.get(key);
-      if (edge.label) edge.link.labelWidth = Math.max(edge.link.labelWidth, textWidth(edge.label, "11px"));
+      if (edge.label) edge.link.labelWidth = Math.max(edge.link.labelWidth, this.smallWidth(edge.label));
     }
     return Map.groupBy(links.values(), (link) => link.from.parent);
   }
 
   measure(item) {
     if (item.parent) {
-      const text = Math.max(textWidth(item.label) + (item.isMapped ? 20 : 0), textWidth(item.operator ?? "", "11px"));
+      const text = Math.max(this.nameWidth(item.label) + (item.isMapped ? 20 : 0), this.smallWidth(item.operator ?? ""));
       item.width = Math.max(NODE.least, Math.min(NODE.most, text + NODE.chrome)) + (item.children ? NODE.button : 0);
       item.height = NODE.height;
       if (!this.isOpen(item)) return;

@@ -67,6 +67,7 @@ class Tree extends OutlineElement {
 
   paint() {
     const runs = this.states;
+    this.style.setProperty("--runs", runs.length); // A row without its cells must reach the screen too.
     const seconds = runs.map((run) => run.seconds).filter(Boolean).sort((one, other) => one - other);
     const longest = Math.min(seconds.at(-1) ?? 1, TALLEST_BAR * (seconds[seconds.length >> 1] ?? 1));
     const make = () => element("a", { tabindex: -1 }, element("time"), element("span"), element("i"));
