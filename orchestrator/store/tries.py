@@ -155,7 +155,7 @@ def record(
     waited = now - (live.handed_back_at or now)
     if outcome.kind == "handed_back" and waited.total_seconds() > db.settings.core.broken_file_timeout:
         outcome, callback_worker = replace(outcome, kind="failed"), None
-    if why_not := xcoms.refusal(tx, outcome.xcoms):
+    if why_not := vendors.of(tx).refusal(tx, outcome.xcoms.values()):
         outcome, callback_worker = Outcome(kind="failed", error=why_not, rendered=outcome.rendered), None
     state = retries.state_after(outcome, live.instance)
     check_move(TaskState.RUNNING, state)
@@ -210,7 +210,7 @@ def wake(tx: Connection, cipher: Cipher, ticket: Ticket, report: TriggerReport, 
     """Hand a trigger's event to its deferred task, unless that has been cleared or has timed out meanwhile."""
     mine = (ti.c.id == ticket.instance_pk, ti.c.token == ticket.token, ti.c.state == TaskState.DEFERRED)
     if stored := tx.scalar(sa.select(ti.c.resume).where(*mine).with_for_update(key_share=True)):
-        if why_not := xcoms.refusal(tx, report.xcoms):
+        if why_not := vendors.of(tx).refusal(tx, report.xcoms.values()):
             report = TriggerReport(job_id=report.job_id, error=why_not)
         resume = _seal(cipher, open_resume(cipher, stored).after(report))
         tx.execute(sa.update(ti).where(*mine).values(resume=resume, due_at=now))

@@ -10,12 +10,10 @@ from orchestrator.errors import UserError
 from orchestrator.model.protocol import XComQuery
 from orchestrator.model.records import XComRecord
 from orchestrator.model.states import FINISHED, TaskState
-from orchestrator.store import vendors
 from orchestrator.store.schema import dag_run, task_instance, xcom
 
 RETURN_KEY = "return_value"
 LONGEST_KEY = 512
-_ALWAYS_FITS = 1 << 18
 
 ti = task_instance
 _INSERT = sa.insert(xcom)
@@ -32,19 +30,7 @@ def check_key(key: str) -> None:
         raise UserError(f"An XCom key has at most {LONGEST_KEY} characters, and no NUL: {key[:40]!r}")
 
 
-def refusal(tx: Connection, values: Mapping[str, str]) -> str | None:
-    """Why the database cannot take these. A server answers a statement that is too long by hanging up."""
-    for key, text in values.items():
-        if len(text) > _ALWAYS_FITS:
-            size = len(text.encode()) + sum(map(text.count, "\\\"'")) + 4096  # As it is escaped, with its statement.
-            if size > (most := vendors.of(tx).largest_statement(tx)):
-                return f"The XCom {key!r} needs {size:,} bytes, and the database's max_allowed_packet is {most:,}."
-    return None
-
-
 def put(tx: Connection, instance_pk: int, values: Mapping[str, str], now: datetime) -> None:
-    if why_not := refusal(tx, values):
-        raise UserError(why_not)
     if values:
         tx.execute(_DELETE, {"pk": instance_pk, "keys": list(values)})
         rows = [{"instance_pk": instance_pk, "key": k, "value": v, "created_at": now} for k, v in values.items()]

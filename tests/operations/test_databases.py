@@ -1,5 +1,6 @@
 """What must be the same on every database, whatever its own defaults are."""
 
+import contextlib
 import select
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
@@ -11,7 +12,10 @@ from orchestrator.store import inbox, leadership, schema, setup, variables, vend
 from orchestrator.store.database import Database, Trouble
 from orchestrator.store.leadership import Deposed
 from tests.cli.driver import Driver
+from tests.operations.lives import WAITS_AT_GATE
+from tests.support import mariadb
 from tests.support.databases import CHOSEN, layout
+from tests.support.home import Home
 
 on_servers = pytest.mark.parametrize(
     "home", [kind for kind in CHOSEN if kind != "sqlite"] or ["postgres"], indirect=True
@@ -124,3 +128,23 @@ if "mariadb" in CHOSEN:
         assert home.states("large") == {"fits": "success", "returned": "failed", "pushed": "failed"}
         assert "max_allowed_packet" in home.orch("why", "large", "returned").stdout
         assert "max_allowed_packet" in home.log("large", "pushed")
+
+    @pytest.mark.parametrize("server", [mariadb.Server], ids=["mariadb"])
+    def test_a_try_outlives_its_scheduler_and_a_crash_of_the_server(server, tmp_path):
+        with server() as database, contextlib.closing(Home(tmp_path, database.new_database())) as home:
+            home.write_dag("slow", WAITS_AT_GATE)
+            first = home.start_scheduler()
+            Driver(home)("dags", "trigger", "slow")
+            home.wait_for(lambda: home.notes("started"))
+            standby = home.start_scheduler()
+            home.wait_for(lambda: "Standing by" in home.service_log)
+            first.kill()
+            home.wait_for(lambda: getattr(leadership.current(home.db), "pid", None) == standby.pid)
+
+            database.stop("immediate")
+            home.open_gate("go")
+            home.wait_for(lambda: "The worker waits for the database" in home.service_log)
+            database.start()
+            home.db.close()
+            assert home.finished_runs("slow")[0].state == "success"
+            assert (len(home.notes("started")), "Traceback" in home.service_log) == (1, False)

@@ -1,7 +1,7 @@
 """What the store asks of a kind of database."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -50,9 +50,9 @@ class Vendor(ABC):
         """Whether an error that the driver calls operational would come again for this statement, and for no other."""
         return False
 
-    def largest_statement(self, tx: Connection) -> int:
-        """In bytes."""
-        return 10**9
+    def refusal(self, tx: Connection, values: Iterable[object]) -> str | None:
+        """Why the database cannot take one of these."""
+        return None
 
     def idling_limit(self, seconds: int) -> str | None:
         """A statement that has the server end this session when one of its transactions stalls."""

@@ -1,6 +1,6 @@
 """MySQL and MariaDB, through PyMySQL."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,12 +8,14 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 from sqlalchemy.dialects import registry
 
-from orchestrator.errors import require_extra
+from orchestrator.errors import UserError, require_extra
 from orchestrator.store.vendors.base import Expression, LockingRead, Replacements, Rows, Vendor
 
 _DEADLOCK, _DUPLICATE_KEY = 1213, 1062
 _UNDO = "statements that end what the transaction has left on the session"
 _LOCK_PATIENCE = 3600
+_ALWAYS_FITS = 1 << 18
+_ESCAPED = "\\\"'\n\r"
 
 registry.register("mysql.orch", "orchestrator.store.vendors.mysql_dialect", "Dialect")
 
@@ -40,6 +42,14 @@ class MySQL(Vendor):
             hide_parameters=True,
         )
         sa.event.listen(engine, "checkin", _undo)
+
+        @sa.event.listens_for(engine, "before_cursor_execute", named=True)
+        def check_size(conn: Connection, parameters: Any, executemany: bool, **_: Any) -> None:
+            """The server would hang up, which would pass for an outage that never ends."""
+            for row in parameters if executemany else [parameters]:
+                if why_not := self.refusal(conn, row.values() if isinstance(row, dict) else row):
+                    raise UserError(why_not)
+
         return engine
 
     def take_turn(self, tx: Connection, name: str) -> None:
@@ -64,8 +74,13 @@ class MySQL(Vendor):
     def has_lost_race(self, error: Any) -> bool:
         return error.args[:1] in ((_DEADLOCK,), (_DUPLICATE_KEY,))
 
-    def largest_statement(self, tx: Connection) -> int:
-        return int(tx.exec_driver_sql("select @@max_allowed_packet").scalar_one())
+    def refusal(self, tx: Connection, values: Iterable[object]) -> str | None:
+        for text in values:
+            if isinstance(text, str) and len(text) > _ALWAYS_FITS:
+                size = len(text.encode()) + sum(map(text.count, _ESCAPED)) + _ALWAYS_FITS  # With the rest of its row.
+                if size > (most := tx.exec_driver_sql("select @@max_allowed_packet").scalar_one()):
+                    return f"A value needs {size:,} bytes, and the database's max_allowed_packet is {most:,}."
+        return None
 
     def idling_limit(self, seconds: int) -> str:
         return f"set wait_timeout = {seconds}"

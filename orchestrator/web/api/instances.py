@@ -42,6 +42,8 @@ StateName = Literal[
 _AS_AIRFLOW_2: dict[TaskState, Any] = {TaskState.NONE: None, TaskState.SHUTDOWN: "running"}
 """It has no state for a task that is being stopped."""
 
+Duration = Annotated[float, Meta(ge=-1e15, le=1e15)]  # Neither NaN nor infinity, which MySQL cannot compare.
+
 
 class TaskInstanceHistory(Shown, kw_only=True):
     dag_id: str
@@ -96,8 +98,8 @@ class DependencyCollection(Shown, kw_only=True):
 
 
 class InstanceQuery(DatedQuery, kw_only=True):
-    duration_gte: float | None = None
-    duration_lte: float | None = None
+    duration_gte: Duration | None = None
+    duration_lte: Duration | None = None
     state: Annotated[tuple[StateName, ...], Meta(max_length=100)] = ()
     pool: Ids = ()
     queue: Ids = ()
@@ -107,8 +109,8 @@ class InstanceQuery(DatedQuery, kw_only=True):
 class InstanceForm(DatedForm, kw_only=True):
     dag_run_ids: Ids | None = None
     task_ids: Ids | None = None
-    duration_gte: float | None = None
-    duration_lte: float | None = None
+    duration_gte: Duration | None = None
+    duration_lte: Duration | None = None
     state: Annotated[tuple[StateName | None, ...], Meta(max_length=100)] | None = None
     pool: Ids | None = None
     queue: Ids | None = None
