@@ -172,7 +172,8 @@ _IS_AWAITED = delivery.run_pk.is_(None) | sa.exists().where(
 
 def _newest_first(db: Database, dag_id: str) -> Iterator[list[Run]]:
     select = sa.select(*(run[name] for name in Run._fields)).where(run.dag_id == dag_id)
-    page = select = select.order_by(run.sort_date.desc(), run.id.desc()).limit(PAGE)
+    select = select.order_by(run.sort_date.desc(), run.id.desc()).limit(PAGE)
+    page = select
     while True:
         with db.read() as tx:
             runs = [Run(*row) for row in tx.execute(page)]
