@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import hashlib
 import os
 import re
 import zipfile
@@ -23,6 +24,12 @@ def find_dag_files(folder: Path, settings: Settings) -> list[Path]:
     found = _walk(str(folder), "", [], {os.path.realpath(folder)}, settings.core.dag_ignore_file_syntax)
     safe_mode = settings.core.dag_discovery_safe_mode
     return [Path(path) for path in sorted(found) if not safe_mode or _mentions_dags(path, stamp(path))]
+
+
+def dag_module_name(relative: str) -> str:
+    """The same on every machine and for every try, since stored values name classes by their module."""
+    stem = re.sub(r"\W", "_", os.path.basename(relative).removesuffix(".py"))
+    return f"orch_dag_{hashlib.sha256(os.fsencode(relative)).hexdigest()[:12]}_{stem}"
 
 
 def _walk(folder: str, relative: str, rules: list[Rule], above: set[str], syntax: str) -> Iterator[str]:

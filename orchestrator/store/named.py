@@ -30,6 +30,10 @@ def put_rows(
         tx.execute(vendors.of(tx).upsert(table, replacements), rows)
 
 
+def is_name(text: str) -> bool:
+    return bool(text.strip()) and len(text) <= MAX_ID_LENGTH and text.isprintable()
+
+
 def _check_name(kind: str, name: str) -> None:
-    if not name.strip() or len(name) > MAX_ID_LENGTH or not name.isprintable():
+    if not is_name(name):
         raise UserError(f"{name[:60]!r} cannot name a {kind}: use 1 to {MAX_ID_LENGTH} printable characters.")

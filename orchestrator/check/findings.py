@@ -1,0 +1,35 @@
+"""What a check has to say."""
+
+from typing import Literal, NamedTuple
+
+Level = Literal["error", "warning", "note", "ok"]
+"""error: a file does not load. warning: it loads, and something may not do what its author meant."""
+
+Kind = Literal[
+    "loads",
+    "broken",
+    "install",
+    "unsupported",
+    "unchecked",
+    "no-dag",
+    "dialect",
+    "moving-start-date",
+    "default-args",
+    "slow-import",
+    "top-level-secret",
+    "conf-in-shell",
+    "python-warning",
+]
+
+
+class Finding(NamedTuple):
+    level: Level
+    kind: Kind
+    file: str
+    line: int | None
+    message: str
+    dag_id: str | None = None
+    provider: str | None = None
+    """For `orch providers install`."""
+    module: str | None = None
+    """One that is missing, and no provider's."""

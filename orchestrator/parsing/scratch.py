@@ -1,0 +1,56 @@
+"""A throwaway home that stands in for the real one, for commands that must change nothing."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from orchestrator import config
+from orchestrator.config import Settings
+from orchestrator.store import connections, pools, variables
+from orchestrator.store.database import Database
+from orchestrator.store.setup import open_database, stored_revision
+
+Options = Mapping[tuple[str, str], str]
+
+
+@contextlib.contextmanager
+def scratch_home(real: Settings, options: Options) -> Iterator[Database]:
+    """It has the real home's settings with `options` over them, and a copy of its Variables, Connections and pools."""
+    with tempfile.TemporaryDirectory(prefix="orch-") as name:
+        home = Path(name)
+        if (real.home / "config").is_dir():
+            (home / "config").symlink_to(real.home / "config")
+        written = {(section, key): text for section, keys in real.written.items() for key, text in keys.items()}
+        folders = {("core", "dags_folder"): str(real.dags_folder), ("core", "plugins_folder"): str(real.plugins_folder)}
+        own = {("database", "sql_alchemy_conn"): "sqlite:///scratch.db", ("logging", "base_log_folder"): "logs"}
+        in_force = {**written, **folders, **options, **own}
+        with overriding(in_force), contextlib.closing(open_database(config.load(home))) as db:
+            _copy_what_people_set(real, db)
+            yield db
+
+
+@contextlib.contextmanager
+def overriding(options: Options) -> Iterator[None]:
+    """For children that start meanwhile, which also leave no __pycache__ among the author's files."""
+    before = dict(os.environ)
+    os.environ.update(
+        {f"{config.ENV_PREFIX}{section}__{key}".upper(): text for (section, key), text in options.items()}
+    )
+    os.environ["PYTHONDONTWRITEBYTECODE"] = "1"
+    try:
+        yield
+    finally:
+        os.environ.clear()
+        os.environ.update(before)
+
+
+def _copy_what_people_set(real: Settings, scratch: Database) -> None:
+    with contextlib.closing(Database(real)) as db:
+        if stored_revision(db) is None:
+            return
+        with db.read() as source, scratch.write() as tx:
+            variables.put_all(tx, scratch.cipher, variables.load(source, db.cipher))
+            connections.put_all(tx, scratch.cipher, connections.load(source, db.cipher))
+            pools.put_all(tx, list(pools.load(source).values()))
