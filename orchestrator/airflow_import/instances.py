@@ -1,0 +1,223 @@
+"""The task instances of a batch of runs, with their tries, XComs and logs.
+
+An instance that was under way starts again. A try that the switch cut short is kept, and uses up no retry.
+"""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.airflow_import import serde
+from orchestrator.airflow_import.logs import Logs
+from orchestrator.airflow_import.report import Report
+from orchestrator.airflow_import.source import Source, Table
+from orchestrator.model.plan import Plan
+from orchestrator.model.records import TryKey
+from orchestrator.model.spec import MAX_ID_LENGTH
+from orchestrator.model.states import FINISHED, LIVE, TaskState
+from orchestrator.store import imported
+from orchestrator.store.imported import InstanceKey
+
+XCOM_BYTES_AT_ONCE = 8 << 20
+RETURN_KEY, SKIP_KEY = "return_value", "skipmixin_key"
+INTERRUPTED = "It was under way in Airflow at the time of the import."
+
+_STATES = {state.value: state for state in TaskState}
+_TRY_COLUMNS = ("state", "try_number", "hostname", "queued_dttm", "start_date", "end_date")
+_LINEAGE_KEYS = ("pipeline_inlets", "pipeline_outlets")
+"""Airflow 2's own notes of what a task declares, which no task has pushed."""
+_NOT_STARTED = (TaskState.SCHEDULED, TaskState.QUEUED)
+
+
+@dataclass
+class Run:
+    pk: int
+    theirs: Any
+    """Its row in Airflow's database."""
+    goes_on: bool
+
+
+@dataclass
+class Instances:
+    """For one DAG."""
+
+    source: Source
+    logs: Logs
+    report: Report
+    plan: Plan
+    file: str
+    must_stay_paused: bool = False
+    _runs: Mapping[int, Run] = field(default_factory=dict)
+    """The batch at hand, by Airflow's keys."""
+
+    def bring_over(self, tx: Connection, runs: Mapping[int, Run]) -> None:
+        self._runs = runs
+        ti = self.source.table("task_instance")
+        columns = ti.columns(*_TRY_COLUMNS, "max_tries", "operator", "next_method", "rendered_map_index")
+        theirs = {self._key(row): row for row in self.source.rows(self._select(None, *columns))}
+        rows = {key: self._instance(key, row) for key, row in theirs.items()}
+        for key, row in self._attached("task_instance_note", "content"):
+            rows[key]["note"] = row.content
+        self._add_results(rows)
+        pks = imported.add_instances(tx, list(rows.values()))
+        self.report.brought["task instance"] += len(rows)
+        self._add_tries(tx, theirs, rows, pks)
+        self._add_xcoms(tx, {key: pk for key, pk in pks.items() if rows[key]["state"] is not TaskState.NONE})
+        for key, row in theirs.items():
+            self._copy_logs(row, rows[key]["try_number"])
+
+    def _select(self, attached: Table | None, *columns: sa.ColumnElement[Any]) -> sa.Select[Any]:
+        """Through the instance, because that is what the other tables have an index for."""
+        run, ti = self.source.table("dag_run"), self.source.table("task_instance")
+        of_run = "run_id" if "run_id" in ti else "logical_date"
+        joined = run.clause.join(ti.clause, (ti["dag_id"] == run["dag_id"]) & (ti[of_run] == run[of_run]))
+        if attached and "ti_id" in attached:
+            joined = joined.join(attached.clause, attached["ti_id"] == ti["id"])
+        elif attached:
+            of_instance = [
+                attached[name] == ti[name] for name in ("dag_id", "task_id", "map_index") if name in attached
+            ]
+            of_run = "run_id" if "run_id" in attached else "logical_date"
+            joined = joined.join(attached.clause, sa.and_(attached[of_run] == run[of_run], *of_instance))
+        key = (run["id"].label("run"), *ti.columns("task_id", map_index=-1))
+        return sa.select(*key, *columns).select_from(joined).where(run["id"].in_(list(self._runs)))
+
+    def _attached(self, name: str, *columns: str, where: Any = None) -> Iterator[tuple[InstanceKey, Any]]:
+        if name in self.source:
+            table = self.source.table(name)
+            query = self._select(table, *table.columns(*columns))
+            for row in self.source.stream(query if where is None else query.where(where), 100):
+                yield self._key(row), row
+
+    def _key(self, row: Any) -> InstanceKey:
+        return self._runs[row[0]].pk, row[1], row[2]
+
+    def _name(self, row: Any) -> str:
+        index = f"[{row.map_index}]" if row.map_index >= 0 else ""
+        return f"{self.plan.spec.dag_id}.{row.task_id}{index} in {self._runs[row.run].theirs.run_id}"
+
+    def _instance(self, key: InstanceKey, row: Any) -> dict[str, Any]:
+        task, was, goes_on = self.plan.tasks[row.task_id], _state_of(row.state), self._runs[row.run].goes_on
+        tries = max(0, (row.try_number or 0) - (was in _NOT_STARTED and self.source.counts_tries_early))
+        awaits_retry = was is TaskState.UP_FOR_RETRY and goes_on and row.end_date is not None
+        is_kept = was in FINISHED or awaits_retry
+        was_under_way = was in (*LIVE, TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE)
+        if goes_on and not is_kept:
+            self._flag_restart(row, was)
+        return {
+            "run_pk": key[0],
+            "task_id": row.task_id,
+            "map_index": row.map_index,
+            "state": was if is_kept else TaskState.NONE,
+            "try_number": tries,
+            "tries_before_clear": min(tries, max(0, (row.max_tries or 0) - task.retries) + was_under_way),
+            "due_at": row.end_date + task.retry_delay if awaits_retry else None,
+            "output_length": None,
+            "skips": None,
+            "map_label": row.rendered_map_index,
+            "queued_at": row.queued_dttm if is_kept else None,
+            "first_start_date": row.start_date if is_kept else None,
+            "start_date": row.start_date if is_kept else None,
+            "end_date": row.end_date if is_kept else None,
+            "note": None,
+        }
+
+    def _flag_restart(self, row: Any, was: TaskState) -> None:
+        if (was is TaskState.DEFERRED or row.next_method) and "Sensor" not in (row.operator or ""):
+            self.must_stay_paused = True
+            self.report.flag(
+                "Deferred tasks, which would start over although their work may be going on elsewhere. "
+                "Their DAGs are paused: mark the task or let it run again, then unpause",
+                self._name(row),
+            )
+        elif was in LIVE:
+            self.report.flag("Tasks that were running in Airflow, and will run again", self._name(row))
+
+    def _add_results(self, rows: Mapping[InstanceKey, dict[str, Any]]) -> None:
+        """What orch keeps with an instance that has succeeded: a length to map over, and a branch's choice."""
+        xcom, ti = self.source.table("xcom"), self.source.table("task_instance")
+        has_succeeded = ti["state"] == TaskState.SUCCESS.value
+        if "task_map" in self.source:
+            for key, row in self._attached("task_map", "length", where=has_succeeded):
+                rows[key]["output_length"] = row.length
+            is_mapped_result = has_succeeded & (ti["map_index"] >= 0) & (xcom["key"] == RETURN_KEY)
+            for key, _ in self._attached("xcom", where=is_mapped_result):
+                rows[key]["output_length"] = 1
+        for key, row in self._attached("xcom", "value", where=has_succeeded & (xcom["key"] == SKIP_KEY)):
+            with contextlib.suppress(serde.Unreadable):  # It is reported with the other XComs.
+                match serde.read(row.value, self.file):
+                    case {"followed": list(chosen)}:
+                        rows[key]["skips"] = tuple(sorted({*self.plan.tasks[row.task_id].downstream} - {*chosen}))
+                    case {"skipped": list(skipped)}:
+                        rows[key]["skips"] = tuple(skipped)
+
+    def _add_tries(
+        self,
+        tx: Connection,
+        theirs: Mapping[InstanceKey, Any],
+        rows: Mapping[InstanceKey, dict[str, Any]],
+        pks: Mapping[InstanceKey, int],
+    ) -> None:
+        latest = [
+            (key, row) for key, row in theirs.items() if _state_of(row.state) not in (*_NOT_STARTED, TaskState.NONE)
+        ]
+        tries = {
+            (key, row.try_number): _try(pks[key], row)
+            for key, row in [*latest, *self._attached("task_instance_history", *_TRY_COLUMNS)]
+            if row.start_date and 0 < (row.try_number or 0) <= rows[key]["try_number"]
+        }
+        for key, row in self._attached("rendered_task_instance_fields", "rendered_fields"):
+            if last := tries.get((key, rows[key]["try_number"])):
+                last["rendered"] = row.rendered_fields
+        imported.add_tries(tx, list(tries.values()))
+
+    def _add_xcoms(self, tx: Connection, pks: Mapping[InstanceKey, int]) -> None:
+        batch: list[dict[str, Any]] = []
+        size = 0
+        for key, row in self._attached("xcom", "key", "value", "timestamp"):
+            if key not in pks or row.key in _LINEAGE_KEYS:
+                continue
+            try:
+                value = serde.convert(row.value, self.file)
+            except serde.Unreadable as what:
+                self.report.leave(f"XComs whose value is {what}", f"{row.key} of {self._name(row)}")
+                continue
+            batch.append({"instance_pk": pks[key], "key": row.key, "value": value, "created_at": row.timestamp})
+            self.report.brought["XCom"] += 1
+            if (size := size + len(value)) > XCOM_BYTES_AT_ONCE:
+                imported.add_xcoms(tx, batch)
+                batch, size = [], 0
+        imported.add_xcoms(tx, batch)
+
+    def _copy_logs(self, row: Any, tries: int) -> None:
+        run = self._runs[row.run].theirs
+        for number in range(1, tries + 1):
+            key = TryKey(self.plan.spec.dag_id, run.run_id, row.task_id, row.map_index, number)
+            was_found = self.logs.copy(key, run.logical_date, run.log_template_id)
+            if not was_found and row.hostname:  # With no host, the scheduler ended it and nothing ran.
+                self.report.leave("Tries whose log is not in Airflow's logs folder", self._name(row))
+
+
+def _state_of(stored: str | None) -> TaskState:
+    """A state that orch lacks, such as `sensing`, is one of waiting for something outside."""
+    return _STATES.get(stored or "none", TaskState.DEFERRED)
+
+
+def _try(instance_pk: int, row: Any) -> dict[str, Any]:
+    state = _state_of(row.state)
+    has_ended = state in FINISHED or state is TaskState.UP_FOR_RETRY
+    return {
+        "instance_pk": instance_pk,
+        "try_number": row.try_number,
+        "state": state if state in FINISHED else TaskState.FAILED,
+        "hostname": (row.hostname or "")[:MAX_ID_LENGTH] or None,
+        "queued_at": row.queued_dttm,
+        "start_date": row.start_date,
+        "end_date": row.end_date or row.start_date,
+        "error": None if has_ended else INTERRUPTED,
+        "rendered": None,
+    }

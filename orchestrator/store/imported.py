@@ -1,0 +1,133 @@
+"""Writing history that another orchestrator has made.
+
+An imported run belongs to a version that has no source. The scheduler gives a run the current version when it starts
+it, and an action raises its revision, so a run with neither mark is untouched and may be imported again.
+"""
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.model.orders import ParsedDag
+from orchestrator.model.spec import DagDates, DagSpec
+from orchestrator.model.states import RunState
+from orchestrator.model.timetables import Never
+from orchestrator.store import files
+from orchestrator.store.schema import (
+    asset_delivery,
+    asset_event,
+    dag_run,
+    dag_version,
+    task_instance,
+    task_try,
+    xcom,
+)
+
+Row = Mapping[str, Any]
+InstanceKey = tuple[int, str, int]
+"""The key of the run, the task's id and the map index."""
+
+LONGEST_ASSET_NAME = 700
+
+_SOURCE_HASH, _SOURCE = files.describe_source(b"# Imported from Airflow. The code that ran there is not kept.\n")
+_IS_UNTOUCHED = (dag_run.c.revision == 0) & dag_run.c.version_id.in_(
+    sa.select(dag_version.c.id).where(dag_version.c.source_hash == _SOURCE_HASH)
+)
+
+
+class KnownRun(NamedTuple):
+    id: int
+    run_id: str
+    logical_date: datetime | None
+    state: RunState
+    end_date: datetime | None
+    is_test: bool
+    is_untouched: bool
+
+
+def save_version(tx: Connection, spec: DagSpec, now: datetime) -> int:
+    return files.save_version(tx, spec, _SOURCE_HASH, _SOURCE, now)
+
+
+def add_dag(tx: Connection, dag_id: str, file: str, now: datetime) -> None:
+    """Paused and with no tasks, until a file defines it."""
+    spec = DagSpec(dag_id=dag_id, tasks=(), timetable=Never())
+    files.add_unlisted(tx, file, ParsedDag(spec, DagDates()), save_version(tx, spec, now), pause_new=True)
+
+
+def dags_in_use(tx: Connection) -> set[str]:
+    """Those with a run that orch has made, started or changed."""
+    return set(tx.scalars(sa.select(dag_run.c.dag_id).where(~dag_run.c.is_test, ~_IS_UNTOUCHED).distinct()))
+
+
+def runs_like(tx: Connection, dag_id: str, run_ids: Collection[str], dates: Collection[datetime]) -> list[KnownRun]:
+    columns = sa.select(*(dag_run.c[name] for name in KnownRun._fields[:-1]), _IS_UNTOUCHED)
+    clashes = (dag_run.c.run_id.in_(run_ids), dag_run.c.logical_date.in_(dates))
+    found = (tx.execute(columns.where(dag_run.c.dag_id == dag_id, clash)).all() for clash in clashes)
+    return list(dict.fromkeys(KnownRun._make(row) for rows in found for row in rows))
+
+
+def delete_runs(tx: Connection, run_pks: Collection[int]) -> None:
+    tx.execute(sa.delete(dag_run).where(dag_run.c.id.in_(run_pks)))
+
+
+def replace_run(tx: Connection, run_pk: int, row: Row) -> None:
+    """It keeps its key, to which asset events refer, and loses its instances."""
+    tx.execute(sa.delete(task_instance).where(task_instance.c.run_pk == run_pk))
+    tx.execute(sa.update(dag_run).where(dag_run.c.id == run_pk), row)
+
+
+def add_runs(tx: Connection, rows: Sequence[Row]) -> None:
+    _insert(tx, dag_run, rows)
+
+
+def run_keys(tx: Connection, dag_id: str, run_ids: Collection[str]) -> dict[str, int]:
+    query = sa.select(dag_run.c.run_id, dag_run.c.id).where(dag_run.c.dag_id == dag_id, dag_run.c.run_id.in_(run_ids))
+    return {row.run_id: row.id for row in tx.execute(query)}
+
+
+def add_instances(tx: Connection, rows: Sequence[Row]) -> dict[InstanceKey, int]:
+    _insert(tx, task_instance, rows)
+    ti = task_instance.c
+    added = sa.select(ti.run_pk, ti.task_id, ti.map_index, ti.id).where(ti.run_pk.in_({row["run_pk"] for row in rows}))
+    return {(run_pk, task_id, map_index): pk for run_pk, task_id, map_index, pk in tx.execute(added)}
+
+
+def add_tries(tx: Connection, rows: Sequence[Row]) -> None:
+    _insert(tx, task_try, rows)
+
+
+def add_xcoms(tx: Connection, rows: Sequence[Row]) -> None:
+    _insert(tx, xcom, rows)
+
+
+def event_keys(tx: Connection, uri: str, name: str) -> dict[tuple[datetime, str | None, int], int]:
+    """An asset's events, by their time and the task and map index that made them."""
+    event = asset_event.c
+    query = sa.select(event.created_at, event.source_task_id, event.source_map_index, event.id)
+    rows = tx.execute(query.where(event.uri == uri, event.name == name))
+    return {(at, task_id, map_index): pk for at, task_id, map_index, pk in rows}
+
+
+def add_events(tx: Connection, rows: Sequence[Row]) -> None:
+    _insert(tx, asset_event, rows)
+
+
+def deliver(tx: Connection, deliveries: Iterable[tuple[int, str, int | None]]) -> None:
+    """Each is an event, a DAG, and the run that has consumed it, if any. What a run has consumed stays with it."""
+    wanted = {(event_id, dag_id): run_pk for event_id, dag_id, run_pk in deliveries}
+    known = sa.select(asset_delivery).where(asset_delivery.c.event_id.in_({event_id for event_id, _ in wanted}))
+    for row in tx.execute(known).all():
+        if (run_pk := wanted.pop((row.event_id, row.dag_id), None)) and row.run_pk is None:
+            its_own = (asset_delivery.c.event_id == row.event_id, asset_delivery.c.dag_id == row.dag_id)
+            tx.execute(sa.update(asset_delivery).where(*its_own).values(run_pk=run_pk))
+    rows = [{"event_id": event_id, "dag_id": dag_id, "run_pk": run_pk} for (event_id, dag_id), run_pk in wanted.items()]
+    _insert(tx, asset_delivery, rows)
+
+
+def _insert(tx: Connection, table: sa.Table, rows: Sequence[Row]) -> None:
+    if rows:
+        tx.execute(sa.insert(table), rows)
