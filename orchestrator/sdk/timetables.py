@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Self
 import pendulum
 from dateutil.relativedelta import relativedelta
 
+from orchestrator.config import settings
 from orchestrator.errors import UserError
 from orchestrator.model import cron as cron_expressions
 from orchestrator.model import timetables as model
@@ -61,6 +62,10 @@ class DagRunInfo(NamedTuple):
     def interval(cls, start: pendulum.DateTime, end: pendulum.DateTime) -> DagRunInfo:
         """A run that starts when its interval ends."""
         return cls(end, DataInterval(start, end))
+
+    @classmethod
+    def of(cls, tick: Tick) -> DagRunInfo:
+        return cls(convert_to_utc(tick.run_after), _interval(tick.start, tick.end))
 
     @property
     def logical_date(self) -> pendulum.DateTime:
@@ -134,7 +139,7 @@ class _BuiltIn(Timetable):
             last = Tick(end, start, end)
         earliest, latest = (_plain(bound) if bound else None for bound in (restriction.earliest, restriction.latest))
         tick = self._spec.next_tick(last, Window(earliest, latest, restriction.catchup), _plain(utcnow()))
-        return DagRunInfo(convert_to_utc(tick.run_after), _interval(tick.start, tick.end)) if tick else None
+        return DagRunInfo.of(tick) if tick else None
 
     def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
         return _interval(*self._spec.manual_interval(_plain(run_after)))
@@ -344,9 +349,11 @@ def create_timetable(schedule: Any, timezone: str | tzinfo, dialect: Dialect) ->
         case str() if schedule.strip().lower() == "@continuous":
             return ContinuousTimetable()
         case str():
-            return (CronDataIntervalTimetable if dialect == 2 else CronTriggerTimetable)(schedule, timezone=timezone)
+            has_intervals = _has_intervals(settings().scheduler.create_cron_data_intervals, dialect)
+            return (CronDataIntervalTimetable if has_intervals else CronTriggerTimetable)(schedule, timezone=timezone)
         case timedelta() | relativedelta():
-            return (DeltaDataIntervalTimetable if dialect == 2 else DeltaTriggerTimetable)(schedule)
+            has_intervals = _has_intervals(settings().scheduler.create_delta_data_intervals, dialect)
+            return (DeltaDataIntervalTimetable if has_intervals else DeltaTriggerTimetable)(schedule)
         case BaseAsset():
             return AssetTriggeredTimetable(schedule)
         case Collection() if all(isinstance(item, BaseAsset) for item in schedule):
@@ -354,6 +361,10 @@ def create_timetable(schedule: Any, timezone: str | tzinfo, dialect: Dialect) ->
     raise InvalidArguments(
         f"A schedule is a cron expression, a preset, a timedelta, assets, a timetable or None, not {schedule!r}."
     )
+
+
+def _has_intervals(option: bool | None, dialect: Dialect) -> bool:
+    return dialect == 2 if option is None else option
 
 
 def timetable_spec(timetable: Timetable) -> model.AnyTimetable:
@@ -388,13 +399,17 @@ def upcoming_ticks(dag: DAG, last_tick: Tick | None) -> tuple[Tick, ...]:
 
 def ticks_between(dag: DAG, first: datetime, last: datetime) -> list[Tick]:
     """The ticks with logical dates from `first` to `last`, whatever the DAG's own dates are."""
+    return list(iter_ticks(dag.timetable, first, last, dag.time_restriction.earliest))
+
+
+def iter_ticks(timetable: Timetable, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
+    """`anchor` sets a delta's phase."""
     first, last = _plain(first), _plain(last)
-    spec = timetable_spec(dag.timetable)
+    spec = timetable_spec(timetable)
     if not isinstance(spec, model.Custom):
-        anchor = dag.time_restriction.earliest
-        return list(spec.between(first, last, _plain(anchor) if anchor else None))
-    ticks = _ticks(dag.timetable, None, TimeRestriction(convert_to_utc(first), convert_to_utc(last), catchup=True))
-    return [tick for tick in takewhile(lambda tick: tick.start <= last, ticks) if tick.start >= first]
+        return spec.between(first, last, _plain(anchor) if anchor else None)
+    ticks = _ticks(timetable, None, TimeRestriction(convert_to_utc(first), convert_to_utc(last), catchup=True))
+    return (tick for tick in takewhile(lambda tick: tick.start <= last, ticks) if tick.start >= first)
 
 
 def _ticks(timetable: Timetable, last: Tick | None, restriction: TimeRestriction) -> Iterator[Tick]:
