@@ -100,6 +100,7 @@ class Bench:
     def in_browser(self) -> Iterator[Result]:
         with chromium.launched() as browser:
             page = browser.new_context(base_url=self.site.url, extra_http_headers=self.headers).new_page()
+            page.set_default_timeout(300_000)
 
             def load(path: str, selector: str) -> None:
                 page.goto(path, wait_until="commit")
@@ -128,7 +129,7 @@ class Bench:
         return delays
 
     def clicks(self) -> list[float]:
-        """While something changes twice a second, which every tab must then be sent."""
+        """While something changes twice a second, which each tab of the front page must then be sent."""
         instance = next(iter(self.home.instances(ordinary_dag_id(2)).values()))
         seconds = []
         for _ in range(self.requests):

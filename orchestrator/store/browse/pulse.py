@@ -13,13 +13,17 @@ from orchestrator.store.schema import asset_event, audit_log, dag_file, dag_run,
 run, ti = dag_run.c, task_instance.c
 
 _SHARED = sa.select(
-    *(sa.select(sa.func.max(table.c.id)).scalar_subquery() for table in (audit_log, asset_event)),
     sa.select(sa.func.max(dag_file.c.parsed_at)).scalar_subquery(),
     sa.select(sa.func.count()).select_from(dag_file).scalar_subquery(),
     sa.select(sa.func.count()).where(ti.state.in_(STOPPING)).scalar_subquery(),
 )
-_NEWEST_RUN = sa.select(sa.func.max(run.id))
-_NEWEST_RUN_OF = sa.select(sa.func.max(run.sort_date)).where(run.dag_id == sa.bindparam("dag_id"))
+_NEWEST = sa.select(
+    *(sa.select(sa.func.max(each.c.id)).scalar_subquery() for each in (dag_run, audit_log, asset_event))
+)
+_NEWEST_OF_DAG = sa.select(
+    sa.select(sa.func.max(run.sort_date)).where(run.dag_id == sa.bindparam("dag_id")).scalar_subquery(),
+    sa.select(sa.func.max(audit_log.c.id)).where(audit_log.c.dag_id == sa.bindparam("dag_id")).scalar_subquery(),
+)
 _UNFINISHED_RUNS = (
     sa.select(run.dag_id, run.state, sa.func.sum(run.id))
     .where(run.state.in_(UNFINISHED_RUN))
@@ -38,8 +42,9 @@ _TASKS_OF_RUNNING_RUNS = (
 
 class Pulse(NamedTuple):
     shared: str
-    """Changes with people's actions and with the files."""
-    newest_run: int | None
+    """Changes with the files, and when a task is being stopped."""
+    newest: str
+    """Changes with each new run, action and asset event."""
     by_dag: dict[str, list[str]]
     """Only of DAGs with unfinished runs."""
 
@@ -48,9 +53,9 @@ def take(tx: Connection) -> Pulse:
     by_dag = defaultdict(list)
     for dag_id, *signs in (*tx.execute(_UNFINISHED_RUNS), *tx.execute(_TASKS_OF_RUNNING_RUNS)):
         by_dag[dag_id].append(repr(signs))
-    return Pulse(repr(tx.execute(_SHARED).one()), tx.scalar(_NEWEST_RUN), dict(by_dag))
+    return Pulse(repr(tx.execute(_SHARED).one()), repr(tx.execute(_NEWEST).one()), dict(by_dag))
 
 
 def of_dag(tx: Connection, pulse: Pulse, dag_id: str) -> str:
-    """With the newest run's date, for a run that has come and gone between two looks."""
-    return repr((pulse.shared, pulse.by_dag.get(dag_id), tx.scalar(_NEWEST_RUN_OF, {"dag_id": dag_id})))
+    """With its newest run and action, for what has come and gone between two looks."""
+    return repr((pulse.shared, pulse.by_dag.get(dag_id), tx.execute(_NEWEST_OF_DAG, {"dag_id": dag_id}).one()))

@@ -9,6 +9,8 @@ from urllib.parse import quote
 import pytest
 
 import orchestrator.web
+from orchestrator.actions.pause import pause
+from orchestrator.store.browse import pulse
 from orchestrator.web.views.log import WINDOW
 from tests.support.web import Site, bearer
 from tests.web.browser.showcase import BAD, GOOD, NOISY, PAGES, fill, wait_until_settled
@@ -66,14 +68,24 @@ def test_a_viewer_is_offered_no_action_and_no_secret(site):
 
 
 def test_an_unchanged_page_is_not_sent_again(site):
-    def pulse():
+    def current():
         return re.search(r'data-pulse="(\w+)"', get(site, "/dags/history").data.decode())[1]
 
     def status_for(seen):
         return get(site, "/dags/history", site.as_admin | {"Orch-Pulse": seen}).status
 
-    site.home.wait_for(lambda: status_for(pulse()) == 204)
+    site.home.wait_for(lambda: status_for(current()) == 204)
     assert status_for("stale") == 200
+
+
+def test_an_action_moves_the_pulse_of_its_own_dag_only(site):
+    def pulses():
+        with site.home.db.read() as tx:
+            return [pulse.of_dag(tx, pulse.take(tx), dag_id) for dag_id in ("slow", "export")]
+
+    own, other = pulses()
+    pause(site.home.db, "slow", "test")
+    assert [now == before for now, before in zip(pulses(), (own, other), strict=True)] == [False, True]
 
 
 def test_the_windows_of_a_log_join_up_in_both_directions(site):
