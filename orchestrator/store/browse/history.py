@@ -42,8 +42,8 @@ def runs_page(tx: Connection, chosen: RunFilter, page: Slice) -> Sequence[Row]:
     keys = sa.select(run.id).where(*runs.matching(query)).order_by(*order)
     if chosen.backfill_id:
         keys = keys.where(run.backfill_id == chosen.backfill_id)
-    chosen = page.of(keys).subquery().select()  # MySQL takes no LIMIT directly under IN.
-    return tx.execute(sa.select(*RUN_COLUMNS).where(run.id.in_(chosen)).order_by(*order)).all()
+    on_page = page.of(keys).subquery().select()  # MySQL takes no LIMIT directly under IN.
+    return tx.execute(sa.select(*RUN_COLUMNS).where(run.id.in_(on_page)).order_by(*order)).all()
 
 
 def find_run(tx: Connection, dag_id: str, run_id: str) -> Row:
