@@ -6,7 +6,9 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from urllib.parse import quote
 
+import urllib3
 import yaml
 from kubernetes import client
 
@@ -14,6 +16,7 @@ from orchestrator import config
 from orchestrator.executors.kubernetes import manifest
 from tests.executors.engines import LOOPBACK
 from tests.support.waiting import free_port
+from tests.support.web import add_user, bearer
 
 CHECKOUT = Path(__file__).parents[2]
 DAG = """
@@ -75,6 +78,10 @@ def test_the_compose_file_runs_a_task_and_survives_its_scheduler(cluster, postgr
     machines["webserver"].orch("dags", "trigger", "composed")
     assert home.finished_runs("composed")[0].state == "success"
     assert "ran in worker-container" in machines["webserver"].orch("tasks", "logs", "composed", "where").stdout
+    add_user(home, "viewer")
+    task = f"dags/composed/runs/{quote(home.runs('composed')[0].run_id)}/tasks/where"
+    url = f"http://{LOOPBACK}:{services['webserver']['command'][-1]}/{task}/log"
+    assert b"ran in worker-container" in urllib3.request("GET", url, headers=bearer(home, "viewer"), timeout=60).data
     machines["standby"].close()
     home.wait_for(lambda: not is_healthy(machines["standby"], services["standby"]))
 
