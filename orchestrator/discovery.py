@@ -8,6 +8,7 @@ import re
 import zipfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from typing import Any
 
 from orchestrator.config import Settings
 from orchestrator.freshness import stamp
@@ -69,7 +70,7 @@ def _read_rule(file: Path, below: str, syntax: str) -> Rule:
 def _glob_matcher(lines: list[str]) -> Rule:
     from pathspec import GitIgnoreSpec  # Each try lists the plugins folder, and few folders have an ignore file.
 
-    patterns = []
+    patterns: list[Any] = []
     for line in lines:
         with contextlib.suppress(ValueError, re.error):
             patterns += GitIgnoreSpec.from_lines([line]).patterns
