@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from enum import StrEnum
 from itertools import islice
 from typing import NamedTuple
@@ -18,11 +18,11 @@ from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound, UserError
 from orchestrator.model.plan import Plan
 from orchestrator.model.protocol import RunQuery
-from orchestrator.model.runs import DagStatus, run_id_for
+from orchestrator.model.runs import DagStatus, next_tick, run_id_for
 from orchestrator.model.spec import DagSpec, Value
 from orchestrator.model.states import FAILURES, RunState, RunType, TaskState
 from orchestrator.model.ticks import Tick
-from orchestrator.model.timetables import Continuous, Never
+from orchestrator.model.timetables import Continuous, DeltaIntervals, DeltaTriggers, Never
 from orchestrator.store import audit, backfills, dags, inbox, interventions, runs, targets
 from orchestrator.store.backfills import Progress
 from orchestrator.store.database import Database
@@ -142,7 +142,7 @@ def _ticks(db: Database, dag: DagStatus, spec: DagSpec, request: BackfillRequest
         raise UserError(f"The range starts at {first.isoformat()}, which is after its end, {last.isoformat()}.")
     if first > now:
         raise UserError(f"The range starts at {first.isoformat()}, which is in the future.")
-    ticks = list(islice(ticks_between(db, dag, spec, first, min(last, now), dag.dates.start), MAX_RUNS + 1))
+    ticks = list(islice(ticks_between(db, dag, spec, first, min(last, now), _anchor(dag, spec, now)), MAX_RUNS + 1))
     if not ticks:
         raise UserError(
             f"{dag.dag_id} has no run with a logical date from {first.isoformat()} to {min(last, now).isoformat()}. "
@@ -154,6 +154,16 @@ def _ticks(db: Database, dag: DagStatus, spec: DagSpec, request: BackfillRequest
             "Fill the range in parts."
         )
     return ticks
+
+
+def _anchor(dag: DagStatus, spec: DagSpec, now: datetime) -> datetime | None:
+    """A delta's own runs need not be in step with its start date, and a backfill beside them would double them."""
+    if not isinstance(spec.timetable, DeltaIntervals | DeltaTriggers):
+        return dag.dates.start
+    if spec.catchup and not isinstance(spec.timetable.delta, timedelta):
+        return dag.dates.start  # Months cannot be counted backwards: both 29 and 31 January lead to 29 February.
+    tick = dag.last_tick or next_tick(spec, dag.dates, None, now)
+    return tick.run_after if tick else dag.dates.start
 
 
 def _plan_runs(tx: Connection, request: BackfillRequest, ticks: Sequence[Tick], *, lock: bool) -> list[PlannedRun]:

@@ -124,7 +124,8 @@ def _show(plan: BackfillPlan, output: str, *, in_full: bool) -> Counter[Step]:
     if not plan.work:
         notice("They have all succeeded. To run them again, pass --reset-dagruns.")
     elif open_ended := [run.tick.end for run in plan.work if run.tick.end > now]:
-        notice(f"The last interval lasts until {_local(max(open_ended))}, so its data may be incomplete.")
+        end = _local(max(open_ended))
+        notice(f"The last interval lasts until {end}, so its data may be incomplete. The schedule will not repeat it.")
     return steps
 
 

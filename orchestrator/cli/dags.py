@@ -7,13 +7,14 @@ from pathlib import Path
 
 import click
 
+from orchestrator.actions.ticks import ticks_to_run
 from orchestrator.cli.home import open_home, open_parsed_home
 from orchestrator.cli.options import subdir_option, within_dags_folder
 from orchestrator.cli.output import Row, count, notice, output_option, print_record, print_rows
 from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound
 from orchestrator.model import values
-from orchestrator.model.runs import DagStatus, ticks_after
+from orchestrator.model.runs import DagStatus
 from orchestrator.model.spec import DagSpec
 from orchestrator.model.timetables import Continuous
 from orchestrator.parsing.folder import refresh
@@ -50,7 +51,7 @@ def details(dag_id: str, output: str) -> None:
     dag, spec = _dag_and_spec(db, dag_id)
     with db.read() as tx:
         (listed,) = _located(db, listings.dags(tx, dag_id), None)
-    tick = next(ticks_after(spec, dag.dates, dag.last_tick, utcnow()), None)
+        tick = next(ticks_to_run(tx, dag, spec, utcnow()), None)
     more = {
         "is_active": dag.is_active,
         "timetable_description": _in_words(spec),
@@ -88,7 +89,10 @@ def list_import_errors(subdir: Path | None, output: str) -> None:
 @subdir_option
 @output_option
 def next_execution(dag_id: str, num_executions: int, output: str) -> None:
-    dag, spec = _dag_and_spec(open_parsed_home(), dag_id)
+    db = open_parsed_home()
+    dag, spec = _dag_and_spec(db, dag_id)
+    with db.read() as tx:
+        ticks = ticks_to_run(tx, dag, spec, utcnow())
     if output == "table":
         click.echo(f"Schedule: {_in_words(spec)}")
     most = 1 if isinstance(spec.timetable, Continuous) else num_executions
@@ -100,7 +104,7 @@ def next_execution(dag_id: str, num_executions: int, output: str) -> None:
             "logical_date": tick.logical_date,
             "ds": tick.logical_date.date().isoformat(),
         }
-        for tick in islice(ticks_after(spec, dag.dates, dag.last_tick, utcnow()), most)
+        for tick in islice(ticks, most)
     )
     brief = ("run_after", "data_interval_start", "data_interval_end", "ds")
     print_rows(rows, output, empty="No run is scheduled.", brief=brief)

@@ -37,7 +37,7 @@ class Timetable(Struct, frozen=True, tag=True, omit_defaults=True):
         return at, at
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
-        """The ticks whose logical dates lie from `first` to `last`. `anchor`, the start date, sets a delta's phase."""
+        """The ticks whose logical dates lie from `first` to `last`. `anchor` sets a delta's phase."""
         return iter(())
 
 

@@ -32,6 +32,12 @@ with DAG("chained", max_active_runs=2, **LATER):
 with DAG("hourly", **LATER | {"schedule": "@hourly"}):
     empty("a")
 
+with DAG("offbeat", schedule=timedelta(1), start_date=datetime(2024, 1, 1, 16, 45), catchup=False):
+    empty("a")
+
+with DAG("overtaken", **days(3), is_paused_upon_creation=True):
+    empty("a")
+
 with DAG("unscheduled", schedule=None):
     empty("a")
 
@@ -92,6 +98,18 @@ def test_it_fails_with_its_runs_then_repeats_only_what_failed(home):
 def test_a_bare_date_is_a_whole_day_and_a_dry_run_makes_nothing(home):
     rows = home.json(*command("hourly", 1, 2, "--dry-run"))
     assert (len(rows), rows[-1]["logical_date"], home.runs("hourly")) == (48, "2024-01-02T23:00:00+00:00", [])
+
+
+def test_a_delta_is_filled_in_step_with_its_scheduled_runs(home):
+    (scheduled,) = home.json("dags", "next-execution", "offbeat")
+    rows = home.json("dags", "backfill", "offbeat", "-s", scheduled["ds"], "-e", scheduled["ds"], "--dry-run")
+    assert [row["logical_date"] for row in rows] == [scheduled["logical_date"]]
+
+
+def test_a_date_that_it_has_filled_is_no_longer_due(home):
+    home.orch(*command("overtaken", 1, 2, "--mark-success"))
+    assert [row["ds"] for row in home.json("dags", "next-execution", "overtaken", "-n", "3")] == ["2024-01-03"]
+    assert "due since 2024-01-04" in home.orch("why", "overtaken").stdout
 
 
 def test_it_runs_backwards(home):

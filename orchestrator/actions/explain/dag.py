@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 from orchestrator.actions.explain.answers import MOST_NAMED, Answer, Cause, Subject, listed
 from orchestrator.actions.explain.scene import Scene
+from orchestrator.actions.ticks import ticks_to_run
 from orchestrator.model.orders import DagCallback, SlaCallback, TaskCallback
 from orchestrator.model.protocol import RunQuery
-from orchestrator.model.runs import next_tick
 from orchestrator.model.spec import AssetCondition, AssetRef
 from orchestrator.model.states import UNFINISHED_RUN
 from orchestrator.model.ticks import Tick
@@ -49,7 +49,7 @@ def about_dag(scene: Scene) -> Iterator[Answer]:
         if not spec.assets:
             text = f"It has no schedule, so it runs only when triggered: `orch dags trigger {dag.dag_id}`."
             yield Answer(subject, Cause.NO_SCHEDULE, text)
-    elif tick := next_tick(spec, dag.dates, dag.last_tick, scene.now):
+    elif tick := next(ticks_to_run(scene.tx, dag, spec, scene.now), None):
         yield _about_tick(scene, subject, tick)
     else:
         why = f"its end_date is {scene.time(dag.dates.end)}" if dag.dates.end else f"it is {spec.timetable.summary}"
