@@ -14,6 +14,7 @@ from orchestrator.cli.home import open_parsed_home
 from orchestrator.cli.options import map_index_option, subdir_option
 from orchestrator.cli.output import notice
 from orchestrator.errors import NotFound, UserError
+from orchestrator.model.records import RunRecord
 from orchestrator.model.states import RunState, TaskState
 from orchestrator.sdk import link
 from orchestrator.store import runs
@@ -79,11 +80,11 @@ def test_task(
         raise click.UsageError("--dry-run renders with the DAG's own params: leave out --task-params.")
     db = open_parsed_home()
     os.environ.update({name: str(value) for name, value in (env_vars or {}).items()})
-    dag, logical_date = inprocess.load_dag(db, dag_id), _logical_date(db, dag_id, run)
+    dag, named = inprocess.load_dag(db, dag_id), _run_or_date(db, dag_id, run)
     if dry_run:
-        _print_fields(inprocess.render_task(dag, task_id, logical_date, map_index))
+        _print_fields(inprocess.render_task(dag, task_id, named, map_index))
         return
-    state = inprocess.test_task(dag, task_id, logical_date, map_index, task_params, post_mortem)
+    state = inprocess.test_task(dag, task_id, named, map_index, task_params, post_mortem)
     notice(f"{task_id} ended as {state}.")
     click.get_current_context().exit(0 if state in (TaskState.SUCCESS, TaskState.SKIPPED) else 1)
 
@@ -97,22 +98,21 @@ def test_task(
 def render(dag_id: str, task_id: str, run: str | None, map_index: int) -> None:
     db = open_parsed_home()
     dag = inprocess.load_dag(db, dag_id)
-    _print_fields(inprocess.render_task(dag, task_id, _logical_date(db, dag_id, run), map_index))
+    _print_fields(inprocess.render_task(dag, task_id, _run_or_date(db, dag_id, run), map_index))
 
 
-def _logical_date(db: Database, dag_id: str, written: str | None) -> datetime | None:
+def _run_or_date(db: Database, dag_id: str, written: str | None) -> RunRecord | datetime | None:
     """Any date will do, whether or not it has a run."""
     if written is None:
         return None
     try:
-        return parse_date(written)
-    except UserError as no_date:
+        with db.read() as tx:
+            return runs.get(tx, dag_id, written)
+    except NotFound as no_run:
         try:
-            with db.read() as tx:
-                run = runs.get(tx, dag_id, written)
-        except NotFound as no_run:
+            return parse_date(written)
+        except UserError as no_date:
             raise (no_date if written[:1].isdigit() else no_run) from None
-    return run.logical_date or run.run_after
 
 
 def _print_fields(fields: dict[str, Any]) -> None:

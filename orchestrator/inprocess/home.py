@@ -3,9 +3,10 @@
 import contextlib
 import functools
 import pdb
+import sys
 from collections.abc import Iterator
 from datetime import datetime
-from typing import Any, cast
+from typing import Any, TextIO, cast
 
 from orchestrator.actions.trigger import trigger
 from orchestrator.children.calls import StoreCalls
@@ -33,6 +34,20 @@ class LocalCalls(StoreCalls):
         raise UserError(f"{method} works only inside a task.")
 
 
+class _Masked:
+    """A stream that keeps secrets out of what is printed, as a try's keeper would."""
+
+    def __init__(self, stream: TextIO) -> None:
+        self._stream = stream
+
+    def write(self, text: str) -> int:
+        self._stream.write(link.masker.mask(text))
+        return len(text)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._stream, name)
+
+
 @functools.cache
 def database() -> Database:
     return open_database(settings())
@@ -54,7 +69,8 @@ def serving(calls: object) -> Iterator[None]:
     log_to_stdout()
     link.connect(cast(Server, calls))
     try:
-        yield
+        with contextlib.redirect_stdout(_Masked(sys.stdout)), contextlib.redirect_stderr(_Masked(sys.stderr)):
+            yield
     finally:
         link.connect(None)
 

@@ -44,12 +44,12 @@ class _TracelessCalls(RunCalls):
 def test_task(
     dag: DAG,
     task_id: str,
-    logical_date: datetime | None = None,
+    run: RunRecord | datetime | None = None,
     map_index: int = -1,
     params: Mapping[str, Any] | None = None,
     post_mortem: bool = False,
 ) -> TaskState:
-    order = _order(dag, task_id, logical_date, map_index, params)
+    order = _order(dag, task_id, run, map_index, params)
     outcomes: list[Outcome] = []
 
     def finish(outcome: Outcome) -> TaskState:
@@ -69,19 +69,19 @@ def test_task(
                 return retries.state_after(outcome, order.instance)
 
 
-def render_task(dag: DAG, task_id: str, logical_date: datetime | None = None, map_index: int = -1) -> dict[str, Any]:
-    order = _order(dag, task_id, logical_date, map_index, None)
+def render_task(dag: DAG, task_id: str, run: RunRecord | datetime | None = None, map_index: int = -1) -> dict[str, Any]:
+    order = _order(dag, task_id, run, map_index, None)
     with serving(_TracelessCalls(order)):
         return render_only(dag, order)
 
 
 def _order(
-    dag: DAG, task_id: str, logical_date: datetime | None, map_index: int, params: Mapping[str, Any] | None
+    dag: DAG, task_id: str, named: RunRecord | datetime | None, map_index: int, params: Mapping[str, Any] | None
 ) -> RunTry:
     dag.get_task(task_id)
     task = next(task for task in parse_dag(dag).spec.tasks if task.task_id == task_id)
     _check_index(task, map_index)
-    run, now = _run_at(dag, logical_date), utcnow()
+    run, now = named if isinstance(named, RunRecord) else _run_at(dag, named), utcnow()
     instance = InstanceRecord(
         dag_id=dag.dag_id,
         run_id=run.run_id,

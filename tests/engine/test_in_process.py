@@ -54,3 +54,23 @@ def test_a_failed_run_gives_a_failing_exit_code(sqlite_home):
     sqlite_home.write_dag("flow", FLOW.replace("retries=1", "retries=0"))
     assert sqlite_home.orch("dags", "test", "flow", check=False).returncode == 1
     assert sqlite_home.states("flow")["total"] == "upstream_failed"
+
+
+def test_a_task_is_tested_in_the_run_that_is_named_and_prints_no_secret(sqlite_home):
+    source = """
+        import sys
+        from airflow.sdk import DAG, Variable, task
+
+        with DAG("undated"):
+            @task
+            def show(dag_run=None):
+                for stream in (sys.stdout, sys.stderr):
+                    print(dag_run.conf["region"], Variable.get("api_key"), file=stream)
+            show()
+    """
+    sqlite_home.write_dag("undated", source)
+    sqlite_home.env["AIRFLOW_VAR_API_KEY"] = "open sesame"
+    sqlite_home.orch("dags", "trigger", "undated", "-r", "20240101", "-c", '{"region": "eu"}')
+    tested = sqlite_home.orch("tasks", "test", "undated", "show", "20240101")
+    assert "eu ***" in tested.stdout
+    assert "eu ***" in tested.stderr
