@@ -71,6 +71,20 @@ def plain(text: str) -> Any:
     return json.loads(text, object_hook=simplify)
 
 
+def with_text_keys(text: str) -> str:
+    """The same value, with the keys that JSON would turn into text so turned: `{1: x}` becomes `{"1": x}`."""
+
+    def respell(node: dict[str, Any]) -> dict[str, Any]:
+        for pair in node["value"] if node.get(TAG) == "dict" else ():
+            if isinstance(pair[0], int | float | None):
+                pair[0] = json.dumps(pair[0])
+        return node
+
+    if f'"{TAG}":"dict"' not in text:
+        return text
+    return json.dumps(json.loads(text, object_hook=respell), separators=(",", ":"))
+
+
 def items_of(text: str) -> list[str]:
     """What a task that maps over this value receives, each item still encoded. A dict gives its pairs."""
     value = loads(text)

@@ -57,8 +57,9 @@ def prepare_interpreter() -> None:
     signal.signal(signal.SIGINT, signal.default_int_handler)
     faulthandler.enable()
     log_to_stdout()
-    database_password = unquote(urlsplit(settings().database_url).password or "")
-    for secret in (database_password, settings().smtp.smtp_password, settings().core.fernet_key):
+    urls = settings().database_url, os.path.expandvars(settings().celery.broker_url)
+    passwords = (unquote(urlsplit(url).password or "") for url in urls)
+    for secret in (*passwords, settings().smtp.smtp_password, settings().core.fernet_key):
         link.hide(secret)
     loader.prepare_process()
     for module in PRELOADED:
@@ -129,7 +130,9 @@ class Runner:
             log.warning("%s", reason)
             finish(Outcome(kind="handed_back", error=str(reason)))
             return
-        run_try(dag, order, finish, loaded.source_hash, lambda fields: client.tell("set_rendered", fields))
+        # It has been reported as the try's failure. Dying of it would have the callbacks run a second time.
+        with contextlib.suppress(KeyboardInterrupt):
+            run_try(dag, order, finish, loaded.source_hash, lambda fields: client.tell("set_rendered", fields))
 
 
 def _parse(order: orders.Parse, client: Client) -> None:

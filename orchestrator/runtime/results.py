@@ -11,7 +11,7 @@ from orchestrator.model.questions import Question
 from orchestrator.model.spec import TriggerSpec
 from orchestrator.model.states import TaskState
 from orchestrator.operators.callables import awaited
-from orchestrator.sdk.arguments import plain_utc
+from orchestrator.sdk.arguments import as_duration, plain_utc
 from orchestrator.sdk.assets import Metadata
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import (
@@ -22,7 +22,7 @@ from orchestrator.sdk.exceptions import (
     XComForMappingNotPushed,
 )
 from orchestrator.sdk.instances import check_xcom_key
-from orchestrator.sdk.objects import encode
+from orchestrator.sdk.objects import encode, encode_xcom
 from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.to_spec import trigger_spec
 from orchestrator.sdk.xcom import XCOM_RETURN_KEY
@@ -53,7 +53,7 @@ def xcoms_of(task: BaseOperator, result: Any) -> dict[str, str]:
         raise AirflowException(f"A task with multiple_outputs must return a dict, not {type(result).__name__}.")
     values = {**(result if task.multiple_outputs else {}), XCOM_RETURN_KEY: result}
     try:
-        return {check_xcom_key(key): encode(value) for key, value in values.items()}
+        return {check_xcom_key(key): encode_xcom(value) for key, value in values.items()}
     except Exception as error:
         error.add_note("while storing the task's return value")
         raise
@@ -79,7 +79,8 @@ def output_length(task: BaseOperator, result: Any, has_pushed_result: bool) -> i
 
 def deferral_of(wish: TaskDeferred, deadline: datetime | None) -> Deferral:
     method, kwargs, trigger = wish.method_name, encode(wish.kwargs or {}), wish.trigger
-    timeout = None if wish.timeout is None else datetime.now(UTC) + timedelta(seconds=wish.timeout.total_seconds())
+    wait = as_duration("The timeout of defer()", wish.timeout)
+    timeout = None if wait is None else datetime.now(UTC) + timedelta(seconds=wait.total_seconds())
     limit = min(filter(None, (timeout, deadline)), default=None)
     if isinstance(trigger, Question):
         default = trigger.answer(trigger.defaults, {}, None, limit) if trigger.defaults and limit else None

@@ -31,6 +31,7 @@ from orchestrator.sdk.arguments import (
 )
 from orchestrator.sdk.dag_graph import DagGraph
 from orchestrator.sdk.dag_runs import DagRuns
+from orchestrator.sdk.dependencies import Other, as_nodes
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
 from orchestrator.sdk.log import LoggingMixin
 from orchestrator.sdk.operator import Callbacks
@@ -153,9 +154,8 @@ class DAG(DagGraph, DagRuns, LoggingMixin):
         given = [each for each in spellings if each is not NOTSET]
         if len(given) > 1:
             raise InvalidDefinition("A DAG takes only one of schedule, schedule_interval and timetable.")
-        self.has_default_schedule = not given
         self.schedule = given[0] if given else timedelta(days=1) if self.dialect == 2 else None
-        self.timetable: Any = create_timetable(self.schedule, self.timezone, self.dialect)
+        self.has_default_schedule = not given
 
     def __enter__(self) -> Self:
         scope.dags.append(self)
@@ -172,6 +172,13 @@ class DAG(DagGraph, DagRuns, LoggingMixin):
     def __lt__(self, other: DAG) -> bool:
         return self.dag_id < other.dag_id
 
+    def __rshift__(self, other: Other) -> Other:
+        """Airflow 1.10's `dag >> task` puts the task into the DAG."""
+        self.add_tasks(task for node in as_nodes(other) for task in node.roots)
+        return other
+
+    __lshift__ = __rshift__
+
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = copy.copy(self)
         for name in ("task_dict", "task_group", "task_group_dict", "edge_info", "params", "tags", "_last_suffix"):
@@ -185,6 +192,19 @@ class DAG(DagGraph, DagRuns, LoggingMixin):
             self.schedule is None or isinstance(self.schedule, str | timedelta) or hasattr(self.schedule, "years")
         )
         return self.schedule if is_plain else self.timetable.summary.replace("Asset", "Dataset")
+
+    @schedule_interval.setter
+    def schedule_interval(self, schedule: Any) -> None:
+        self.schedule = schedule
+
+    @property
+    def schedule(self) -> Any:
+        return self._schedule
+
+    @schedule.setter
+    def schedule(self, schedule: Any) -> None:
+        self._schedule, self.has_default_schedule = schedule, False
+        self.timetable: Any = create_timetable(schedule, self.timezone, self.dialect)
 
     @property
     def time_restriction(self) -> TimeRestriction:
@@ -203,6 +223,10 @@ class DAG(DagGraph, DagRuns, LoggingMixin):
     @concurrency.setter
     def concurrency(self, limit: int) -> None:
         self.max_active_tasks = limit
+
+    @property
+    def safe_dag_id(self) -> str:
+        return self.dag_id.replace(".", "__dot__")
 
     @property
     def is_subdag(self) -> bool:

@@ -20,7 +20,7 @@ from orchestrator.sdk.arguments import as_list, as_utc, plain_utc, unsupported
 from orchestrator.sdk.exceptions import AirflowException, DagRunNotFound, InvalidArguments
 from orchestrator.sdk.link import server
 from orchestrator.sdk.log import LoggingMixin
-from orchestrator.sdk.objects import decode, encode
+from orchestrator.sdk.objects import decode, encode_xcom
 from orchestrator.sdk.timezone import convert_to_utc, utcnow
 
 if TYPE_CHECKING:
@@ -102,6 +102,8 @@ class DagRun:
     def get_state(self) -> RunState:
         return self.state
 
+    set_state = unsupported("dag_run.set_state()", "set_state() on its task instances, or `orch tasks mark`")
+
     def get_dag(self) -> DAG:
         if self.dag is None:
             raise AirflowException(f"The DAG {self.dag_id!r} is not loaded in this process.")
@@ -109,6 +111,10 @@ class DagRun:
 
     def get_previous_dagrun(self, state: str | None = None, session: object = None) -> DagRun | None:
         run = self.latest(self.dag_id, state, before=self.logical_date or self.run_after)
+        return DagRun(run.record, self.dag) if run else None
+
+    def get_previous_scheduled_dagrun(self, dag_run_id: object = None, session: object = None) -> DagRun | None:
+        run = self.latest(self.dag_id, before=self.logical_date or self.run_after, external_trigger=False)
         return DagRun(run.record, self.dag) if run else None
 
     def get_task_instances(
@@ -217,6 +223,10 @@ class TaskInstance(LoggingMixin):
     @property
     def prev_attempted_tries(self) -> int:
         return self.try_number
+
+    @property
+    def next_try_number(self) -> int:
+        return self.try_number + 1
 
     @property
     def duration(self) -> float | None:
@@ -334,7 +344,7 @@ class TaskInstance(LoggingMixin):
     def xcom_push(self, key: str, value: Any, execution_date: datetime | None = None, session: object = None) -> None:
         if not self.is_current:
             raise AirflowException(f"Only the task {self.task_id!r} itself can push its XComs.")
-        server().push_xcom(check_xcom_key(key), encode(value))
+        server().push_xcom(check_xcom_key(key), encode_xcom(value))
         self.has_pushed_result |= key == xcom.XCOM_RETURN_KEY
 
     def xcom_pull(

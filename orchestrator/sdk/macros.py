@@ -4,7 +4,7 @@ import json
 import time
 import uuid
 from collections.abc import Callable
-from datetime import date, datetime, timedelta
+from datetime import datetime, timedelta
 from random import random
 from typing import Any
 
@@ -28,7 +28,7 @@ __all__ = [
 
 def ds_add(ds: str, days: int) -> str:
     """`ds_add("2024-01-31", 1)` is `"2024-02-01"`."""
-    return (date.fromisoformat(str(ds)) + timedelta(days=days)).isoformat() if days else str(ds)
+    return (datetime.strptime(str(ds), "%Y-%m-%d") + timedelta(days=days)).date().isoformat() if days else str(ds)
 
 
 def ds_format(ds: str, input_format: str, output_format: str) -> str:

@@ -18,6 +18,11 @@ def encode(value: Any) -> str:
     return values.dumps(value, _reduce)
 
 
+def encode_xcom(value: Any) -> str:
+    """Airflow keeps XComs as JSON, so the tasks written for it look a number up by its text."""
+    return values.with_text_keys(encode(value))
+
+
 def decode(text: str) -> Any:
     return values.loads(text, _revive)
 

@@ -274,3 +274,17 @@ def test_copies_are_independent():
     other.get_task("g.a") >> step("b", dag=other)
     assert (task.env, twin.dag, edges(dag), edges(other)) == ({"A": "1"}, dag, set(), {"g.a>b"})
     assert other.get_task("g.a").task_group is other.task_group_dict["g"]
+
+
+@pytest.mark.parametrize("name", ["schedule", "schedule_interval"])
+def test_a_schedule_can_be_set_afterwards(name):
+    dag = DAG("d", schedule="@daily", start_date=START)
+    setattr(dag, name, "@hourly")
+    assert (dag.schedule_interval, as_received(dag).spec.timetable.summary) == ("@hourly", "@hourly")
+
+
+def test_a_dag_takes_tasks_by_shifting_as_in_airflow_1():
+    dag = DAG("d")
+    dag >> step("a") >> step("b")
+    dag >> step("c", dag=dag)
+    assert (sorted(dag.task_ids), edges(dag)) == (["a", "b", "c"], {"a>b"})
