@@ -10,8 +10,8 @@ class UserError(Exception):
 
 
 class NotFound(UserError):
-    def __init__(self, kind: str, name: str, known: Iterable[str] = ()) -> None:
-        super().__init__(f"There is no {kind} {name!r}.{did_you_mean(name, known)}")
+    def __init__(self, kind: str, name: str, known: Iterable[str] = (), hint: str = "") -> None:
+        super().__init__(f"There is no {kind} {name!r}.{did_you_mean(name, known)}{hint}")
 
 
 class AlreadyExists(UserError):

@@ -12,12 +12,14 @@ from orchestrator.clock import utcnow
 
 log = logging.getLogger(__name__)
 
+LOG_FORMAT, LOG_TIME_FORMAT = "%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S"
+
 
 def log_to_stderr(level: str) -> None:
     ours = logging.getLogger("orchestrator")
     if not ours.handlers:
         handler = logging.StreamHandler(sys.stderr)
-        handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s", "%Y-%m-%d %H:%M:%S"))
+        handler.setFormatter(logging.Formatter(LOG_FORMAT, LOG_TIME_FORMAT))
         ours.addHandler(handler)
         ours.setLevel(level)
 

@@ -63,7 +63,7 @@ class LazyGroup(click.Group):
             return f" {instead}"
         elsewhere = {path.rpartition(" ")[2]: path for path in reversed(COMMANDS)}
         known = elsewhere | ALIASES | {own: self._path_of(own) for own in self.list_commands(ctx)}
-        meant = closest(name, self.list_commands(ctx)) or closest(name, known)
+        meant = closest(name, self.list_commands(ctx)) or closest(name, known, cutoff=0.9 if self.path else 0.7)
         return f" Did you mean `orch {known[meant]}`?" if meant else ""
 
 

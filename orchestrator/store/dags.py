@@ -13,7 +13,7 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.runs import DagStatus
 from orchestrator.model.spec import DagSpec
 from orchestrator.model.ticks import Tick
-from orchestrator.store.schema import dag, dag_version
+from orchestrator.store.schema import dag, dag_file, dag_version
 
 CACHED_TASKS = 200_000
 
@@ -54,7 +54,9 @@ def find(tx: Connection, dag_id: str) -> DagStatus | None:
 def get(tx: Connection, dag_id: str) -> DagStatus:
     if status := find(tx, dag_id):
         return status
-    raise NotFound("DAG", dag_id, tx.scalars(sa.select(dag.c.dag_id)))
+    has_broken_files = any(tx.scalars(sa.select(dag_file.c.error)).all())
+    hint = " It may be in a file that fails to import: see `orch dags list-import-errors`." * has_broken_files
+    raise NotFound("DAG", dag_id, tx.scalars(sa.select(dag.c.dag_id)), hint)
 
 
 def statuses(tx: Connection, dag_ids: Collection[str] | None = None) -> list[DagStatus]:

@@ -142,6 +142,7 @@ def test_task_instances(orch):
     [
         ("dgas list", 2, "`orch dags`"),
         ("dags lst", 2, "`orch dags list`"),
+        ("dags trigger unheard_of", 1, "see `orch dags list-import-errors`"),
         ("trigger", 2, "`orch dags trigger`"),
         ("dags list --colums x", 2, "--columns"),
         ("dags list-runs dialy", 1, "Did you mean 'daily'"),
