@@ -5,6 +5,9 @@ import signal
 import psutil
 import pytest
 
+from orchestrator.clock import utcnow
+from orchestrator.model.orders import Usage
+from orchestrator.store import tries, workers
 from tests.faults import cast, gates
 
 # The first try leaves a child and a daemon, with none of its environment. The second reports whether they live.
@@ -37,13 +40,9 @@ def home(module_home, write_dags):
 
 
 def _victims(home, name, task):
-    workers = cast.workers(home)
-    return {
-        "task": [task],
-        "keeper": cast.keepers(workers),
-        "worker": workers,
-        "worker_and_keeper": workers + cast.keepers(workers),
-    }[name]
+    worker = cast.workers(home)
+    keeper = cast.keepers(worker)
+    return {"task": [task], "keeper": keeper, "worker": worker, "worker_and_keeper": worker + keeper}[name]
 
 
 @pytest.mark.parametrize(
@@ -96,3 +95,14 @@ def test_a_standby_waits_and_takes_over_from_a_dead_leader(home):
     gates.release(home, "handed_over")
     gates.assert_ran_once(home, "handed_over")
     assert "Traceback" not in home.service_log
+
+
+def test_a_success_stands_against_a_verdict_of_lost_that_was_read_before_it(home):
+    gates.begin(home, "just_in_time")
+    with home.db.write() as tx:
+        [live] = [live for each in workers.everyone(tx) for live in tries.held_by(tx, each.id, each.hostname)]
+    gates.release(home, "just_in_time")
+    gates.assert_ran_once(home, "just_in_time")
+    with home.db.write() as tx:
+        tries.end_without_result(home.db, tx, live, "Its worker has died.", Usage(), utcnow())
+    assert home.states("pair", "just_in_time")["gated"] == "success"

@@ -89,6 +89,9 @@ with once("hostile", dagrun_timeout=timedelta.max):
         each()
     task(lambda item: item, task_id="mapped").expand(item=too_many_items())
 
+with once("backlog", schedule="* * * * *", start_date=datetime(1970, 1, 1), catchup=True, max_active_runs=2):
+    task(lambda: wait_at("never"), task_id="waits")()
+
 def crash(context):
     note("crashes")
     os._exit(1)
@@ -217,6 +220,10 @@ def test_what_the_database_refuses_fails_only_its_own_task_or_file(home):
     else:
         assert "Its result cannot be stored" in _reason(home, "long_asset")
         assert "cannot be stored" in home.wait_for(lambda: _error_of(home, "long.py"))
+
+
+def test_a_backlog_of_millions_costs_only_its_active_runs(home):
+    assert len(home.runs("backlog")) == 2
 
 
 def test_broken_callbacks_change_no_result(home):

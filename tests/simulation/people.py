@@ -114,11 +114,14 @@ class People:
         return self._chance.choice(runs + [run for run in runs if run.state == "running"] * 2) if runs else None
 
     def _selection(self):
-        chance, run = self._chance, self._run()
-        instances = run and self._oracle.seen.of_run(run)
+        """Most often of a task whose result the scheduler has yet to read, if there is one."""
+        chance, run, seen = self._chance, self._run(), self._oracle.seen
+        noted = [seen.instances.get(pk) for (pk,) in seen.query("select pk from inbox where kind = 'instance'")]
+        instances = (chance.random() < 0.7 and list(filter(None, noted))) or (run and seen.of_run(run))
         if not instances:
             return None
         one = chance.choice(instances + [each for each in instances if each.state != "none"] * 2)
+        run = seen.runs[one.run_pk]
         flags = {name: chance.random() < 0.12 for name in ("upstream", "past", "future", "only_failed")}
         return Selection(
             dag_id=run.dag_id,

@@ -64,12 +64,10 @@ def other_needs(seen, instance):
 
 
 def is_ruled_out(seen, instance):
-    task = seen.task(instance)
     return any(
         each.state == "success"
         and instance.task_id in json.loads(each.skips or "[]")
-        and (chooser := seen.task(each))
-        and _bears_on(chooser, each, task, instance)
+        and each.map_index in (-1, instance.map_index)
         for each in seen.of_run(seen.runs[instance.run_pk])
     )
 

@@ -3,8 +3,10 @@ from msgspec.structs import replace
 
 from orchestrator.actions.explain import task as explain_task
 from orchestrator.model import graph, limits, retries
+from orchestrator.model.ticks import Tick
 from orchestrator.scheduler import alerts, gate
 from orchestrator.store import dags, interventions, runs
+from tests.simulation.dags import PERIOD
 from tests.simulation.oracle import Broken
 from tests.simulation.stage import stage
 from tests.simulation.world import World
@@ -50,6 +52,10 @@ def update_blindly(tx, statuses, values=None, update=runs.update):
         update(tx, runs.statuses(tx, [status.id]), values)
 
 
+def note_the_next_tick(tx, dag_id, tick, set_last_tick=dags.set_last_tick):
+    set_last_tick(tx, dag_id, Tick(tick.run_after + PERIOD, tick.end, tick.end + PERIOD))
+
+
 def retry_once_more(outcome, instance, state_after=retries.state_after):
     return state_after(outcome, replace(instance, max_tries=instance.max_tries + 1))
 
@@ -61,8 +67,13 @@ def clear_at_once(tx, instance_pks, now):
 PLANTED = {
     "a full pool takes more": (limits.Usage, "fits", limits.Usage.could_ever_fit, "a limit is exceeded"),
     "freed slots wake nobody": (limits.Admission, "_reopen", nothing, "a task that fits does not start"),
-    "the last tick is forgotten": (dags, "set_last_tick", nothing, "a tick has run twice"),
-    "a clear does not void a step": (runs, "update", update_blindly, "a task runs against|a run has ended early"),
+    "a restart skips a tick": (dags, "set_last_tick", note_the_next_tick, "a tick has no run"),
+    "a clear does not void a step": (
+        runs,
+        "update",
+        update_blindly,
+        "against its trigger rule|has ended early|lacks a task|unfinished tasks",
+    ),
     "a live try is cleared at once": (interventions, "clear", clear_at_once, "a process outlives its state"),
     "one retry too many": (retries, "state_after", retry_once_more, "retries are miscounted"),
     "a branch is forgotten": (graph.RunGraph, "ruled_out_by", nothing, "a branch did not choose"),

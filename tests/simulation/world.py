@@ -3,12 +3,13 @@
 import contextlib
 import random
 from datetime import timedelta
+from unittest import mock
 
 from orchestrator.actions.explain import Cause, explain_run, explain_task
 from orchestrator.errors import UserError
 from orchestrator.scheduler import slots
 from orchestrator.scheduler.core import Scheduler
-from orchestrator.store import leadership
+from orchestrator.store import inbox, leadership
 from orchestrator.store.instances import Conflict
 from tests.simulation import rules
 from tests.simulation.oracle import Oracle, require
@@ -133,15 +134,23 @@ class World:
 
     def _race(self):
         """As on PostgreSQL: another writer commits just after the scheduler has read its inbox."""
-        inbox = self.oracle.connection
-        [(newest,)] = inbox.execute("select coalesce(max(id), 0) from inbox")
+        self._do(self._work, "worker")
+        [(newest,)] = self.oracle.seen.query("select coalesce(max(id), 0) from inbox")
+        with self._db.read() as tx:
+            tx.exec_driver_sql("begin")
+            notes = inbox.take(tx)
+            tx.rollback()
+
+        def take_as_read(tx):
+            tx.exec_driver_sql(f"delete from inbox where id <= {newest}")
+            return notes
+
         people = self._people
         self._do(*self._chance.choice([(people.clear, "person"), (people.mark, "person"), (self._work, "worker")]))
-        late = inbox.execute("delete from inbox where id > ? returning kind, pk, name", (newest,)).fetchall()
         self._is_raced = True
-        self._do(self._step, "scheduler")
+        with mock.patch.object(inbox, "take", take_as_read):
+            self._do(self._step, "scheduler")
         self._is_raced = False
-        inbox.executemany("insert into inbox (kind, pk, name) values (?, ?, ?)", late)
 
     def _work(self):
         busy = [each for each in self._workers.alive if each.tickets or each.running or each.results]
