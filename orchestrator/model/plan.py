@@ -1,6 +1,6 @@
 """A spec with the indexes that make each decision cheap."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime, timedelta
 from functools import cached_property
@@ -125,14 +125,23 @@ def _reachable(starts: Iterable[str], edges: Mapping[str, Sequence[str]]) -> set
 def _weights_of_reach(order: Sequence[TaskSpec], edges: Mapping[str, Sequence[str]]) -> dict[str, int]:
     """Sets of tasks are bit masks here: a search from each task would take minutes on a long chain."""
     reach: dict[str, int] = {}
-    by_weight: dict[int, int] = defaultdict(int)
+    readers = Counter(neighbour for task in order for neighbour in edges[task.task_id])
+    by_part: dict[int, int] = defaultdict(int)
+    weights = {}
     for position, task in enumerate(order):
         mask = 1 << position
-        by_weight[task.priority_weight] |= mask
+        for part in _powers_of_two(task.priority_weight):
+            by_part[part] |= mask
         for neighbour in edges[task.task_id]:
-            mask |= reach[neighbour]
-        reach[task.task_id] = mask
-    return {
-        task_id: sum(weight * (mask & members).bit_count() for weight, members in by_weight.items())
-        for task_id, mask in reach.items()
-    }
+            readers[neighbour] -= 1
+            mask |= reach[neighbour] if readers[neighbour] else reach.pop(neighbour)
+        if readers[task.task_id]:  # All the masks of 100,000 tasks would take 600 MB.
+            reach[task.task_id] = mask
+        weights[task.task_id] = sum(part * (mask & members).bit_count() for part, members in by_part.items())
+    return weights
+
+
+def _powers_of_two(weight: int) -> list[int]:
+    """They add up to it, and are few however many different weights a DAG has."""
+    sign = -1 if weight < 0 else 1
+    return [sign << bit for bit in range(weight.bit_length()) if abs(weight) >> bit & 1]

@@ -12,6 +12,7 @@ from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound
 from orchestrator.model.graph import Instance, RunGraph
 from orchestrator.model.limits import Claim, Usage, claims_of
+from orchestrator.model.spec import TaskSpec
 from orchestrator.model.states import OCCUPYING, UNFINISHED_RUN, TaskState
 from orchestrator.store import dags, instances, jobs, pools, runs, waits
 from orchestrator.store.database import Database
@@ -96,8 +97,8 @@ class Scene:
 
     def claims_of(self, placed: instances.Placed) -> tuple[Claim, ...]:
         plan = dags.plan(self.tx, placed.version_id)
-        task = plan.tasks.get(placed.instance.task_id)
-        return claims_of(plan.spec, task, placed.run_pk) if task else ()
+        task_id = placed.instance.task_id  # One that an edit has removed holds its slots until it ends.
+        return claims_of(plan.spec, plan.tasks.get(task_id) or TaskSpec(task_id=task_id, operator=""), placed.run_pk)
 
     def time(self, moment: datetime) -> str:
         return moment.astimezone(self._zone).isoformat(" ", "seconds")
