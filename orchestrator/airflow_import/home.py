@@ -15,7 +15,8 @@ class AirflowHome:
         self.path = path.expanduser().absolute()
         if not self.path.is_dir():
             raise UserError(f"{self.path} is not a folder. Name Airflow's home, which holds {CONFIG_NAME}.")
-        self.options = config.read_file(self.path / CONFIG_NAME)
+        # Airflow 3's Compose file keeps it in config/.
+        self.options = config.read_file(self.find(CONFIG_NAME, f"config/{CONFIG_NAME}"))
         as_ours = {
             config.ENV_PREFIX + name.removeprefix(ENV_PREFIX): text
             for name, text in os.environ.items()

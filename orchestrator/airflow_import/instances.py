@@ -57,8 +57,8 @@ class Instances:
     def bring_over(self, tx: Connection, runs: Mapping[int, Run]) -> None:
         self._runs = runs
         ti = self.source.table("task_instance")
-        columns = ti.columns(*_TRY_COLUMNS, "max_tries", "operator", "next_method", "rendered_map_index")
-        theirs = {self._key(row): row for row in self.source.rows(self._select(None, *columns))}
+        columns = ti.columns(*_TRY_COLUMNS, "max_tries", "next_method", "rendered_map_index")
+        theirs = {self._key(row): row for row in self.source.rows(self._select(*columns))}
         rows = {key: self._instance(key, row) for key, row in theirs.items()}
         for key, row in self._attached("task_instance_note", "content"):
             rows[key]["note"] = row.content
@@ -70,28 +70,33 @@ class Instances:
         for key, row in theirs.items():
             self._copy_logs(row, rows[key]["try_number"])
 
-    def _select(self, attached: Table | None, *columns: sa.ColumnElement[Any]) -> sa.Select[Any]:
-        """Through the instance, because that is what the other tables have an index for."""
+    def _select(self, *columns: sa.ColumnElement[Any]) -> sa.Select[Any]:
+        """The batch's instances."""
         run, ti = self.source.table("dag_run"), self.source.table("task_instance")
-        of_run = "run_id" if "run_id" in ti else "logical_date"
-        joined = run.clause.join(ti.clause, (ti["dag_id"] == run["dag_id"]) & (ti[of_run] == run[of_run]))
-        if attached and "ti_id" in attached:
-            joined = joined.join(attached.clause, attached["ti_id"] == ti["id"])
-        elif attached:
-            of_instance = [
-                attached[name] == ti[name] for name in ("dag_id", "task_id", "map_index") if name in attached
-            ]
-            of_run = "run_id" if "run_id" in attached else "logical_date"
-            joined = joined.join(attached.clause, sa.and_(attached[of_run] == run[of_run], *of_instance))
-        key = (run["id"].label("run"), *ti.columns("task_id", map_index=-1))
+        joined = run.clause.join(ti.clause, (ti["dag_id"] == run["dag_id"]) & self._is_of_run(ti))
+        # With a column that is in no index, SQLite picks the index by run, and not one that holds the whole DAG.
+        key = (run["id"].label("run"), *ti.columns("task_id", map_index=-1), ti["operator"])
         return sa.select(*key, *columns).select_from(joined).where(run["id"].in_(list(self._runs)))
 
-    def _attached(self, name: str, *columns: str, where: Any = None) -> Iterator[tuple[InstanceKey, Any]]:
-        if name in self.source:
-            table = self.source.table(name)
-            query = self._select(table, *table.columns(*columns))
-            for row in self.source.stream(query if where is None else query.where(where), 100):
-                yield self._key(row), row
+    def _is_of_run(self, table: Table) -> sa.ColumnElement[bool]:
+        name = "run_id" if "run_id" in table else "logical_date"
+        return table[name] == self.source.table("dag_run")[name]
+
+    def _attached(self, name: str, *columns: str, where: Any = True) -> Iterator[tuple[InstanceKey, Any]]:
+        """The rows of another table that belong to the batch's instances."""
+        if name not in self.source:
+            return
+        table, ti = self.source.table(name), self.source.table("task_instance")
+        if "ti_id" in table:
+            link, own = table["ti_id"], [table["ti_id"] == ti["id"]]
+        else:
+            same = (table[part] == ti[part] for part in ("dag_id", "task_id", "map_index") if part in table)
+            link, own = table["task_id"], [self._is_of_run(table), *same]
+        # Given an inner join, or a test for null that amounts to one, SQLite reads all of the DAG's rows for each run.
+        is_found = sa.case((link.is_(None), 0), else_=1) == 1
+        query = self._select(*table.columns(*columns)).outerjoin(table.clause, sa.and_(*own, where)).where(is_found)
+        for row in self.source.stream(query, 100):
+            yield self._key(row), row
 
     def _key(self, row: Any) -> InstanceKey:
         return self._runs[row[0]].pk, row[1], row[2]

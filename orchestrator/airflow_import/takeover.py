@@ -27,7 +27,7 @@ from orchestrator.model.states import RunType
 from orchestrator.model.ticks import Tick
 from orchestrator.parsing.folder import refresh
 from orchestrator.parsing.scratch import overriding, scratch_home
-from orchestrator.store import audit, dags, files, imported, leadership
+from orchestrator.store import audit, dags, files, imported, inbox, leadership
 from orchestrator.store.database import Database
 from orchestrator.store.setup import open_database
 
@@ -63,6 +63,7 @@ class Takeover:
             with db.write() as tx:
                 for dag_id in self._to_unpause:
                     dags.set_paused(tx, dag_id, False)
+                inbox.post(tx, "dag", self._to_unpause)
                 audit.record(tx, actor, "airflow.import", detail=str(self._airflow.path))
         for table, what in _NOT_IMPORTED.items():
             self.report.leave(what, count=self._source.count(table))

@@ -1,6 +1,7 @@
 """A throwaway home that stands in for the real one, for commands that must change nothing."""
 
 import contextlib
+import logging
 import os
 import tempfile
 from collections.abc import Iterator, Mapping
@@ -8,9 +9,12 @@ from pathlib import Path
 
 from orchestrator import config
 from orchestrator.config import Settings
+from orchestrator.errors import UserError
 from orchestrator.store import connections, pools, variables
-from orchestrator.store.database import Database
+from orchestrator.store.database import Database, Trouble, describe
 from orchestrator.store.setup import open_database, stored_revision
+
+log = logging.getLogger(__name__)
 
 Options = Mapping[tuple[str, str], str]
 
@@ -27,7 +31,10 @@ def scratch_home(real: Settings, options: Options) -> Iterator[Database]:
         own = {("database", "sql_alchemy_conn"): "sqlite:///scratch.db", ("logging", "base_log_folder"): "logs"}
         in_force = {**written, **folders, **options, **own}
         with overriding(in_force), contextlib.closing(open_database(config.load(home))) as db:
-            _copy_what_people_set(real, db)
+            try:
+                _copy_what_people_set(real, db)
+            except (*Trouble, UserError) as trouble:
+                log.warning("Going on without the home's Variables and Connections: %s", describe(trouble))
             yield db
 
 

@@ -185,6 +185,14 @@ def test_a_homes_variables_are_read_and_never_written(sqlite_home):
     assert sqlite_home.orch("variables", "get", "name").stdout == "real\n"
 
 
+def test_a_database_that_is_down_does_not_stop_a_check(sqlite_home):
+    sqlite_home.configure("database.sql_alchemy_conn", f"postgresql://orch@/orch?host={sqlite_home.path}")
+    sqlite_home.write_dag("own", HEAD + "dag = DAG('own', schedule=None)")
+    done = sqlite_home.orch("check")
+    assert "own loads" in done.stdout
+    assert "Going on without the home's Variables" in done.stderr
+
+
 def test_a_users_own_suite_passes_under_orch_python(tmp_path):
     (tmp_path / "dags").mkdir()
     (tmp_path / "dags" / "etl.py").write_text(
