@@ -124,6 +124,8 @@ def _print_instances(
     tx: Connection, query: RunQuery, output: str, task_ids: tuple[str, ...] = (), states: tuple[TaskState, ...] = ()
 ) -> None:
     rows = _with_execution_date(listings.task_instances(tx, query, task_ids, states))
+    if output in ("json", "yaml"):  # As Airflow gives it.
+        rows = ({**row, "state": None} if row["state"] == TaskState.NONE else row for row in rows)
     print_rows(rows, output, empty="No task instances found.", brief=_INSTANCE_COLUMNS)
 
 

@@ -19,7 +19,7 @@ def zone(name: str) -> tzinfo:
     if name.lower() == "system":
         import pendulum
 
-        return zone(pendulum.local_timezone().name or "UTC")
+        return zone(pendulum.now().timezone_name or "UTC")
     if offset := _OFFSET.fullmatch(name):
         sign, hours, minutes = offset.groups("0")
         return timezone(timedelta(hours=int(sign + hours), minutes=int(sign + minutes)))

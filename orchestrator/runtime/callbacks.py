@@ -15,7 +15,7 @@ from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import AirflowException
 from orchestrator.sdk.instances import DagRun, TaskInstance
 from orchestrator.sdk.plugins import notify_listeners
-from orchestrator.sdk.to_spec import RUN_EVENTS, TASK_EVENTS
+from orchestrator.sdk.to_spec import RUN_EVENTS, TASK_EVENTS, skip_counts_as_success
 
 log = logging.getLogger("airflow.task")
 
@@ -48,6 +48,8 @@ def announce(ti: TaskInstance, state: TaskState, error: BaseException | None) ->
         context["exception"] = error
     with set_current_context(context):
         call_each(getattr(ti.task, attribute, None), attribute, context)
+        if state is TaskState.SKIPPED and ti.task and skip_counts_as_success(ti.task):
+            call_each(ti.task.on_success_callback, "on_success_callback", context)
         notify_listeners(hook, previous_state=TaskState.RUNNING, task_instance=ti, error=error)
 
 

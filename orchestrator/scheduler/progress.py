@@ -1,6 +1,6 @@
 """How a running run moves on, and how it ends."""
 
-from collections.abc import Collection
+from typing import Any
 
 from orchestrator.model.states import SLEEPING, RunState, TaskState
 from orchestrator.scheduler import alerts
@@ -25,7 +25,7 @@ def time_out_runs(memory: Memory, step: Step) -> None:
     for run_pk in list(memory.run_timers.take_due(step.now)):
         run = memory.runs[run_pk]
         if run.graph.verdict is None:
-            _halt(step, run, "Its run has timed out (dagrun_timeout).", live_as=TaskState.SKIPPED)
+            _halt(step, run, "Its run has timed out (dagrun_timeout).", live_as=TaskState.SKIPPED, spare_unreached=True)
             _finish(memory, step, run, RunState.FAILED, "timed_out")
             memory.reload_runs(step, runs.statuses(step.tx, [run_pk]))
 
@@ -72,12 +72,12 @@ def _fail_fast(memory: Memory, step: Step, run: ActiveRun) -> bool:
     return True
 
 
-def _halt(step: Step, run: ActiveRun, reason: str, *, live_as: TaskState, spare: Collection[str] = ()) -> None:
+def _halt(step: Step, run: ActiveRun, reason: str, **how: Any) -> None:
     """Only the database knows which tries have started, so this goes the way of an action. Load the run anew."""
     step.note_moves(run)
     step.save()
     runs.update(step.tx, [run.status])
-    interventions.halt(step.tx, run.status.id, reason, step.now, live_as=live_as, spare=spare)
+    interventions.halt(step.tx, run.status.id, reason, step.now, **how)
 
 
 def _finish(memory: Memory, step: Step, run: ActiveRun, verdict: RunState, reason: str) -> None:

@@ -19,7 +19,7 @@ from orchestrator.model.zones import zone_name
 from orchestrator.sdk.arguments import NOTSET, accepted_by, as_count, as_duration, as_list, as_utc, plain_utc
 from orchestrator.sdk.asset_events import asset_keys
 from orchestrator.sdk.dag import DAG
-from orchestrator.sdk.exceptions import InvalidDefinition
+from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
 from orchestrator.sdk.groups import MappedTaskGroup, TaskGroup
 from orchestrator.sdk.link import server
 from orchestrator.sdk.objects import encode
@@ -68,8 +68,12 @@ def warnings_about(dag: DAG) -> Iterator[str]:
 
 
 def trigger_spec(trigger: Any) -> TriggerSpec:
-    classpath, kwargs = trigger.serialize()
-    return TriggerSpec(classpath, encode(kwargs))
+    match trigger.serialize() if hasattr(trigger, "serialize") else None:
+        case str(classpath), kwargs:
+            return TriggerSpec(classpath, encode(kwargs))
+    raise InvalidArguments(
+        f"A trigger's serialize() must return its import path and its arguments, and {trigger!r} has none that does."
+    )
 
 
 def _dag_spec(dag: DAG) -> DagSpec:
@@ -112,8 +116,14 @@ def _dag_spec(dag: DAG) -> DagSpec:
     )
 
 
+def skip_counts_as_success(task: Any) -> bool:
+    """Airflow 2 calls `on_success_callback` for a task that skips itself, too."""
+    return bool(task.on_success_callback) and task.dag.dialect == 2
+
+
 def _task_spec(task: BaseOperator, heard: set[TaskState]) -> TaskSpec:
     own = {state for state, (name, _) in TASK_EVENTS.items() if getattr(task, name)}
+    own |= {TaskState.SKIPPED} if skip_counts_as_success(task) else set()
     outlets = asset_keys(task.outlets)
     has_work = TaskState.SUCCESS in own or task.on_execute_callback or outlets or task.is_mapped_over
     is_noop = bool(task.inherits_from_empty_operator) and not has_work

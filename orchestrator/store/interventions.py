@@ -74,13 +74,21 @@ def mark(tx: Connection, instance_pks: Collection[int], state: TaskState, reason
 
 
 def halt(
-    tx: Connection, run_pk: int, reason: str, now: datetime, *, live_as: TaskState, spare: Collection[str] = ()
+    tx: Connection,
+    run_pk: int,
+    reason: str,
+    now: datetime,
+    *,
+    live_as: TaskState,
+    spare: Collection[str] = (),
+    spare_unreached: bool = False,
 ) -> None:
     """End a touched run's unfinished instances: those that run as `live_as`, the others as skipped."""
     unfinished = sa.select(ti.c.id, ti.c.task_id, ti.c.state).where(ti.c.run_pk == run_pk, ti.c.state.not_in(FINISHED))
     targets = defaultdict(list)
     for pk, task_id, state in tx.execute(unfinished):
-        if task_id not in spare and state is not TaskState.SHUTDOWN:
+        is_spared = task_id in spare or (spare_unreached and state is TaskState.NONE)
+        if not is_spared and state is not TaskState.SHUTDOWN:
             targets[live_as if state in LIVE else TaskState.SKIPPED].append(pk)
     for state, pks in targets.items():
         mark(tx, pks, state, reason, now)

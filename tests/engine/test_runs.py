@@ -53,7 +53,7 @@ def test_wait_for_downstream_waits_for_the_previous_runs_next_task(home):
 
 def test_a_run_that_times_out_stops_its_tasks(home):
     assert home.finished_runs("run_timeout")[0].state == "failed"
-    home.wait_for(lambda: home.states("run_timeout") == {"stuck": "skipped", "span": "skipped"})
+    home.wait_for(lambda: home.states("run_timeout") == {"stuck": "skipped", "span": "none"})
     assert home.wait_for(lambda: home.notes("run_timeout")) == ["timed_out"]
 
 
@@ -117,6 +117,8 @@ def test_a_clear_cancels_the_trigger_and_an_event_resumes_the_task(home):
     home.open_gate("own_trigger")
     assert home.finished_runs("defers")[0].state == "success"
     assert home.xcom("defers", "own") == {"gate": "own_trigger"}
+    logged = [line for line in home.log("defers", "own").splitlines() if "Waiting for" in line]
+    assert [line.split()[-1] for line in logged] == ["own_trigger"]
 
 
 def test_one_deadline_spans_all_deferrals(home):
@@ -135,3 +137,12 @@ def test_an_sla_fires_once_for_a_task_that_has_not_started(home):
 def test_the_forks_of_a_task_can_all_call_the_server(home):
     home.finished_runs("forks")
     assert home.xcom("forks", "pooled") == list(range(30))
+
+
+def test_in_dialect_2_a_skip_calls_the_success_callback(home):
+    assert home.wait_for(lambda: home.notes("skips_itself")) == ["skipped"]
+
+
+def test_json_gives_no_state_as_null_as_airflow_does(home):
+    home.finished_runs("run_timeout")
+    assert [row["state"] for row in home.json("tasks", "list-instances", "run_timeout", "-t", "span")] == [None]

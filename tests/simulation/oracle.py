@@ -76,8 +76,9 @@ class Oracle:
             require(len(seen.runs_of(run.dag_id, "running")) <= spec.max_active_runs, "max_active_runs is exceeded")
         elif run.state != "queued":
             instances = seen.of_run(run)
-            require(all(each.state in FINISHED | {"shutdown"} for each in instances), "a run has ended early", run)
             timed_out = spec.dagrun_timeout and moment(run.start_date) + spec.dagrun_timeout <= now
+            ends = FINISHED | {"shutdown"} | ({"none"} if timed_out else set())
+            require(all(each.state in ends for each in instances), "a run has ended early", run)
             require(run.state in (rules.run_verdict(seen, run), timed_out and "failed"), "a run's state is wrong", run)
             if run.state in spec.callbacks:
                 require(("DagCallback", None) in self._new_jobs, "a run's callback is lost", run)
@@ -140,7 +141,8 @@ class Oracle:
         for run in self.seen.runs.values():
             instances = self.seen.of_run(run)
             if run.state in ("success", "failed"):
-                left = [each for each in instances if each.state not in FINISHED | {"shutdown"}]
+                unreached = {"none"} if self.seen.spec(run).dagrun_timeout else set()
+                left = [each for each in instances if each.state not in FINISHED | {"shutdown"} | unreached]
                 require(not left, "a finished run has unfinished tasks", run, *left)
             elif run.state == "running" and not self.seen.is_held(run):
                 require(any(each.state not in FINISHED for each in instances), "a run does not end", run)

@@ -79,6 +79,7 @@ class GateTrigger(BaseTrigger):
         return f"{__name__}.GateTrigger", {"gate": self.gate}
 
     async def run(self):
+        self.log.info("Waiting for %s", self.gate)
         note(self.gate, "waits")
         while not is_open(self.gate):
             await asyncio.sleep(0.02)
@@ -116,6 +117,15 @@ with DAG("sla", sla_miss_callback=on_sla_miss, **ONCE):
     slow = task(lambda: wait_at("sla"), task_id="slow")()
     slow >> task(lambda: None, task_id="late", sla=timedelta(seconds=1))()
     slow >> task(lambda: None, task_id="in_time", sla=timedelta(days=36500))()
+
+
+with DAG("skips_itself", **ONCE):
+
+    @task(on_success_callback=lambda context: note("skips_itself", context["ti"].state))
+    def skips():
+        raise AirflowSkipException
+
+    skips()
 
 
 def read_variable(n):
