@@ -156,7 +156,7 @@ class RunGraph:
         if state is None:
             return Wait.UPSTREAM
         if state is RUN and task.trigger_rule is not TriggerRule.ALWAYS:
-            state = self._judge_setups(task)
+            state = self._judge_setups(task, instance)
             if state is None:
                 return Wait.SETUP
         if state is RUN and task.expansion and task.task_id not in self._expanded:
@@ -178,6 +178,11 @@ class RunGraph:
             if not self.plan.in_one_lane(task_id, instance.task_id):
                 yield from self.instances.get(task_id, {}).values()
         yield from self._in_lane_above(instance)
+
+    def bearing_on(self, instance: Instance, task_id: str) -> Iterable[Instance]:
+        """The instances of another task that count for this one: in its own mapped group, the one with its index."""
+        own = self._same_index(instance, task_id)
+        return [own] if own else self.instances.get(task_id, {}).values()
 
     def unmet_in_past(self, task: TaskSpec) -> list[str]:
         """The tasks of the previous run that have yet to succeed before this one may start."""
@@ -204,11 +209,23 @@ class RunGraph:
                 if above := of_task.get(instance.map_index) or of_task.get(UNMAPPED):
                     yield above
 
-    def _judge_setups(self, task: TaskSpec) -> TaskState | None:
+    def _outcomes_for(self, instance: Instance, task_ids: Iterable[str]) -> set[TaskState]:
+        found: set[TaskState] = set()
+        for task_id in task_ids:
+            own = self._same_index(instance, task_id)
+            found.update([_outcome(own.state)] if own else self._outcomes.get(task_id, ()))
+        return found
+
+    def _same_index(self, instance: Instance, task_id: str) -> Instance | None:
+        in_lane = self.plan.in_one_lane(task_id, instance.task_id)
+        return self.instances.get(task_id, {}).get(instance.map_index) if in_lane else None
+
+    def _judge_setups(self, task: TaskSpec, instance: Instance) -> TaskState | None:
         if task.trigger_rule is TriggerRule.ALL_DONE_SETUP_SUCCESS:
             setups = (above for above in self.plan.upstream[task.task_id] if self.plan.tasks[above].is_setup)
-            return judge(TriggerRule.ONE_SUCCESS, self._outcomes_of(setups))
-        return judge(TriggerRule.ALL_SUCCESS, self._outcomes_of(self.plan.indirect_setups.get(task.task_id, ())))
+            return judge(TriggerRule.ONE_SUCCESS, self._outcomes_for(instance, setups))
+        indirect = self.plan.indirect_setups.get(task.task_id, ())
+        return judge(TriggerRule.ALL_SUCCESS, self._outcomes_for(instance, indirect))
 
     def _settle_task(self, task: TaskSpec, map_index: int | None) -> None:
         if task.expansion and task.task_id not in self._expanded and self._expand(task):
@@ -325,10 +342,13 @@ class RunGraph:
         is_news = _count(self._outcomes[task_id], outcome, change)
         if task_id not in self.plan.tasks:
             return
+        dependents = self.plan.indirect_dependents.get(task_id, ())
         if is_news:
-            self._to_assess |= {(other, None): None for other in self.plan.indirect_dependents.get(task_id, ())}
+            self._to_assess |= {(other, None): None for other in dependents}
             if outcome is TaskState.NONE:
                 self._to_assess[task_id, None] = None
+        elif self.plan.tasks[task_id].mapped_group:
+            self._to_assess |= {(other, instance.map_index): None for other in dependents}
         if is_news or self.plan.tasks[task_id].mapped_group:
             for child in self.plan.downstream[task_id]:
                 if self.plan.in_one_lane(task_id, child):
@@ -337,7 +357,7 @@ class RunGraph:
                     self._to_assess[child, None] = None
         if instance.skips and change > 0 and outcome is TaskState.SUCCESS:
             for skipped in filter(self.plan.tasks.__contains__, instance.skips):
-                target = skipped, instance.map_index if self.plan.in_one_lane(task_id, skipped) else None
+                target = skipped, None if instance.map_index == UNMAPPED else instance.map_index
                 self._ruled_out_by[target] = instance
                 self._to_assess[target] = None
 

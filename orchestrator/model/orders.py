@@ -24,11 +24,12 @@ class Resume(Value, frozen=True, kw_only=True):
     """The trigger's event settles the task, which has nothing more to run."""
     question: Question | None = None
     """It waits for a person, whose answer becomes the event."""
+    log: str = ""
+    """The end of what the trigger has logged."""
 
     def after(self, report: "TriggerReport") -> "Resume":
-        return replace(
-            self, event=report.event, error=report.error, ends_as=report.ends_as, timed_out=False, question=None
-        )
+        told = replace(self, event=report.event, error=report.error, ends_as=report.ends_as, log=report.log)
+        return replace(told, timed_out=False, question=None)
 
 
 class Deferral(Value, frozen=True, kw_only=True):
@@ -159,6 +160,7 @@ class TriggerReport(Value, frozen=True, kw_only=True):
     error: str | None = None
     ends_as: TaskState | None = None
     xcoms: dict[str, str] = {}
+    log: str = ""
 
 
 class ParsedDag(Value, frozen=True):

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import cached_property
 
 from orchestrator.model.spec import DagDates, DagSpec, TaskSpec
+from orchestrator.model.states import RunType
 
 
 class Plan:
@@ -29,8 +30,10 @@ class Plan:
         group = self.tasks[first].mapped_group
         return group is not None and group == self.tasks[second].mapped_group
 
-    def tasks_on(self, logical_date: datetime | None, dates: DagDates) -> list[TaskSpec]:
-        """The tasks whose own start and end dates let them into a run."""
+    def tasks_on(self, run_type: RunType, logical_date: datetime | None, dates: DagDates) -> list[TaskSpec]:
+        """The tasks whose own start and end dates let them into a run. Past the DAG's end, datasets start none."""
+        if run_type is RunType.DATASET_TRIGGERED and logical_date and dates.end and logical_date > dates.end:
+            return []
         if logical_date is None or not dates.task_windows:
             return list(self.spec.tasks)
 

@@ -8,13 +8,14 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
+from orchestrator.clock import utcnow
 from orchestrator.config import settings
 from orchestrator.errors import AlreadyExists, NotFound, did_you_mean
 from orchestrator.model.protocol import NewRun, RunQuery
 from orchestrator.model.records import RunRecord
 from orchestrator.model.states import RunState
 from orchestrator.sdk import link
-from orchestrator.sdk.arguments import as_moment, plain_utc
+from orchestrator.sdk.arguments import NOTSET, as_moment, plain_utc
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import (
     AirflowException,
@@ -58,7 +59,10 @@ class TriggerDagRunLink(BaseOperatorLink):
 
 
 class TriggerDagRunOperator(BaseOperator):
-    """Starts a run of `trigger_dag_id`, and can wait for it. `reset_dag_run` clears one that exists already."""
+    """Starts a run of `trigger_dag_id`, and can wait for it. `reset_dag_run` clears one that exists already.
+
+    The run's logical date is the present, unless one is given. `logical_date=None` gives a dialect 3 run no date.
+    """
 
     template_fields = (
         *("trigger_dag_id", "trigger_run_id", "logical_date", "conf", "note"),
@@ -74,7 +78,7 @@ class TriggerDagRunOperator(BaseOperator):
         trigger_dag_id: str,
         trigger_run_id: str | None = None,
         conf: Mapping[str, Any] | str | None = None,
-        logical_date: str | datetime | None = None,
+        logical_date: str | datetime | None = NOTSET,
         reset_dag_run: bool = False,
         wait_for_completion: bool = False,
         poke_interval: float = 60,
@@ -92,7 +96,8 @@ class TriggerDagRunOperator(BaseOperator):
         self.trigger_dag_id = trigger_dag_id
         self.trigger_run_id = trigger_run_id
         self.conf = conf
-        self.logical_date = execution_date if logical_date is None else logical_date
+        self.logical_date = execution_date if logical_date in (None, NOTSET) else logical_date
+        self._may_lack_date = logical_date is not NOTSET
         self.reset_dag_run = reset_dag_run
         self.wait_for_completion = wait_for_completion
         self.poke_interval = poke_interval
@@ -129,7 +134,7 @@ class TriggerDagRunOperator(BaseOperator):
             if self.fail_when_dag_is_paused:
                 raise DagIsPaused(f"The DAG {self.trigger_dag_id} is paused.")
             self.log.warning("The DAG %s is paused, so its run will wait until it is unpaused.", self.trigger_dag_id)
-        date = as_moment("logical_date", self.logical_date or None)
+        date = as_moment("logical_date", self.logical_date or (None if self._may_lack_date else utcnow()))
         request = NewRun(
             dag_id=self.trigger_dag_id,
             run_id=str(self.trigger_run_id) if self.trigger_run_id else None,

@@ -162,6 +162,8 @@ class _Attempt:
             result = None
         finally:
             self._label_instance()
+            if task.sets_fields_in_execute:
+                self.fields = rendered.shown_fields(task)
         xcoms = results.xcoms_of(task, result)
         length = results.output_length(task, result, self.ti.has_pushed_result)
         self.xcoms = xcoms
@@ -181,6 +183,8 @@ class _Attempt:
         return task.execute(self.context)
 
     def _resume(self, resume: Resume) -> Any:
+        if resume.log:
+            log.info("The trigger logged:\n%s", resume.log.rstrip())
         match resume.ends_as:
             case TaskState.SUCCESS:
                 return None

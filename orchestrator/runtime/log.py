@@ -16,7 +16,11 @@ class _Formatter(logging.Formatter):
         return link.masker.mask(super().format(record))
 
 
+def formatter() -> logging.Formatter:
+    return _Formatter(FORMAT, TIME_FORMAT)
+
+
 def log_to_stdout() -> None:
     handler = logging.StreamHandler(sys.stdout)
-    handler.setFormatter(_Formatter(FORMAT, TIME_FORMAT))
+    handler.setFormatter(formatter())
     logging.basicConfig(level=settings().logging.logging_level, handlers=[handler])

@@ -4,13 +4,18 @@ import asyncio
 import contextlib
 import functools
 import importlib
+import logging
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
+
+from msgspec.structs import replace
 
 from orchestrator.config import settings
 from orchestrator.model.orders import TriggerOrder, TriggerReport
 from orchestrator.runtime import loader, tracebacks
 from orchestrator.runtime.client import Client
+from orchestrator.runtime.log import formatter
 from orchestrator.sdk import plugins
 from orchestrator.sdk.objects import decode, encode
 from orchestrator.triggers.base import BaseTaskEndEvent, BaseTrigger, TriggerEvent
@@ -19,15 +24,32 @@ from orchestrator.wire import Op
 POLL_SECONDS = 0.2
 BLOCKED_SECONDS = 120
 """A trigger that blocks the loop this long has its host killed, and the others start again in a new one."""
+LOG_TAIL = 2000
+"""Characters of its log that each trigger keeps for its task. Thousands may wait at once."""
+
+_logged: ContextVar[str] = ContextVar("logged")
+
+
+class _KeepTail(logging.Handler):
+    """Each trigger is an asyncio task, and so has a `_logged` of its own."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        with contextlib.suppress(Exception):
+            text = f"{_logged.get('')}{self.format(record)}\n"
+            _logged.set(text if len(text) <= LOG_TAIL else "..." + text[-LOG_TAIL:])
 
 
 def host_triggers(client: Client) -> None:
+    handler = _KeepTail()
+    handler.setFormatter(formatter())
+    logging.getLogger().addHandler(handler)
     plugins.load_plugins()
     asyncio.run(_host(client))
 
 
 async def watch(order: TriggerOrder, report: Callable[[TriggerReport], None]) -> None:
     """Run one trigger: to its first event for a task, and on and on for an asset."""
+    _logged.set("")
     try:
         trigger: BaseTrigger = _class_of(order.trigger.classpath, order.file)(**decode(order.trigger.kwargs))
         trigger.task_instance, trigger.trigger_id = order.instance, order.job_id
@@ -42,6 +64,10 @@ async def watch(order: TriggerOrder, report: Callable[[TriggerReport], None]) ->
         report(TriggerReport(job_id=order.job_id, error="The trigger has ended without an event."))
     except (Exception, SystemExit) as error:
         report(TriggerReport(job_id=order.job_id, error=tracebacks.summary(error)))
+    except asyncio.CancelledError:
+        if (this := asyncio.current_task()) and this.cancelling():
+            raise
+        report(TriggerReport(job_id=order.job_id, error="Something that the trigger awaited was cancelled."))
 
 
 async def _host(client: Client) -> None:
@@ -50,7 +76,7 @@ async def _host(client: Client) -> None:
     has_news = asyncio.Event()
 
     def report(news: TriggerReport) -> None:
-        reports.append(news)
+        reports.append(replace(news, log=_logged.get("")))
         has_news.set()
 
     while True:

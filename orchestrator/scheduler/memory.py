@@ -85,7 +85,7 @@ class Memory:
             graph.adopt([])  # Only an edit adds tasks. A date that moves by itself neither adds nor drops one.
         else:
             runs.update(step.tx, [status], {"version_id": version_id})
-            graph.adopt(graph.plan.tasks_on(status.logical_date, dag.status.dates))
+            graph.adopt(graph.plan.tasks_on(status.run_type, status.logical_date, dag.status.dates))
         run = ActiveRun(dag, status._replace(version_id=version_id), graph, self._holds(dag, status))
         self.runs[status.id] = dag.runs[status.id] = run
         self.runs_to_settle[run] = None

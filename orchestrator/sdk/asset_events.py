@@ -78,6 +78,8 @@ class OutletEvent:
         """Update `asset` through this alias."""
         if not self.key.is_alias:
             raise InvalidArguments(f"add() attaches an asset to an alias, but {self.key} is an asset.")
+        if not isinstance(asset, Asset | str):
+            raise InvalidArguments(f"add() takes an asset, not {asset!r}.")
         self.attached.append(((Asset(asset) if isinstance(asset, str) else asset).key, extra or {}))
 
 

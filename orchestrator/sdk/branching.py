@@ -51,6 +51,15 @@ def _chosen_tasks(ti: TaskInstance, choice: object) -> set[str]:
 
 
 def _rule_out(ti: TaskInstance, task_ids: Iterable[str]) -> None:
-    if skipped := sorted(task_ids):
+    if skipped := sorted(task_ids if ti.map_index < 0 else _within_reach(ti, set(task_ids))):
         ti.log.info("Skipping %s", ", ".join(skipped))
         ti.skips += skipped
+
+
+def _within_reach(ti: TaskInstance, task_ids: set[str]) -> set[str]:
+    """One instance of a map speaks only for its own item, so only for its index of the next mapped tasks."""
+    after = task_ids & ti.task.downstream_task_ids
+    reached = {task_id for task_id in after if ti.task.dag.get_task(task_id).get_needs_expansion()}
+    if beyond := sorted(after - reached):
+        ti.log.warning("Not skipping %s: a mapped task can skip only tasks that are mapped too.", ", ".join(beyond))
+    return reached

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime, timedelta
 from typing import Any, cast
 
@@ -10,9 +10,10 @@ import pendulum
 
 from orchestrator.model.timetables import CronIntervals, DeltaIntervals
 from orchestrator.sdk.arguments import as_utc, plain_utc
+from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.instances import DagRun, TaskInstance
 from orchestrator.sdk.link import server
-from orchestrator.sdk.timetables import DataInterval, timetable_spec
+from orchestrator.sdk.timetables import DagRunInfo, DataInterval, TimeRestriction, iter_ticks, timetable_spec
 
 _FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
 
@@ -21,10 +22,21 @@ class DagRuns:
     dag_id: str
     timetable: Any
 
+    @property
+    def time_restriction(self) -> TimeRestriction:
+        raise NotImplementedError
+
+    def iter_dagrun_infos_between(self, earliest: datetime | None, latest: datetime) -> Iterator[DagRunInfo]:
+        """The runs with logical dates from `earliest`, or else the start date, to `latest`."""
+        first = earliest or self.time_restriction.earliest
+        if first is None:
+            raise InvalidArguments(f"The DAG {self.dag_id!r} has no start_date, so `earliest` must be given.")
+        return map(DagRunInfo.of, iter_ticks(self.timetable, first, latest, first))
+
     def following_schedule(self, dttm: datetime) -> pendulum.DateTime | None:
         after = plain_utc(dttm)
-        ticks = timetable_spec(self.timetable).between(after + timedelta(microseconds=1), _FAR_FUTURE, after)
-        return next((pendulum.instance(tick.logical_date) for tick in ticks), None)
+        ticks = iter_ticks(self.timetable, after, _FAR_FUTURE, after)
+        return next((pendulum.instance(tick.logical_date) for tick in ticks if tick.logical_date > after), None)
 
     def previous_schedule(self, dttm: datetime) -> pendulum.DateTime | None:
         spec, before = timetable_spec(self.timetable), plain_utc(dttm)
@@ -34,9 +46,7 @@ class DagRuns:
         return pendulum.instance(end if end < before else start)
 
     def get_run_dates(self, start_date: datetime, end_date: datetime | None = None) -> list[pendulum.DateTime]:
-        first, last = plain_utc(start_date), plain_utc(end_date or datetime.now(UTC))
-        ticks = timetable_spec(self.timetable).between(first, last, first)
-        return [pendulum.instance(tick.logical_date) for tick in ticks]
+        return [info.logical_date for info in self.iter_dagrun_infos_between(start_date, end_date or datetime.now(UTC))]
 
     date_range = get_run_dates
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from orchestrator.config import settings
 from orchestrator.model.spec import Length
@@ -44,6 +44,8 @@ class KeywordProduct(ExpandInput):
         if not value:
             raise InvalidArguments("expand() needs at least one keyword argument to map over.")
         for name, items in value.items():
+            if isinstance(items, MappedArgument):
+                raise InvalidDefinition(f"{name!r} cannot be mapped over, because a mapped group cannot hold a map.")
             if not isinstance(items, XComArg) and not is_mappable(items):
                 raise InvalidDefinition(
                     f"expand() maps over a list, a dict or a task's output, but {name!r} is {type(items).__name__}. "
@@ -102,6 +104,12 @@ class MappedArgument(Resolvable):
     def __init__(self, expand_input: ExpandInput, key: str) -> None:
         self.expand_input = expand_input
         self.key = key
+
+    def __getitem__(self, item: object) -> NoReturn:
+        raise InvalidArguments(
+            f"The argument {self.key!r} of a mapped group has no value while the DAG is being defined. "
+            "Pass it whole to a task, and take it apart there."
+        )
 
     def iter_references(self) -> Iterator[tuple[BaseOperator, str]]:
         return iter(self.expand_input.references)

@@ -69,6 +69,7 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
     inherits_from_empty_operator = False
     """There is nothing to execute, so the scheduler needs no process for it."""
     supports_lineage = False
+    sets_fields_in_execute = False
     start_from_trigger = False
     start_trigger_args: Any = None
     mapped_from: MappedOperator | None = None

@@ -118,9 +118,10 @@ class ExternalTaskSensor(BaseSensorOperator):
             return [date - (self.execution_delta or timedelta())]
         # Airflow 1.10 passes the context as a second argument, which is mostly called that.
         offered = determine_kwargs(self.execution_date_fn, [date], layered(context, {"context": context}))
-        dates = as_list(self.execution_date_fn(date, **offered))
-        if not all(isinstance(each, datetime) for each in dates):
-            raise AirflowException(f"execution_date_fn must return a datetime or a list of them, not {dates!r}.")
+        answer = self.execution_date_fn(date, **offered)
+        dates = as_list(answer)
+        if answer is None or not all(isinstance(each, datetime) for each in dates):
+            raise AirflowException(f"execution_date_fn must return a datetime or a list of them, not {answer!r}.")
         return dates
 
     def _check_states(self) -> None:

@@ -91,7 +91,7 @@ def create(
             "state": TaskState.NONE,
             "sla_at": run_after + task.sla if task.sla is not None and run_type is RunType.SCHEDULED else None,
         }
-        for task in plan.tasks_on(logical_date, dag.dates)
+        for task in plan.tasks_on(run_type, logical_date, dag.dates)
     ]
     if rows:
         tx.execute(_INSERT_INSTANCES, rows)

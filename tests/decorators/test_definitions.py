@@ -51,6 +51,15 @@ def test_calls_make_tasks_with_unique_ids_and_edges(current):
     }
 
 
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [(lambda item: add(item["a"]), "Pass it whole to a task"), (lambda item: add.expand(a=item), "cannot hold a map")],
+)
+def test_the_argument_of_a_mapped_group_cannot_be_taken_apart(current, body, message):
+    with pytest.raises(AirflowException, match=message):
+        task_group(body, group_id="lane").expand(item=[{"a": 1}])
+
+
 def test_override_changes_one_use_only(current):
     changed, plain = add.override(task_id="other", retries=5)(1).operator, add(1).operator
     assert (changed.task_id, changed.retries, plain.task_id, plain.retries) == ("other", 5, "add", 2)

@@ -111,6 +111,16 @@ def test_an_own_timetable_is_read_a_batch_at_a_time():
     assert ticks_between(dag, MONDAY + 4 * DAY, MONDAY + 7 * DAY) == list(batch[4:6])
 
 
+@pytest.mark.parametrize(("schedule", "days"), [(Workdays(), [5, 8]), ("@daily", [5, 6, 7, 8]), (DAY, [5, 6, 7, 8])])
+def test_a_dag_tells_its_runs_between_two_dates(schedule, days):
+    dag, friday = DAG("d", schedule=schedule, start_date=MONDAY + 4 * DAY), MONDAY + 4 * DAY
+    infos = list(dag.iter_dagrun_infos_between(None, MONDAY + 7 * DAY))
+    assert [info.logical_date.day for info in infos] == days
+    assert dag.next_dagrun_info(infos[0].data_interval) == infos[1]
+    assert dag.following_schedule(friday).day == days[1]
+    assert [date.day for date in dag.get_run_dates(friday, MONDAY + 7 * DAY)] == days
+
+
 def test_a_batch_ends_with_the_first_tick_to_come():
     now = datetime.now(UTC)
     batch = upcoming_ticks(DAG("own", schedule=Workdays(), start_date=now - 10 * DAY), None)

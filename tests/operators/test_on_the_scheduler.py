@@ -118,6 +118,11 @@ def test_triggered_runs_get_their_conf_and_a_reset_one_runs_again(ran):
     assert ran.xcom("parent", "waits", "trigger_run_id") == "first"
 
 
+def test_a_triggered_run_of_dialect_3_has_a_date_unless_told_to_have_none(ran):
+    has_date = {run.run_id: run.logical_date is not None for run in ran.finished_runs("child3", 2)}
+    assert has_date == {"dated": True, "undated": False}
+
+
 def test_the_mail_arrives(ran, mailbox):
     assert [(to, mail["Subject"]) for to, mail in mailbox.mails] == [(["ops@example.com"], "Sales of 2024-01-01")]
 

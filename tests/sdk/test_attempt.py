@@ -10,6 +10,8 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pytest
 
+from orchestrator.decorators import task as task_decorator
+from orchestrator.decorators import task_group
 from orchestrator.model.orders import DagCallback, Resume, SlaCallback, TaskCallback
 from orchestrator.model.records import AssetEventRecord, AssetUpdate
 from orchestrator.model.states import RunState, RunType, TaskState
@@ -24,6 +26,7 @@ from orchestrator.sdk.notifiers import BaseNotifier
 from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.variable import Variable
 from orchestrator.sdk.xcom import XCom
+from orchestrator.sensors.external_task import ExternalTaskSensor
 from orchestrator.triggers.file import FileTrigger
 from orchestrator.triggers.temporal import DateTimeTrigger
 
@@ -55,10 +58,28 @@ def test_endings(bench, function, kind, error):
     assert (outcome.kind, outcome.error) == (kind, error)
 
 
+@pytest.mark.parametrize(
+    ("wish", "cause"), [({"trigger": 5}, "serialize() must return"), ({"timeout": "1h"}, "must be a timedelta")]
+)
+def test_a_bad_deferral_is_named(bench, wish, cause):
+    wish = {"trigger": FileTrigger("x"), "method_name": "execute", **wish}
+    assert cause in bench.attempt(calling(lambda task: task.defer(**wish))).error
+
+
+def test_a_sensor_that_is_given_no_date_fails(bench):
+    sensor = ExternalTaskSensor(task_id="t", dag=DAG("d"), external_dag_id="x", execution_date_fn=lambda date: None)
+    assert "must return a datetime" in bench.attempt(sensor).error
+
+
 def test_a_plain_try_asks_the_server_nothing(bench):
     assert bench.result(calling(lambda ds: [ds, os.environ["AIRFLOW_CTX_TASK_ID"]])) == ["2024-01-02", "t"]
     assert not bench.server.calls
     assert "AIRFLOW_CTX_TASK_ID" not in os.environ
+
+
+def test_the_command_of_a_bash_function_is_among_the_rendered_fields(bench):
+    shell = task_decorator.bash(lambda: "echo {{ ds }}; false", task_id="t", dag=DAG("d"))().operator
+    assert json.loads(bench.attempt(shell).rendered)["bash_command"] == "echo 2024-01-02; false"
 
 
 def test_the_log_shows_the_authors_frames_only(bench, caplog):
@@ -204,6 +225,18 @@ def test_branches(bench, choice, skips, error):
     assert error in (outcome.error or "")
 
 
+@pytest.mark.parametrize("decider", [task_decorator.branch, task_decorator.short_circuit])
+def test_a_mapped_instance_skips_only_the_next_mapped_tasks(bench, decider):
+    gate = decider(lambda item: None, task_id="gate")
+    with DAG("d") as dag:
+        a_lane = task_group(lambda item: gate(item) >> calling(print, "a", dag=dag) >> calling(print, "b", dag=dag))
+        a_lane.override(group_id="g").expand(item=[1, 2])
+        [dag.get_task("g.gate"), gate.expand(item=[1, 2])] >> calling(print, "outside", dag=dag)
+        dag.get_task("gate") >> PythonOperator.partial(task_id="paired").expand(python_callable=[print, print])
+    assert bench.attempt(dag.get_task("g.gate"), 1).skips == ("g.a",)
+    assert bench.attempt(dag.get_task("gate"), 1).skips == ("paired",)
+
+
 def test_asset_updates_carry_extras_and_aliases(bench):
     orders, alias = Asset("orders"), AssetAlias("latest")
 
@@ -246,3 +279,11 @@ def test_an_extra_link_sees_the_return_value(bench):
     task.operator_extra_links = [Console()]
     bench.server.runs = [bench.order(task).run]
     assert bench.attempt(task).links == {"Console": "https://jobs.test/42"}
+
+
+def test_an_xcoms_keys_come_back_as_text_as_in_airflow(bench):
+    def push(ti):
+        ti.xcom_push("counts", [{2024: 1}])
+        return {1: ti.xcom_pull(key="counts"), None: 2, False: 3, 0.5: 4, LATER: 5}
+
+    assert bench.result(calling(push)) == {"1": [{"2024": 1}], "null": 2, "false": 3, "0.5": 4, LATER: 5}

@@ -80,8 +80,8 @@ def _about_instance(scene: Scene, view: RunView, instance: Instance) -> list[Ans
 
 
 def _absent(scene: Scene, view: RunView, task_id: str) -> Answer:
-    admitted = {task.task_id for task in scene.plan.tasks_on(view.run.logical_date, scene.dag.dates)}
-    if task_id not in admitted:
+    admitted = scene.plan.tasks_on(view.run.run_type, view.run.logical_date, scene.dag.dates)
+    if task_id not in {task.task_id for task in admitted}:
         why = "the run's date lies outside the task's own start_date and end_date"
     elif view.is_finished:
         why = f"it was added later. To run it: `orch tasks mark {view.run.dag_id} queued --run-id {view.run.run_id}`"
@@ -232,7 +232,7 @@ def _needed(graph: RunGraph, instance: Instance) -> list[Instance]:
         *graph.plan.indirect_setups.get(task.task_id, ()),
         *(task.expansion.sources() if task.expansion else ()),
     )
-    others = (each for task_id in indirect for each in graph.instances.get(task_id, {}).values())
+    others = (each for task_id in indirect for each in graph.bearing_on(instance, task_id))
     return list(dict.fromkeys((*graph.upstream_of(instance), *others)))
 
 

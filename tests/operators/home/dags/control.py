@@ -48,6 +48,13 @@ with DAG("parent", **ONCE):
     failing >> start("resets", "failing", 0, reset_dag_run=True, trigger_rule="all_done")
     TriggerDagRunOperator(task_id="misspelt", trigger_dag_id="chlid")
 
+with DAG("child3", schedule=None, dialect=3):
+    EmptyOperator(task_id="only")
+
+with DAG("parent3", **ONCE, dialect=3):
+    TriggerDagRunOperator(task_id="dated", trigger_dag_id="child3", trigger_run_id="dated")
+    TriggerDagRunOperator(task_id="undated", trigger_dag_id="child3", trigger_run_id="undated", logical_date=None)
+
 
 def section(name, command="true", **options):
     with DAG(f"nested.{name}", **ONCE, user_defined_macros={"word": "inner"}) as subdag:

@@ -1,0 +1,63 @@
+import itertools
+from datetime import UTC, datetime, timedelta
+
+import pytest
+from msgspec.structs import replace
+
+from orchestrator.model.graph import RunGraph
+from orchestrator.model.plan import Plan
+from orchestrator.model.rules import TriggerRule
+from orchestrator.model.spec import DagDates, DagSpec, Length, TaskSpec
+from orchestrator.model.states import RunType, TaskState
+from orchestrator.model.timetables import Never
+
+ENDS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SUCCESS)
+
+
+def member(task_id, *downstream, **fields):
+    in_group = {"mapped_group": "g", "expansion": Length("literal", len(ENDS)), "is_noop": True}
+    return TaskSpec(task_id=task_id, operator="Any", downstream=downstream, **in_group | fields)
+
+
+def settled(tasks):
+    graph = RunGraph(Plan(DagSpec(dag_id="d", tasks=tasks, timetable=Never())), [], 10)
+    graph.adopt(tasks)
+    graph.settle()
+    return graph
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations(range(len(ENDS)))))
+def test_a_setup_in_a_mapped_group_counts_for_its_own_index_only(order):
+    tasks = (
+        member("setup", "first", "teardown", is_setup=True, is_noop=False),
+        member("first", "second"),
+        member("other", "second"),
+        member("second", "teardown", trigger_rule=TriggerRule.ONE_SUCCESS),
+        member("teardown", is_teardown=True, trigger_rule=TriggerRule.ALL_DONE_SETUP_SUCCESS),
+    )
+    graph = settled(tasks)
+    for index in order:
+        graph.move(graph.instances["setup"][index], ENDS[index])
+        graph.settle()
+        expected = "success" if ENDS[index] is TaskState.SUCCESS else "upstream_failed"
+        assert [graph.instances[name][index].state for name in ("second", "teardown")] == [expected] * 2
+
+
+def test_a_mapped_branch_rules_out_its_own_index_of_another_map():
+    tasks = tuple(replace(task, mapped_group=None) for task in (member("pick", "work", is_noop=False), member("work")))
+    graph = settled(tasks)
+    graph.instances["pick"][1].skips = ("work",)
+    for instance in graph.instances["pick"].values():
+        graph.move(instance, TaskState.SUCCESS)
+    graph.settle()
+    assert [instance.state for instance in graph.instances["work"].values()] == ["success", "skipped", "success"]
+
+
+@pytest.mark.parametrize(
+    ("run_type", "days_late", "count"),
+    [(RunType.DATASET_TRIGGERED, 0, 1), (RunType.DATASET_TRIGGERED, 1, 0), (RunType.MANUAL, 1, 1)],
+)
+def test_datasets_start_no_task_after_the_end_date(run_type, days_late, count):
+    end = datetime(2024, 1, 1, tzinfo=UTC)
+    plan = Plan(DagSpec(dag_id="d", tasks=(member("only"),), timetable=Never()))
+    assert len(plan.tasks_on(run_type, end + timedelta(days_late), DagDates(end=end))) == count
