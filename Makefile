@@ -2,12 +2,12 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: run test test-mariadb lint install constraints
+.PHONY: run test test-mariadb lint install constraints providers provider-pins
 
 run: $(INSTALLED)  ## Run the examples in dags/, on SQLite, with this folder as the home.
 	ORCH_HOME="$${ORCH_HOME:-$(CURDIR)}" exec $(BIN)/orch standalone
 
-test: $(INSTALLED)
+test: providers
 	$(BIN)/pytest -n auto
 
 test-mariadb: $(INSTALLED)  ## The tests that depend on the database, once more.
@@ -20,6 +20,12 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+providers: $(INSTALLED)  ## A second environment, with real providers. It is built again only when a pin changes.
+	$(BIN)/python -m tests.providers.environment
+
+provider-pins: $(INSTALLED)  ## Make the providers' newest releases the tested ones.
+	$(BIN)/python -m tests.providers.environment --repin
 
 $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "orch needs Python 3.11 or later: make PYTHON=...")'

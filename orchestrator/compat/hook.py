@@ -16,6 +16,8 @@ from orchestrator.model import providers
 _NAMESPACES = (PROVIDERS, *(f"{PROVIDERS}.{name}" for name in providers.NAMESPACES))
 _EXAMPLES = f"{ROOT}.example_dags"
 """The modules of these packages come from real distributions, wherever on `sys.path` those are installed."""
+_REPLACED = f"{PROVIDERS}.common.compat.assets"
+"""The real module also imports Airflow's web server."""
 _PLUGIN_PARTS = {f"{ROOT}.{part}": part for part in ("operators", "sensors", "hooks", "macros")}
 """Airflow 1.10 puts what a plugin lists into `airflow.operators.<plugin>`, and into `airflow.operators` itself."""
 _NOTHING = Alias()
@@ -81,7 +83,8 @@ class _Finder:
         if name.partition(".")[0] != ROOT:
             return None
         parent, _, last = name.rpartition(".")
-        if (_provider_of(name) or parent.startswith(_EXAMPLES)) and (spec := PathFinder.find_spec(name, path)):
+        may_be_real = (_provider_of(name) and name != _REPLACED) or parent.startswith(_EXAMPLES)
+        if may_be_real and (spec := PathFinder.find_spec(name, path)):
             from orchestrator.compat.providers.overlay import overlaid  # Only those who use providers pay.
 
             return overlaid(spec)

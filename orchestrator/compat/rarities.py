@@ -6,6 +6,8 @@ import subprocess
 from collections.abc import Sequence
 from typing import Any
 
+from orchestrator.sdk.configuration import conf
+
 cron_presets = {
     "@hourly": "0 * * * *",
     "@daily": "0 0 * * *",
@@ -36,3 +38,9 @@ def get_components(principal: str | None) -> list[str] | None:
 def replace_hostname_pattern(components: Sequence[str], host: str | None = None) -> str:
     known = host if host and host != "0.0.0.0" else socket.getfqdn()
     return f"{components[0]}/{known.lower()}@{components[2]}"
+
+
+def renew_from_kt(principal: str, keytab: str, exit_on_fail: bool = True) -> int:
+    """Get a Kerberos ticket into the cache `[kerberos] ccache`, and give the exit code of kinit."""
+    kinit, cache = conf.get("kerberos", "kinit_path"), conf.get("kerberos", "ccache")
+    return subprocess.run([kinit, "-k", "-t", keytab, "-c", cache, principal], check=exit_on_fail).returncode

@@ -131,6 +131,10 @@ class TaskNotFound(AirflowNotFoundException):
     pass
 
 
+class TaskInstanceNotFound(AirflowNotFoundException):
+    pass
+
+
 class DuplicateTaskIdFound(AirflowException):
     pass
 

@@ -79,6 +79,8 @@ def import_string(dotted_path: str) -> Any:
 
 
 def _load(kind: str, key: str, wanted: str | None, path: str) -> Any:
+    if not any(item[key] == wanted for _, item in offered(kind)):
+        installed.cache_clear()  # It may have been installed since a warm ancestor of this process looked.
     return next((import_string(item[path]) for _, item in offered(kind) if item[key] == wanted), None)
 
 

@@ -16,6 +16,10 @@ log = logging.getLogger(__name__)
 
 
 class Variable:
+    def __init__(self, key: str | None = None, val: str | None = None, description: str | None = None) -> None:
+        """Only for code that would add one to a session, so that it is told to use `set`."""
+        self.key, self.val, self.description = key, val, description
+
     @classmethod
     def get(cls, key: str, default_var: Any = NOTSET, deserialize_json: bool = False, *, default: Any = NOTSET) -> Any:
         """Raises `KeyError` if there is no such variable and no default."""

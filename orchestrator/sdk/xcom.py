@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import XComRecord
-from orchestrator.sdk.arguments import plain_utc
+from orchestrator.sdk.arguments import plain_utc, unsupported
 from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.link import server
 from orchestrator.sdk.objects import decode
@@ -120,6 +120,8 @@ class XCom:
     """Reads a value of any run. A task's own run is easier to read with `ti.xcom_pull`."""
 
     XCOM_RETURN_KEY = XCOM_RETURN_KEY
+    set = unsupported("XCom.set()", "ti.xcom_push()")
+    clear = delete = unsupported("XCom.clear() or XCom.delete()", "`orch tasks clear`, or `orch db clean` for old runs")
 
     @staticmethod
     def get_one(

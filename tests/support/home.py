@@ -43,6 +43,8 @@ def wait_at(gate):
 class Home:
     """DAGs are unpaused at creation here, and can `from probe import note, wait_at, is_open`."""
 
+    command = ORCH
+
     def __init__(self, path, database_url=None):
         self.path = Path(path)
         self.dags = self.path / "dags"
@@ -80,7 +82,7 @@ class Home:
     def orch(self, *words, check=True, **options):
         options = {"stdin": subprocess.DEVNULL} | options if "input" not in options else options
         options = {"env": self.env, "cwd": self.path, "timeout": 120} | options
-        done = subprocess.run([*ORCH, *map(str, words)], capture_output=True, text=True, **options)
+        done = subprocess.run([*self.command, *map(str, words)], capture_output=True, text=True, **options)
         assert not check or done.returncode == 0, f"{done.stdout}\n{done.stderr}"
         return done
 
@@ -90,7 +92,9 @@ class Home:
     def start(self, *words, under=()):
         with open(self.path / "services.log", "a") as log:
             options = {"stdin": subprocess.DEVNULL, "stdout": log, "stderr": log, "start_new_session": True}
-            service = subprocess.Popen([*under, *ORCH, *map(str, words)], env=self.env, cwd=self.path, **options)
+            service = subprocess.Popen(
+                [*under, *self.command, *map(str, words)], env=self.env, cwd=self.path, **options
+            )
         self._services.append(service)
         return service
 

@@ -79,9 +79,21 @@ def add_deprecated_classes(
         vars(sys.modules.setdefault(path, ModuleType(path)))["__getattr__"] = functools.partial(find, moved)
 
 
-class _Serializers(dict[str, ModuleType]):
-    def __missing__(self, name: str) -> ModuleType:
+class _Serializers(Mapping[str, ModuleType]):
+    """Each is imported when it is chosen."""
+
+    _NAMES = ("pickle", "dill", "cloudpickle")
+
+    def __getitem__(self, name: str) -> ModuleType:
+        if name not in self._NAMES:
+            raise KeyError(name)
         return import_module(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._NAMES)
+
+    def __len__(self) -> int:
+        return len(self._NAMES)
 
 
 SERIALIZERS = _Serializers()

@@ -1,0 +1,69 @@
+"""A second Python, with orch and every tested provider, so that the first can show what happens without them.
+
+`python -m tests.providers.environment` builds it, and with `--repin` builds it from the newest releases and makes
+those the tested versions.
+"""
+
+import fcntl
+import hashlib
+import shutil
+import subprocess
+import sys
+import tempfile
+import tomllib
+from pathlib import Path
+
+from orchestrator.compat.providers import installer
+from orchestrator.model.providers import PACKAGE_PREFIX, provider_of
+
+PROJECT = Path(__file__).parents[2]
+FOLDER = PROJECT / ".venv-providers"
+PYTHON = FOLDER / "bin" / "python"
+PINS = Path(installer.__file__).with_name("tested.txt")
+PROVIDERS = [provider_of(name) for name in installer.tested_versions() if name.startswith(PACKAGE_PREFIX)]
+SERVERS = ["moto[s3]>=5,<6", "flask-cors", "pyftpdlib", "pytest"]
+"""What the tests start beside the providers."""
+
+
+def build(repin=False):
+    """Does nothing if it was built from the same versions before. uv, where it is installed, takes seconds."""
+    with open(f"{FOLDER}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        stamp = FOLDER / "built-from"
+        built_from = stamp.read_text().split() if stamp.exists() and not repin else []
+        if built_from != _recipe():
+            uv = shutil.which("uv")
+            if built_from[:1] != _recipe()[:1]:
+                _run(sys.executable, "-m", "venv", "--clear", *(["--without-pip"] if uv else []), FOLDER)
+            elif not uv:
+                _run(PYTHON, "-m", "ensurepip")
+            install = [uv, "pip", "install", "--python", PYTHON] if uv else [PYTHON, "-m", "pip", "install"]
+            _run(*install, "--quiet", "--editable", f"{PROJECT}[storage]", *([] if repin else ["--constraint", PINS]))
+            _run(PYTHON, "-m", "orchestrator", "providers", "install", *PROVIDERS, *(["--latest"] if repin else []))
+            if repin:
+                _write_pins()
+            _run(*install, "--quiet", "--constraint", PINS, *SERVERS)
+            stamp.write_text(" ".join(_recipe()))
+    return PYTHON
+
+
+def _write_pins():
+    versions = installer.installed_versions(str(next(FOLDER.glob("lib/*/site-packages"))))
+    lines = [f"{name}=={version}" for name, version in sorted(versions.items()) if name not in ("orch", "pip")]
+    PINS.write_text("\n".join([PINS.read_text().partition("\n")[0], *lines, ""]))
+
+
+def _recipe():
+    """A change in the first part takes a new environment; one in the second is added to the old."""
+    project = tomllib.loads((PROJECT / "pyproject.toml").read_text())["project"]
+    parts = [(sys.version, str(PROJECT), PINS.read_text()), (project["dependencies"], SERVERS)]
+    return [hashlib.sha256(repr(part).encode()).hexdigest() for part in parts]
+
+
+def _run(*command):
+    with tempfile.TemporaryDirectory() as elsewhere:
+        subprocess.run(command, check=True, cwd=elsewhere)
+
+
+if __name__ == "__main__":
+    build(repin="--repin" in sys.argv)

@@ -1,0 +1,7 @@
+import pytest
+
+pytestmark = pytest.mark.timeout(900, func_only=True)
+
+
+def test_providers_import_build_and_render(run_checks):
+    run_checks("surface.py")
