@@ -6,8 +6,7 @@ import os
 import re
 from typing import Any, Self
 
-from fsspec import AbstractFileSystem
-from fsspec.registry import get_filesystem_class
+from fsspec import AbstractFileSystem, get_filesystem_class  # type: ignore[import-untyped]
 from upath import UPath
 from upath.extensions import ProxyUPath
 
@@ -63,7 +62,8 @@ class ObjectStoragePath(ProxyUPath):
     def __init__(self, *parts: Any, protocol: str | None = None, conn_id: str | None = None, **options: Any) -> None:
         first, *rest = parts or (".",)
         if isinstance(first, ObjectStoragePath):
-            first, options = str(first), {**first.storage_options, **options}
+            options = {**first.storage_options, **options}
+            first = str(first)
         elif found := _CONNECTION_IN_URL.match(first := os.fspath(first)):
             first, conn_id = found[1] + first[found.end() :], conn_id or found[2]
         options |= {"conn_id": conn_id} if conn_id else {}
