@@ -7,7 +7,7 @@ INSTALLED := .venv/.installed
 run: $(INSTALLED)  ## Run the examples in dags/, on SQLite, with this folder as the home.
 	ORCH_HOME="$${ORCH_HOME:-$(CURDIR)}" exec $(BIN)/orch standalone
 
-test: providers
+test: $(INSTALLED)
 	$(BIN)/pytest -n auto
 
 test-mariadb: $(INSTALLED)  ## The tests that depend on the database, once more.

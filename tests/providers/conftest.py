@@ -32,8 +32,10 @@ sys.addaudithook(refuse_other_hosts)
 @pytest.fixture(scope="module")
 def provider_home(tmp_path_factory):
     """A home whose orch has every tested provider, and whose authors' code reaches only this machine."""
+    if not environment.is_built():
+        pytest.skip("the real providers (2 GB) are not installed: run `make providers`")
     home = Home(tmp_path_factory.mktemp("home"))
-    home.command = [environment.build(), *Home.command[1:]]
+    home.command = [environment.PYTHON, *Home.command[1:]]
     home.env |= OFFLINE | {"HOME": str(home.path)}
     home.write("plugins/loopback_only.py", LOOPBACK_ONLY)
     yield home

@@ -6,7 +6,7 @@ those the tested versions.
 
 import fcntl
 import hashlib
-import shutil
+import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +19,7 @@ from orchestrator.model.providers import PACKAGE_PREFIX, provider_of
 PROJECT = Path(__file__).parents[2]
 FOLDER = PROJECT / ".venv-providers"
 PYTHON = FOLDER / "bin" / "python"
+STAMP = FOLDER / "built-from"
 PINS = Path(installer.__file__).with_name("tested.txt")
 PROVIDERS = [provider_of(name) for name in installer.tested_versions() if name.startswith(PACKAGE_PREFIX)]
 SERVERS = ["moto[s3]>=5,<6", "flask-cors", "pyftpdlib", "pytest"]
@@ -26,25 +27,28 @@ SERVERS = ["moto[s3]>=5,<6", "flask-cors", "pyftpdlib", "pytest"]
 
 
 def build(repin=False):
-    """Does nothing if it was built from the same versions before. uv, where it is installed, takes seconds."""
+    """Does nothing if it was built from the same versions before. With uv it takes seconds; pip needs minutes."""
     with open(f"{FOLDER}.lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        stamp = FOLDER / "built-from"
-        built_from = stamp.read_text().split() if stamp.exists() and not repin else []
+        built_from = [] if repin else _built_from()
         if built_from != _recipe():
-            uv = shutil.which("uv")
             if built_from[:1] != _recipe()[:1]:
-                _run(sys.executable, "-m", "venv", "--clear", *(["--without-pip"] if uv else []), FOLDER)
-            elif not uv:
-                _run(PYTHON, "-m", "ensurepip")
-            install = [uv, "pip", "install", "--python", PYTHON] if uv else [PYTHON, "-m", "pip", "install"]
+                _run(sys.executable, "-m", "venv", "--clear", "--without-pip", FOLDER)
+            install = ["uv", "pip", "install", "--python", PYTHON]
             _run(*install, "--quiet", "--editable", f"{PROJECT}[storage]", *([] if repin else ["--constraint", PINS]))
             _run(PYTHON, "-m", "orchestrator", "providers", "install", *PROVIDERS, *(["--latest"] if repin else []))
             if repin:
                 _write_pins()
             _run(*install, "--quiet", "--constraint", PINS, *SERVERS)
-            stamp.write_text(" ".join(_recipe()))
-    return PYTHON
+            STAMP.write_text(" ".join(_recipe()))
+
+
+def is_built():
+    return _built_from() == _recipe()
+
+
+def _built_from():
+    return STAMP.read_text().split() if STAMP.exists() else []
 
 
 def _write_pins():
@@ -62,7 +66,8 @@ def _recipe():
 
 def _run(*command):
     with tempfile.TemporaryDirectory() as elsewhere:
-        subprocess.run(command, check=True, cwd=elsewhere)
+        path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        subprocess.run(command, check=True, cwd=elsewhere, env=os.environ | {"PATH": path})
 
 
 if __name__ == "__main__":

@@ -256,7 +256,7 @@ def test_an_empty_task_needs_a_process_only_for_a_callback_or_an_outlet():
         step("a"), step("b", on_success_callback=print), step("c", outlets=[Asset("x")])
     assert [(task.is_noop, task.callbacks) for task in parse_dag(dag).spec.tasks] == [
         (True, ()),
-        (False, ("skipped", "success")),
+        (False, ("success", "skipped")),
         (False, ()),
     ]
 
