@@ -31,6 +31,7 @@ _MOVED = {
     ("core", "remote_logging"): ("logging", "remote_logging"),
     ("core", "remote_base_log_folder"): ("logging", "remote_base_log_folder"),
     ("scheduler", "scheduler_zombie_task_threshold"): ("scheduler", "task_instance_heartbeat_timeout"),
+    ("celery", "default_queue"): ("operators", "default_queue"),
     ("api", "base_url"): ("webserver", "base_url"),
 }
 """Where other versions of Airflow keep an option. Our own spelling wins, from the same source."""
@@ -69,6 +70,11 @@ class SchedulerOptions(Struct, frozen=True):
     create_cron_data_intervals: bool | None = None
     create_delta_data_intervals: bool | None = None
     task_instance_heartbeat_timeout: Annotated[float, Meta(ge=1, le=1e9)] = 300.0
+
+
+class Operators(Struct, frozen=True):
+    default_owner: str = "airflow"
+    default_queue: str = "default"
 
 
 class Logging(Struct, frozen=True):
@@ -145,6 +151,7 @@ class Settings(Struct, frozen=True):
     core: Core
     database: DatabaseOptions
     scheduler: SchedulerOptions
+    operators: Operators
     logging: Logging
     secrets: SecretsOptions
     providers: Providers

@@ -24,11 +24,11 @@ _MACHINERY = """
     api api_auth atlas callbacks celery_broker_transport_options celery_result_backend_transport_options cli common.io
     connection_test dag_processor debug elasticsearch elasticsearch_configs execution_api fab kerberos kubernetes
     lineage metrics opensearch opensearch_configs profiling sdk sentry state_store traces triggerer
-    usage_data_collection workers email operators sensors standard
+    usage_data_collection workers email sensors standard
 """
 """Sections about Airflow's own processes. Any other may be read by a DAG or a provider."""
 _READ_BY_PROVIDERS = {("operators", "default_deferrable"): "false", ("email", "email_conn_id"): "smtp_default"}
-"""Options of those sections that are carried all the same, unless they have this value."""
+"""Options that orch lacks and that are carried all the same, unless they have this value."""
 _EXECUTOR_OF = {
     "celery": "Celery",
     "dask": "Dask",
@@ -54,8 +54,6 @@ _WITHOUT_EFFECT = {
     ("logging", "logging_config_class"): "",
     ("metrics", "statsd_on"): "False",
     ("metrics", "otel_on"): "False",
-    ("operators", "default_owner"): "airflow",
-    ("operators", "default_queue"): "default",
     ("scheduler", "use_job_schedule"): "True",
     ("sensors", "default_timeout"): "604800",
     ("sentry", "sentry_on"): "False",

@@ -8,19 +8,18 @@ import click
 from orchestrator.cli.output import notice
 from orchestrator.config import settings
 from orchestrator.errors import require_extra
-from orchestrator.model.spec import DEFAULT_QUEUE
 from orchestrator.service import log_to_stderr
 from orchestrator.store.tries import Ticket
 from orchestrator.worker.remote import OneTryWorker, join_database
 
 
 @click.command()
-@click.option("-q", "--queues", default=DEFAULT_QUEUE, help="The queues to serve, with commas between.")
+@click.option("-q", "--queues", help="The queues to serve, with commas between; else [operators] default_queue.")
 @click.option("-c", "--concurrency", type=click.IntRange(1), help="How many tries run at once; 16 by default.")
 @click.option("-H", "-cn", "--celery-hostname", "name", help="Its name to Celery, if a machine has several workers.")
 @click.option("-s", "--skip-serve-logs", is_flag=True, hidden=True, expose_value=False)  # It never serves them.
 @click.option("--without-gossip", "--without-mingle", is_flag=True, hidden=True, expose_value=False)  # Nor does that.
-def celery_worker(queues: str, concurrency: int | None, name: str | None) -> None:
+def celery_worker(queues: str | None, concurrency: int | None, name: str | None) -> None:
     """Run the tasks that CeleryExecutor sends.
 
     After SIGTERM or Ctrl-C it takes no more, and exits when its tries have finished. SIGQUIT, or a second Ctrl-C,
@@ -29,6 +28,7 @@ def celery_worker(queues: str, concurrency: int | None, name: str | None) -> Non
     require_extra("celery", "celery", "`orch celery worker`")
     from orchestrator.executors import celery
 
+    queues = settings().operators.default_queue if queues is None else queues
     served = list(filter(None, map(str.strip, queues.split(","))))
     if not served:
         raise click.BadParameter("it names no queue.", param_hint="--queues")

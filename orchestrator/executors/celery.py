@@ -15,7 +15,6 @@ from orchestrator.config import Settings, bare
 from orchestrator.errors import UserError, did_you_mean
 from orchestrator.executors.base import Dispatch
 from orchestrator.executors.remote import RemoteExecutor
-from orchestrator.model.spec import DEFAULT_QUEUE
 from orchestrator.store import workers
 from orchestrator.store.database import Database
 from orchestrator.store.tries import Ticket
@@ -40,7 +39,7 @@ def make_app(settings: Settings) -> Celery:
         broker_connection_retry_on_startup=True,
         broker_connection_max_retries=None,
         accept_content=["json"],
-        task_default_queue=DEFAULT_QUEUE,
+        task_default_queue=settings.operators.default_queue,
         task_ignore_result=True,
         # Together, these keep a worker from taking a ticket that it has no slot for.
         task_acks_late=True,

@@ -47,6 +47,8 @@ class DaskExecutor(RemoteExecutor):
     def __init__(self, db: Database, local_worker: WorkerProcess) -> None:
         super().__init__(db, local_worker)
         self.service = f"The Dask cluster at {db.settings.dask.cluster_address}"
+        self._open_queues = {DEFAULT_QUEUE, db.settings.operators.default_queue}
+        """Any worker serves these."""
         self._client: Any = None
         self._sent: dict[Ticket, tuple[Dispatch, Any]] = {}
         self._resources: dict[str, Any] | None = None
@@ -69,7 +71,7 @@ class DaskExecutor(RemoteExecutor):
             ticket.instance_pk,
             ticket.token,
             pure=False,
-            resources=None if queue == DEFAULT_QUEUE else {queue: 1},
+            resources=None if queue in self._open_queues else {queue: 1},
             workers=fit if self._unfit else None,
         )
         self._sent[ticket] = dispatch, future
@@ -100,7 +102,7 @@ class DaskExecutor(RemoteExecutor):
             return self._error
         if refusal := next(filter(None, map(self._unfit.get, self._serving(queue))), None):
             return refusal
-        hint = "" if queue == DEFAULT_QUEUE else f" Start one with `--resources {queue}=SLOTS`."
+        hint = "" if queue in self._open_queues else f" Start one with `--resources {queue}=SLOTS`."
         return f"No Dask worker serves the queue {queue!r}.{hint}"
 
     def _conclude(self, dispatch: Dispatch, future: Any) -> None:
@@ -120,7 +122,8 @@ class DaskExecutor(RemoteExecutor):
         return [address for address in self._serving(queue) if address not in self._unfit]
 
     def _serving(self, queue: str) -> list[str]:
-        return [address for address, has in (self._resources or {}).items() if queue == DEFAULT_QUEUE or queue in has]
+        is_open = queue in self._open_queues
+        return [address for address, has in (self._resources or {}).items() if is_open or queue in has]
 
     def _connect(self) -> Any:
         if self._client is None:

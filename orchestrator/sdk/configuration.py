@@ -17,7 +17,7 @@ from orchestrator.sdk.providers import import_string
 
 _AIRFLOW_DEFAULTS = {
     "core": {"enable_xcom_pickling": "False", "load_examples": "False", "security": "", "unit_test_mode": "False"},
-    "operators": {"default_deferrable": "False", "default_owner": "airflow", "default_queue": "default"},
+    "operators": {"default_deferrable": "False"},
     "email": {"email_conn_id": "smtp_default", "ssl_context": "default"},
     "kerberos": {"ccache": "/tmp/airflow_krb5_ccache", "kinit_path": "kinit"},
     "kubernetes_executor": {"logs_task_metadata": "False"},

@@ -12,7 +12,7 @@ import jinja2
 from orchestrator.config import settings
 from orchestrator.errors import did_you_mean
 from orchestrator.model.rules import TriggerRule
-from orchestrator.model.spec import DEFAULT_POOL, DEFAULT_QUEUE
+from orchestrator.model.spec import DEFAULT_POOL
 from orchestrator.sdk import scope
 from orchestrator.sdk.arguments import (
     accepted_by,
@@ -87,7 +87,7 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
     def __init__(
         self,
         task_id: str,
-        owner: str = "airflow",
+        owner: str | None = None,
         email: str | Iterable[str] | None = None,
         email_on_retry: bool = True,
         email_on_failure: bool = True,
@@ -106,7 +106,7 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
         default_args: Mapping[str, Any] | None = None,
         priority_weight: int = 1,
         weight_rule: Any = "downstream",
-        queue: str = DEFAULT_QUEUE,
+        queue: str | None = None,
         pool: str | None = None,
         pool_slots: int = 1,
         sla: timedelta | None = None,
@@ -148,7 +148,7 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
         if kwargs:
             refuse_unknown(f"{type(self).__name__} {task_id!r}", kwargs, accepted_by(type(self)) - kwargs.keys())
         super().__init__()
-        self.owner = owner
+        self.owner = owner or settings().operators.default_owner
         self.email = email
         self.email_on_retry = email_on_retry
         self.email_on_failure = email_on_failure
@@ -164,7 +164,7 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
         self.wait_for_downstream = wait_for_downstream
         self.priority_weight = as_count("priority_weight", priority_weight, None)
         self.weight_rule = weight_rule
-        self.queue = queue
+        self.queue = queue or settings().operators.default_queue
         self.pool = pool or DEFAULT_POOL
         self.pool_slots = as_count("pool_slots", pool_slots, 1)
         self.sla = as_duration("sla", sla)

@@ -16,6 +16,17 @@ with DAG("{name}", schedule="@once", start_date=datetime(2024, 1, 1)):
         wait_at("{name}")
     work()
 """
+DEFAULTS = """
+from datetime import datetime
+from airflow import DAG
+from airflow.decorators import task
+
+with DAG("plain", schedule="@once", start_date=datetime(2024, 1, 1)):
+    @task
+    def work(task=None):
+        print(f"{task.owner}'s task on {task.queue}")
+    work()
+"""
 SLOW_IMPORT = """
 import os, time
 from datetime import datetime
@@ -86,3 +97,19 @@ def test_what_a_task_waits_for_is_said_and_nothing_is_lost(cluster):
     assert "Traceback" not in home.service_log
     home.wait_for(lambda: not worker.processes())
     assert not list(worker.settings.run_folder.glob("worker-*"))
+
+
+def test_tasks_and_workers_meet_on_the_configured_default_queue(cluster):
+    home = cluster.home
+    cluster.use_celery()()
+    worker = cluster.machine("worker")
+    for machine in (home, worker):
+        machine.configure("operators.default_queue", "etl")
+        machine.configure("operators.default_owner", "data")
+        machine.write_dag("plain", DEFAULTS)
+    home.start_scheduler()
+    home.wait_for(lambda: home.states("plain") == {"work": "queued"})
+    home.wait_for(lambda: "No worker serves the queue 'etl'" in cluster.why("plain", "work"))
+    worker.start("worker")
+    home.wait_for(lambda: home.states("plain") == {"work": "success"})
+    assert "data's task on etl" in home.log("plain", "work")

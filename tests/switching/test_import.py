@@ -317,7 +317,8 @@ def test_options_come_over_without_replacing_the_homes_own(sqlite_home, tmp_path
     ran_daily(airflow).configure(
         core="parallelism = 5\ndefault_timezone = Europe/Paris\nexecutor = CeleryExecutor\nxcom_backend = my.Backend",
         more="[scheduler]\ncreate_cron_data_intervals = True\n[smtp]\nsmtp_password = 100%% #1\nsmtp_port = many\n"
-        "[celery]\nbroker_url = redis://broker\n[shop]\nregions = north\n  south\n",
+        "[celery]\nbroker_url = redis://broker\n[shop]\nregions = north\n  south\n"
+        "[operators]\ndefault_queue = etl\n",
     )
     home.write("orchestrator.cfg", "[core]\nparallelism = 9")
     said = home.orch("import-airflow", airflow.path).stdout
@@ -330,6 +331,7 @@ def test_options_come_over_without_replacing_the_homes_own(sqlite_home, tmp_path
     )
     assert (home.settings.smtp.smtp_password, home.settings.written["shop"]) == ("100% #1", {"regions": "north\nsouth"})
     assert not home.settings.celery.broker_url
+    assert home.settings.operators.default_queue == "etl"
     assert (home.path / "orchestrator.cfg").stat().st_mode & 0o077 == 0
     for left in ("[core] parallelism", "CeleryExecutor", "[core] xcom_backend", "[smtp] smtp_port"):
         assert f"    {left}\n" in said
