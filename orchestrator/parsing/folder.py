@@ -53,6 +53,11 @@ class Folder:
         with self.db.read() as tx:
             self._known = files.known(tx)
 
+    def lacking_a_module(self) -> list[str]:
+        """Installing a package mends these files, and changes nothing that is watched."""
+        errors = ((path, known.error.message) for path, known in self._known.items() if known.error)
+        return [path for path, message in errors if message.startswith("ModuleNotFoundError")]
+
     def scan(self, also: Collection[str] = (), *, by_age: bool = False) -> None:
         """Start on every file that is new or out of date, and on those in `also`."""
         if self.is_settled:
@@ -147,7 +152,7 @@ def refresh(db: Database, also: Collection[str] = ()) -> None:
     is_alone = leadership.current(db) is None
     folder = Folder(db, owns_environment=is_alone)
     try:
-        folder.scan(also, by_age=is_alone)
+        folder.scan({*also, *folder.lacking_a_module()} if is_alone else also, by_age=is_alone)
         folder.advance()
         while not folder.is_settled:
             wire.wait(folder.importer.tree.channels, (), 0.2)

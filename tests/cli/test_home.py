@@ -93,3 +93,12 @@ def test_python_is_python_with_the_airflow_names(sqlite_home):
 def test_stubs(sqlite_home):
     sqlite_home.orch("stubs")
     assert "DAG" in (sqlite_home.path / "typings/airflow/__init__.pyi").read_text()
+
+
+def test_a_command_sees_at_once_that_a_missing_module_is_installed(sqlite_home, tmp_path):
+    (site := tmp_path / "site").mkdir()
+    sqlite_home.env["PYTHONPATH"] = str(site)
+    sqlite_home.write_dag("needy", "import late_arrival\nfrom airflow import DAG\ndag = DAG('needy')")
+    assert "late_arrival" in sqlite_home.orch("dags", "list-import-errors", check=False).stdout
+    (site / "late_arrival.py").touch()
+    assert [dag["dag_id"] for dag in sqlite_home.json("dags", "list")] == ["needy"]
