@@ -21,6 +21,7 @@ _STARTER = Path(__file__).with_name("starter")
 def init() -> None:
     """Set up the home. A new one gets a commented config and a paused `tutorial` DAG; nothing is overwritten."""
     db = open_home()
+    db.cipher.check()
     folder = db.settings.dags_folder
     with db.read() as tx:
         has_no_dags = not listings.files(tx) and folder.is_dir() and not any(folder.iterdir())

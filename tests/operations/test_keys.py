@@ -81,3 +81,11 @@ def test_a_missing_key_is_an_error_and_is_never_made_anew(sqlite_home, tmp_path)
     assert "under another key" in orch.error("variables", "set", "b", "2")
     other = Home(tmp_path / "other", f"sqlite:///{sqlite_home.path}/orchestrator.db")
     assert "Put that file back" in Driver(other).error("db", "check")
+
+
+def test_initdb_does_not_pass_over_a_missing_key(sqlite_home):
+    sqlite_home.orch("initdb")
+    (sqlite_home.path / "secret.key").unlink()
+    done = sqlite_home.orch("initdb", check=False)
+    assert done.returncode == 1 and "Put that file back" in done.stderr
+    assert not (sqlite_home.path / "secret.key").exists()
