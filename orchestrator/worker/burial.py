@@ -46,4 +46,4 @@ def bury(db: Database, worker: WorkerRow, cause: str) -> None:
         workers.remove(tx, worker.id)
     workers.remove_lock(db.settings, worker.id)
     if lost:
-        log.error("%d tries are lost, and follow their retry policy. %s", len(lost), cause)
+        log.error("Tries that are lost, and follow their retry policy: %d. %s", len(lost), cause)

@@ -36,6 +36,8 @@ def join_database(settings: Settings) -> Database:
     require_server(settings, "A remote worker")
     db, give_up = Database(settings), time.monotonic() + SETUP_PATIENCE
     try:
+        if setup.stored_revision(db) is None:
+            log.warning("The database is empty. Waiting up to %d s for a scheduler to set it up.", SETUP_PATIENCE)
         while setup.stored_revision(db) is None:
             if time.monotonic() > give_up:
                 raise UserError(f"The database at {db.engine.url!r} is empty. Start the scheduler first.")

@@ -234,7 +234,7 @@ class Tries:
             each.exited(Exit(1))
             return
         grace = self._db.settings.core.killed_task_cleanup_time
-        verb = "goes on" if live.resume or live.reschedules or live.handed_back_at else "starts"
+        verb = "resumes" if live.resume or live.reschedules or live.handed_back_at else "starts"
         each.child = self._tree.start(
             order,
             each,

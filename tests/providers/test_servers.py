@@ -82,7 +82,7 @@ def http_slack_smtp_and_hdfs(home):
     finish(home, "web")
     assert json.loads(home.xcom("web", "post"))["got"] == "day=2024-03-01"
     assert home.xcom("web", "deferred")["path"] == "/later"
-    assert "goes on" in home.log("web", "deferred")
+    assert "resumes" in home.log("web", "deferred")
     assert home.web.lookups.count("/landing/2024-03-01/_SUCCESS") == 2
     posts = {path: (authorization, body) for path, authorization, body in home.web.posts}
     assert json.loads(posts["/slack/T0/20240301"][1])["text"] == "Done"
