@@ -68,6 +68,7 @@ def is_ruled_out(seen, instance):
         each.state == "success"
         and instance.task_id in json.loads(each.skips or "[]")
         and each.map_index in (-1, instance.map_index)
+        and seen.task(each)
         for each in seen.of_run(seen.runs[instance.run_pk])
     )
 
