@@ -347,8 +347,9 @@ def test_secrets_are_on_no_page_and_not_in_the_database(app, home, tokens):
     written = [
         client.post("/api/v1/connections", json=connection),
         client.post("/api/v1/variables", json={"key": "API_KEY", "value": "s3cret-three"}),
+        client.post("/api/v1/variables", json={"key": "lake", "value": '[{"Password": "s3cret-four"}]'}),
     ]
-    assert [answer.status_code for answer in written] == [200, 200]
+    assert [answer.status_code for answer in written] == [200, 200, 200]
     shown = {address: answer.text for address, answer in every_page(app, admin) if not address.endswith("/export")}
     assert [address for address, text in shown.items() if "s3cret" in text] == []
     assert not any("s3cret" in answer.text for answer in written)
@@ -356,9 +357,11 @@ def test_secrets_are_on_no_page_and_not_in_the_database(app, home, tokens):
     for secret in ("s3cret", PASSWORD, admin["Authorization"].split()[1], client.get_cookie("orch_session").value):
         assert secret not in kept
 
-    read_back = client.get("/api/v1/variables/API_KEY").json
-    assert client.patch("/api/v1/variables/API_KEY", json=read_back | {"description": "New"}).status_code == 200
-    assert home.orch("variables", "get", "API_KEY").stdout == "s3cret-three\n"
+    for key, value in (("API_KEY", "s3cret-three"), ("lake", '[{"Password": "s3cret-four"}]')):
+        read_back = client.get(f"/api/v1/variables/{key}").json
+        assert read_back["value"] == "***"
+        assert client.patch(f"/api/v1/variables/{key}", json=read_back | {"description": "New"}).status_code == 200
+        assert home.orch("variables", "get", key).stdout == f"{value}\n"
 
 
 # The server as a proxy

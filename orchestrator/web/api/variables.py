@@ -1,15 +1,18 @@
-"""Variables. A value whose key sounds secret can be written, but is never shown."""
+"""Variables. A secret value can be written, but is never shown."""
+
+import contextlib
 
 from msgspec import UNSET, UnsetType
 
 from orchestrator.actions import variables as actions
 from orchestrator.errors import NotFound
-from orchestrator.model.masking import MASK, is_sensitive
+from orchestrator.model.masking import MASK
 from orchestrator.store.api import catalog
 from orchestrator.store.api.paging import Page, Row
 from orchestrator.web.access import actor, current_db
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.shapes import Given, Id, Listing, Masked, Ordered, Shown, Text, keep_name
+from orchestrator.web.hidden import unless_secret
 
 api = Api("Variable")
 
@@ -79,9 +82,12 @@ def _save(key: str, value: str, description: str | None) -> Variable:
 
 
 def _is_hidden(key: str) -> bool:
-    return is_sensitive(key, current_db().settings.core.sensitive_var_conn_names)
+    stored = ""
+    with contextlib.suppress(NotFound):
+        stored = actions.get_variable(current_db(), key)
+    return unless_secret(key, stored) is None
 
 
 def _shown(row: Row) -> Variable:
-    value = MASK if _is_hidden(row.key) else current_db().cipher.decrypt(row.value)
-    return Variable(key=row.key, value=value, description=row.description)
+    value = unless_secret(row.key, current_db().cipher.decrypt(row.value))
+    return Variable(key=row.key, value=MASK if value is None else value, description=row.description)

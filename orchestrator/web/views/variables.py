@@ -1,7 +1,4 @@
-"""Variables. A value whose key sounds secret never reaches a page; only an admin's export holds it."""
-
-import contextlib
-import json
+"""Variables. A secret value never reaches a page; only an admin's export holds it."""
 
 from flask import Blueprint, Response, render_template, request, url_for
 from flask.typing import ResponseReturnValue
@@ -9,10 +6,10 @@ from flask.typing import ResponseReturnValue
 from orchestrator.actions import documents
 from orchestrator.actions import variables as actions
 from orchestrator.errors import AlreadyExists
-from orchestrator.model.masking import secrets_within
 from orchestrator.store import variables
 from orchestrator.web.access import actor, current_db, requires
-from orchestrator.web.views import forms, prose
+from orchestrator.web.hidden import unless_secret
+from orchestrator.web.views import forms
 from orchestrator.web.views.frame import counted
 from orchestrator.web.views.live import live
 
@@ -26,7 +23,7 @@ def index() -> str:
     db, words = current_db(), forms.text("q")
     with db.read() as tx:
         page = forms.paged([each for each in variables.descriptions(tx).items() if forms.matches(words, *each)])
-        shown = {key: _unless_secret(key, variables.get(tx, db.cipher, key) or "") for key, _ in page.rows}
+        shown = {key: unless_secret(key, variables.get(tx, db.cipher, key) or "") for key, _ in page.rows}
     return render_template("admin/variables.html", page=page, values=shown)
 
 
@@ -46,7 +43,7 @@ def create() -> ResponseReturnValue:
 def edit() -> ResponseReturnValue:
     key = forms.raw("key")
     stored = actions.get_variable(current_db(), key)
-    shown = _unless_secret(key, stored)
+    shown = unless_secret(key, stored)
     if forms.is_submitted():
         is_untouched = forms.raw("value") == (shown or "").replace("\r\n", "\n")
         return _save(key, stored if is_untouched else forms.raw("value"))
@@ -89,11 +86,3 @@ def export() -> Response:
 def _save(key: str, value: str) -> ResponseReturnValue:
     actions.set_variable(current_db(), key, value, forms.text("description"), actor())
     return forms.done(f"Saved {key}.", url_for(".index"))
-
-
-def _unless_secret(key: str, value: str) -> str | None:
-    """A JSON value with a secret field counts as secret too."""
-    with contextlib.suppress(ValueError, RecursionError):
-        if any(secrets_within(json.loads(value), current_db().settings.core.sensitive_var_conn_names)):
-            return None
-    return None if prose.is_secret(key) else value
