@@ -49,6 +49,11 @@ def _http_error(error: http.HTTPException) -> Response:
         message = f"The request's body is too large: the limit is {request.max_content_length:,} bytes."
     elif isinstance(error, http.BadRequestKeyError):
         message = f"The request lacks the field {error.args[0]!r}."
+    elif isinstance(error, http.MethodNotAllowed):
+        allowed = ", ".join(sorted(set(error.valid_methods or ()) - {"HEAD", "OPTIONS"}))
+        message = f"This path does not take the method {request.method}, only {allowed}."
+    elif error is request.routing_exception and is_api_request():
+        message = f"There is no path {request.path[:200]!r}. /api/v1/openapi.json lists those that there are."
     response = answer(error.code or 500, message)
     response.headers.extend((name, value) for name, value in error.get_headers() if name != "Content-Type")
     return response

@@ -53,6 +53,8 @@ def _convert(given: dict[str, Any], shape: type[Struct], noun: str, *, strict: b
         read = msgspec.convert(given, shape, strict=strict)
     except msgspec.ValidationError as error:
         problem, _, place = str(error).rpartition(" - at `$.")
+        if "RFC3339" in problem or "timezone" in problem:
+            problem = "give a date, a time and an offset, such as 2024-01-31T00:00:00Z"
         raise UserError(f"The {noun} `{place} is wrong: {problem[:200]}." if problem else f"{error}.") from None
     for name in given:
         if isinstance(moment := getattr(read, name), datetime) and not _EARLIEST <= moment <= _LATEST:
