@@ -6,7 +6,7 @@ from flask import Blueprint
 from sqlalchemy import Connection
 
 from orchestrator.model.plan import Plan
-from orchestrator.model.states import FINISHED
+from orchestrator.model.states import FINISHED, TaskState
 from orchestrator.store import dags
 from orchestrator.store.browse import matrix
 from orchestrator.web.access import current_db, requires
@@ -41,7 +41,16 @@ def show(dag_id: str) -> str:
 def _notes(tx: Connection, plan: Plan, run_pk: int, found: TasksByState) -> dict[str, str]:
     """What a node says after its state: how long it took, or how far a mapped task has come."""
     notes = {task_id: times.duration(times.elapsed(*span)) for task_id, *span in matrix.task_spans(tx, run_pk)}
-    instances = Counter(task_id for names in found.values() for task_id in names)
-    finished = Counter(task_id for state in FINISHED for task_id in found.get(state, ()))
-    mapped = (task.task_id for task in plan.spec.tasks if task.expansion and instances[task.task_id] > 1)
-    return notes | {task_id: f"{finished[task_id]:,} of {instances[task_id]:,}" for task_id in mapped}
+    instances: dict[str, Counter[TaskState]] = {task.task_id: Counter() for task in plan.spec.tasks if task.expansion}
+    for state, names in found.items():
+        for task_id in filter(instances.__contains__, names):
+            instances[task_id][state] += 1
+    return notes | {task_id: progress(counts) for task_id, counts in instances.items() if counts.total() > 1}
+
+
+def progress(counts: Counter[TaskState]) -> str:
+    """It stands after the gravest state, so "failed · 1 of 3" must count only those that failed."""
+    gravest = max(counts, key=SEVERITY.index)
+    if gravest in FINISHED:
+        return f"{counts[gravest]:,} of {counts.total():,}"
+    return f"{sum(counts[state] for state in FINISHED):,}/{counts.total():,} done"

@@ -91,7 +91,8 @@ def relative(instant: datetime) -> str:
     seconds = (instant - utcnow()).total_seconds()
     if abs(seconds) < 60:
         return "in under a minute" if seconds > 0 else "just now"
-    distance = duration(abs(seconds)).partition(" ")[0]
+    size, unit = next((size, unit) for size, unit in _UNITS if abs(seconds) >= size)
+    distance = f"{round(abs(seconds) / size):,}{unit}"
     return f"in {distance}" if seconds > 0 else f"{distance} ago"
 
 

@@ -1,15 +1,18 @@
 """The arithmetic behind the charts."""
 
+from collections import Counter
 from datetime import UTC, datetime, timedelta
 
 import pytest
 
 from orchestrator.model.plan import Plan
 from orchestrator.model.spec import DagSpec, TaskSpec
+from orchestrator.model.states import TaskState
 from orchestrator.model.timetables import Never
 from orchestrator.web.views.durations import Series
 from orchestrator.web.views.gantt import Bar, critical_path
-from orchestrator.web.views.times import duration
+from orchestrator.web.views.graph import progress
+from orchestrator.web.views.times import duration, relative
 
 
 def test_the_critical_path_passes_through_tasks_without_a_try():
@@ -34,6 +37,16 @@ def test_the_critical_path_passes_through_tasks_without_a_try():
 )
 def test_outliers(seconds, outliers):
     assert Series({at: (each, "success") for at, each in enumerate(seconds)}).outliers == outliers
+
+
+def test_a_mapped_node_counts_the_state_that_it_shows():
+    assert progress(Counter({TaskState.SUCCESS: 2, TaskState.FAILED: 1})) == "1 of 3"
+    assert progress(Counter({TaskState.SUCCESS: 2, TaskState.RUNNING: 1, TaskState.NONE: 4})) == "2/7 done"
+
+
+def test_a_distance_in_time_is_rounded_to_the_nearest():
+    now = datetime.now(UTC)
+    assert [relative(now + timedelta(hours=hours)) for hours in (70, 1.9, -1.2)] == ["in 3d", "in 2h", "1h ago"]
 
 
 def test_durations_in_words():
