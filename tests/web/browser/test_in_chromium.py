@@ -148,6 +148,17 @@ def test_every_page_draws_without_an_error(tab):
     expect(tab.page.locator("#import-errors")).to_contain_text("broken.py")
 
 
+def test_a_long_description_does_not_widen_the_list(tab):
+    table = tab.open("/").locator("table")
+    widths = """(table) => ["short", "long ".repeat(99)].map((text) => {
+        table.style.width = "min-content";
+        table.querySelector("small[title]").textContent = text;
+        return table.offsetWidth;
+    })"""
+    with_short, with_long = table.evaluate(widths)
+    assert with_long == with_short
+
+
 def test_a_mailed_link_leads_to_the_log(tab, home):
     tab.page.goto(links.log_url(home.settings, home.instances("销售日报")["汇总"].key))
     expect(tab.page.locator("orch-log")).to_contain_text("你好，世界")
@@ -199,6 +210,12 @@ def test_a_log_opens_its_error_and_grows_as_one_scrolls(tab):
     log.evaluate("log => log.scrollTop = 0")
     expect(log.locator(".line").first).not_to_have_text(first)
     expect(log.get_by_text(first, exact=True)).to_be_in_viewport()
+
+
+def test_the_end_of_a_log_is_on_a_laptop_screen(tab):
+    tab.page.set_viewport_size({"width": 1280, "height": 640})
+    box = tab.open(NOISY).locator("orch-log").bounding_box()
+    assert box["y"] + box["height"] <= 640
 
 
 def test_a_late_task_stands_out_is_followed_and_can_be_stopped(tab, home):
