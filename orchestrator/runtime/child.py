@@ -79,8 +79,8 @@ class Runner:
         if start.file and self._shared is None:
             loader.precompile(_path(start.file))
 
-    def run(self, channel: Channel) -> None:
-        if self._expects_tries and self._may_rehearse and not wait([channel], (), 0):
+    def run(self, channel: Channel, *, has_idle_time: bool) -> None:
+        if has_idle_time and self._expects_tries and self._may_rehearse and not wait([channel], (), 0):
             rehearse_as_spare()
         if numpy_random := sys.modules.get("numpy.random"):
             numpy_random.seed()  # The standard library's generator reseeds itself at a fork.

@@ -22,7 +22,7 @@ from orchestrator.config import settings
 from orchestrator.runtime.output import Output
 from orchestrator.wire import Channel, Exit, Frame, Op, Start, wait
 
-SPARES_UNDER_LOAD = 6
+SPARES_UNDER_LOAD = 8
 SPARE_SECONDS = 2.0
 UNASSIGNED = -1
 _START = msgspec.json.Decoder(Start)
@@ -32,7 +32,7 @@ class Work(Protocol):
     def anticipate(self, start: Start) -> None:
         """Runs in the keeper, which has just started a child and may start more like it."""
 
-    def run(self, channel: Channel) -> None:
+    def run(self, channel: Channel, *, has_idle_time: bool) -> None:
         """Runs in a new child, which waits on `channel` for its order."""
 
 
@@ -110,11 +110,18 @@ class Keeper:
 
     def _tend_spares(self) -> None:
         if self._spares_owed:
-            self._spares_owed -= 1
+            # With several children at work nothing waits on this process alone, and the batch is forked in one go.
+            count = self._spares_owed if self._is_crowded else 1
+            self._spares_owed -= count
             with contextlib.suppress(OSError):
-                self._spares.append(self._fork())
+                for _ in range(count):
+                    self._spares.append(self._fork())
         elif len(self._spares) > 1 and time.monotonic() - self._last_start > SPARE_SECONDS:
             os.kill(self._spares.pop().pid, signal.SIGKILL)
+
+    @property
+    def _is_crowded(self) -> bool:
+        return len(self._children) - len(self._spares) > 2
 
     def _take_spare(self) -> Child:
         """Under load, spares are forked several at a time: each fork makes this process copy the pages that it
@@ -267,7 +274,7 @@ class Keeper:
             # By number, since touching each sibling's objects would copy their pages. Those are never used again.
             for descriptor in (output, *self._private):
                 os.close(descriptor)
-            self._work.run(Channel(connection))
+            self._work.run(Channel(connection), has_idle_time=not self._is_crowded)
         except BaseException:
             traceback.print_exc()
             os._exit(1)

@@ -6,8 +6,11 @@ bytecode. In a spare child it takes the page faults that follow a fork, which co
 
 import contextlib
 import functools
+import importlib.util
+import os
 from collections.abc import Iterator
 from datetime import UTC, datetime
+from pathlib import Path
 
 from orchestrator.model.orders import RunTry
 from orchestrator.model.records import InstanceRecord, RunRecord
@@ -15,8 +18,9 @@ from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.operators.bash import BashOperator
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.python import PythonOperator
+from orchestrator.runtime import loader
 from orchestrator.runtime.attempt import render_only, run_try
-from orchestrator.sdk import scope
+from orchestrator.sdk import policies, scope
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.instances import TaskInstance
 from orchestrator.sdk.operator import BaseOperator
@@ -54,6 +58,8 @@ def rehearse_as_keeper() -> None:
     _as_written[:] = [dict(vars(actor)) for actor in _CAST]
     with _unseen():
         for _ in range(TIMES):
+            loader.load(Path(os.devnull))
+            importlib.util.find_spec(policies.MODULE_NAME)  # Runs nothing, but lists each folder of `sys.path`.
             _define.cache_clear()
             _define().following_schedule(_DAY)
             render_only(_define(), _order("bash"))
