@@ -1,5 +1,6 @@
 """orch alone: each feature small and large, to show whether its cost grows faster than the job."""
 
+import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
 from statistics import median
@@ -11,6 +12,8 @@ from benchmarks.scenario import Figures, Grows, Row, Scenario, Under, spacing
 
 _FIRST_DATE = datetime(2020, 1, 1)
 _PER_TASK = "ms a task"
+SETTLING_SECONDS = 12
+"""By then the spare and warm processes of a burst of tries have left."""
 
 
 def cost_of(dag_file: str, *modules: str) -> Callable[[Server], Figures]:
@@ -39,9 +42,11 @@ def deferred_to_own_trigger(orch: Server) -> Figures:
     waiting.touch()
     deferring = _defer_all(orch, "deferred_own")
     home.wait_for("every trigger to run", lambda: waiting.stat().st_size >= orch.size)
-    megabytes = home.megabytes()
+    at_first = home.megabytes()
+    time.sleep(SETTLING_SECONDS)
+    settled = home.megabytes()
     (home.path / "gate").touch()
-    return deferring, megabytes, _milliseconds(orch.finish(2 * orch.size)[orch.size :])
+    return deferring, at_first, settled, _milliseconds(orch.finish(2 * orch.size)[orch.size :])
 
 
 def large_xcom(orch: Server) -> Figures:
@@ -130,6 +135,7 @@ FEATURES = (
         deferred_to_own_trigger,
         _WIDE,
         _cost("Deferring to an async trigger"),
+        _memory("Just deferred to an async trigger"),
         _memory("Waiting in an async trigger"),
         _cost("Resuming when all of those fire"),
     ),
