@@ -38,6 +38,7 @@ def _tend(memory: Memory, step: Step, dag: ActiveDag) -> None:
             step.effects.files_to_parse.add(dag.status.file)
         if creation.created:
             dag.may_have_queued_runs = True
+            memory.link_past(step, dag)  # A new run may be older than one that is running.
             line = _line(memory, step, dag, most)
             if plan.shortest_sla is not None:
                 memory.next_sla = instances.next_sla(step.tx)

@@ -34,6 +34,10 @@ def test_the_promises_hold(db, first):
     live(db, range(first, first + BATCH))
 
 
+def test_a_running_run_looks_back_at_an_older_one_that_is_created_later(db):
+    live(db, [7633])
+
+
 def test_a_seed_gives_the_same_life_again(db):
     traces = []
     for seed in (7, 8, 7):
