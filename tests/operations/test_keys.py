@@ -69,9 +69,8 @@ def test_a_missing_key_is_an_error_and_is_never_made_anew(sqlite_home, tmp_path)
     key = sqlite_home.path / "secret.key"
     key.unlink()
     commands = ("variables get a", "variables set b 2", "scheduler", "db check", "rotate-fernet-key", "db backup b")
-    for command in commands:
+    for command in (*commands, "db init"):
         assert "Put that file back" in orch.error(*command.split())
-    orch("db", "init")
     orch("db", "migrate")
     assert not key.exists()
 
