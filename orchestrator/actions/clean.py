@@ -9,9 +9,10 @@ from typing import NamedTuple
 from orchestrator.actions.delete import delete_logs
 from orchestrator.actions.races import retries_lost_races
 from orchestrator.errors import NotFound, UserError
-from orchestrator.store import audit, dags, files, retention
+from orchestrator.store import audit, dags, files
 from orchestrator.store.database import Database
-from orchestrator.store.retention import Run
+from orchestrator.store.upkeep import retention
+from orchestrator.store.upkeep.retention import Run
 
 BATCH = 1000
 

@@ -12,8 +12,9 @@ from orchestrator.errors import AlreadyExists, NotFound, UserError
 from orchestrator.model.connections import from_fields, from_text, from_uri, to_uri
 from orchestrator.model.records import ConnectionRecord
 from orchestrator.model.spec import MAX_ID_LENGTH
-from orchestrator.store import audit, connections
+from orchestrator.store import audit
 from orchestrator.store.database import Database
+from orchestrator.store.named import connections
 
 Serialization = Literal["uri", "json"]
 

@@ -9,8 +9,9 @@ from orchestrator.config import BOOLEANS
 from orchestrator.errors import NotFound, UserError, did_you_mean
 from orchestrator.model.limits import UNLIMITED, Pool
 from orchestrator.model.spec import DEFAULT_POOL
-from orchestrator.store import audit, pools
+from orchestrator.store import audit
 from orchestrator.store.database import Database
+from orchestrator.store.named import pools
 
 MAX_SLOTS = 2**31 - 1
 _FIELDS = ("slots", "description", "include_deferred")

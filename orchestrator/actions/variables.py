@@ -5,9 +5,10 @@ from typing import Any
 from orchestrator.actions import documents
 from orchestrator.actions.documents import Format, Imported, OnExisting
 from orchestrator.errors import NotFound
-from orchestrator.store import audit, variables
+from orchestrator.store import audit
 from orchestrator.store.database import Database
-from orchestrator.store.variables import Variable
+from orchestrator.store.named import variables
+from orchestrator.store.named.variables import Variable
 
 
 def get_variable(db: Database, key: str) -> str:

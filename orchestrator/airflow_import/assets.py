@@ -11,8 +11,8 @@ from sqlalchemy import Connection
 from orchestrator.airflow_import import serde
 from orchestrator.airflow_import.report import Report
 from orchestrator.airflow_import.source import Source
-from orchestrator.store import imported
 from orchestrator.store.database import Database
+from orchestrator.store.upkeep import imported
 
 EVENTS_AT_ONCE = 500
 _COLUMNS = ("id", "extra", "source_dag_id", "source_run_id", "source_task_id", "source_map_index", "timestamp")

@@ -19,8 +19,8 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.records import TryKey
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.model.states import FINISHED, LIVE, TaskState
-from orchestrator.store import imported
-from orchestrator.store.imported import InstanceKey
+from orchestrator.store.upkeep import imported
+from orchestrator.store.upkeep.imported import InstanceKey
 
 XCOM_BYTES_AT_ONCE = 8 << 20
 RETURN_KEY, SKIP_KEY = "return_value", "skipmixin_key"

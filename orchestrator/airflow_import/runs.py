@@ -17,8 +17,9 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.runs import DagStatus
 from orchestrator.model.spec import DagSpec, TaskSpec
 from orchestrator.model.states import UNFINISHED_RUN, RunState, RunType
-from orchestrator.store import dags, imported
+from orchestrator.store import dags
 from orchestrator.store.database import Database
+from orchestrator.store.upkeep import imported
 
 INSTANCES_AT_ONCE, RUNS_AT_ONCE = 5000, 500
 

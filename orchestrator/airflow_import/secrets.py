@@ -12,10 +12,9 @@ from orchestrator.errors import UserError
 from orchestrator.model.limits import Pool
 from orchestrator.model.records import ConnectionRecord
 from orchestrator.model.spec import DEFAULT_POOL
-from orchestrator.store import connections, pools, variables
 from orchestrator.store.database import Database
-from orchestrator.store.named import is_name
-from orchestrator.store.variables import Variable
+from orchestrator.store.named import connections, is_name, pools, variables
+from orchestrator.store.named.variables import Variable
 
 Named = TypeVar("Named")
 _NO_KEY = f"Set {ENV_PREFIX}CORE__FERNET_KEY to Airflow's key, and import again"

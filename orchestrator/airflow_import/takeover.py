@@ -27,9 +27,10 @@ from orchestrator.model.states import RunType
 from orchestrator.model.ticks import Tick
 from orchestrator.parsing.folder import refresh
 from orchestrator.parsing.scratch import overriding, scratch_home
-from orchestrator.store import audit, dags, files, imported, inbox, leadership
+from orchestrator.store import audit, dags, files, inbox, leadership
 from orchestrator.store.database import Database
 from orchestrator.store.setup import open_database
+from orchestrator.store.upkeep import imported
 
 _NOT_IMPORTED = {
     "ab_user": "Users. Add them with `orch users create`",

@@ -10,9 +10,8 @@ from orchestrator.freshness import digest
 from orchestrator.model.orders import Parsed
 from orchestrator.model.records import ConnectionRecord
 from orchestrator.parsing.imports import Importer
-from orchestrator.store import connections, variables
 from orchestrator.store.database import Database
-from orchestrator.store.named import is_name
+from orchestrator.store.named import connections, is_name, variables
 
 MOST_ROUNDS = 100
 STAND_IN = "stand-in.invalid"

@@ -10,8 +10,9 @@ from orchestrator.model.records import (
     XComRecord,
 )
 from orchestrator.model.spec import AssetRef
-from orchestrator.store import assets, connections, dags, inbox, instances, runs, variables, xcoms
+from orchestrator.store import assets, dags, inbox, instances, runs, xcoms
 from orchestrator.store.database import Database
+from orchestrator.store.named import connections, variables
 
 
 class StoreCalls:

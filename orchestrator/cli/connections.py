@@ -15,7 +15,7 @@ from orchestrator.cli.output import output_option, print_record, print_rows
 from orchestrator.cli.transfer import file_argument, read_file, report_import, write_export
 from orchestrator.model.connections import extra_of, from_json, to_uri
 from orchestrator.model.masking import MASK
-from orchestrator.store import connections
+from orchestrator.store.named import connections
 
 _id_argument = click.argument("given_id", metavar="CONN_ID", required=False)
 _id_option = click.option("--conn-id", hidden=True)  # How Airflow 1.10 took the id.

@@ -11,8 +11,9 @@ from orchestrator.cli.output import notice
 from orchestrator.clock import utcnow
 from orchestrator.config import CONFIG_NAME, settings
 from orchestrator.errors import UserError
-from orchestrator.store import backup, listings, migration, setup
+from orchestrator.store import listings, setup
 from orchestrator.store.database import Database
+from orchestrator.store.upkeep import backup, migration
 
 _STARTER = Path(__file__).with_name("starter")
 

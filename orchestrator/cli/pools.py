@@ -8,7 +8,7 @@ from orchestrator.cli.home import actor, open_home
 from orchestrator.cli.output import Row, output_option, print_rows
 from orchestrator.cli.transfer import file_argument, read_file, report_import, write_json_export
 from orchestrator.model.limits import Pool
-from orchestrator.store import pools
+from orchestrator.store.named import pools
 
 
 @click.command()

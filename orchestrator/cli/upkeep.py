@@ -13,9 +13,10 @@ from orchestrator.cli.options import confirm, yes_option
 from orchestrator.cli.output import count, notice
 from orchestrator.config import settings
 from orchestrator.errors import UserError
-from orchestrator.store import audit, rotation, workers
-from orchestrator.store import backup as backups
+from orchestrator.store import audit, workers
 from orchestrator.store.cipher import KEY_FILE
+from orchestrator.store.upkeep import backup as backups
+from orchestrator.store.upkeep import rotation
 from orchestrator.worker.burial import bury
 
 Names = tuple[str, ...]

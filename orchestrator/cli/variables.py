@@ -11,7 +11,7 @@ from orchestrator.cli.home import actor, open_home
 from orchestrator.cli.output import output_option, print_rows
 from orchestrator.cli.transfer import file_argument, read_file, report_import, write_json_export
 from orchestrator.errors import NotFound, UserError
-from orchestrator.store import variables
+from orchestrator.store.named import variables
 
 
 @click.command()

@@ -10,8 +10,8 @@ from pathlib import Path
 from orchestrator import config
 from orchestrator.config import Settings
 from orchestrator.errors import UserError
-from orchestrator.store import connections, pools, variables
 from orchestrator.store.database import Database, Trouble, describe
+from orchestrator.store.named import connections, pools, variables
 from orchestrator.store.setup import open_database, stored_revision
 
 log = logging.getLogger(__name__)

@@ -12,7 +12,8 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.spec import TaskSpec
 from orchestrator.model.states import OCCUPYING, TaskState
 from orchestrator.scheduler.active import ActiveRun
-from orchestrator.store import dags, instances, pools
+from orchestrator.store import dags, instances
+from orchestrator.store.named import pools
 from orchestrator.store.tries import Ticket
 
 Candidate = tuple[ActiveRun, Instance]

@@ -6,8 +6,9 @@ import sqlite3
 import pytest
 import sqlalchemy as sa
 
-from orchestrator.store import migration, setup
+from orchestrator.store import setup
 from orchestrator.store.database import Database
+from orchestrator.store.upkeep import migration
 from tests.cli.driver import Driver
 from tests.operations.lives import WAITS_AT_GATE
 from tests.support.databases import described

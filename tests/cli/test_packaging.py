@@ -12,7 +12,8 @@ CHECKOUT = Path(__file__).parents[2]
 MIGRATE_AFRESH = """
 import orchestrator, sys
 from orchestrator.config import settings
-from orchestrator.store import migration, setup
+from orchestrator.store.upkeep import migration
+from orchestrator.store import setup
 assert orchestrator.__file__.startswith(sys.prefix)
 db = setup.open_database(settings())
 migration.drop_all(db)

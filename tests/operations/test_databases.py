@@ -8,9 +8,10 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
-from orchestrator.store import inbox, leadership, schema, setup, variables, vendors
+from orchestrator.store import inbox, leadership, schema, setup, vendors
 from orchestrator.store.database import Database, Trouble
 from orchestrator.store.leadership import Deposed
+from orchestrator.store.named import variables
 from tests.cli.driver import Driver
 from tests.operations.lives import WAITS_AT_GATE
 from tests.support import mariadb

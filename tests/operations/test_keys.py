@@ -3,7 +3,8 @@ import re
 import pytest
 
 from orchestrator.clock import utcnow
-from orchestrator.store import cipher, rotation, setup, workers
+from orchestrator.store import cipher, setup, workers
+from orchestrator.store.upkeep import rotation
 from tests.cli.driver import Driver
 from tests.operations.lives import defer_with_secrets, resume
 from tests.support.databases import all_rows

@@ -7,7 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from orchestrator.store import backup, migration, schema
+from orchestrator.store import schema
+from orchestrator.store.upkeep import backup, migration
 from tests.cli.driver import Driver
 from tests.operations.lives import resume, write_deferring
 from tests.support.databases import all_rows, layout

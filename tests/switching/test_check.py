@@ -5,7 +5,7 @@ import textwrap
 
 import pytest
 
-from orchestrator.store import variables
+from orchestrator.store.named import variables
 from tests.support.home import ORCH
 
 HEAD = "from datetime import datetime, timedelta\nfrom airflow import DAG\n"

@@ -10,7 +10,8 @@ from orchestrator.airflow_import import runs
 from orchestrator.airflow_import.home import AirflowHome
 from orchestrator.airflow_import.source import open_source
 from orchestrator.airflow_import.takeover import Takeover
-from orchestrator.store import connections, dags, leadership, pools, schema, variables
+from orchestrator.store import dags, leadership, schema
+from orchestrator.store.named import connections, pools, variables
 from tests.switching.airflow import Airflow, day, run_id, typed
 
 DAILY = f"""

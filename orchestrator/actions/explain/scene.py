@@ -14,10 +14,11 @@ from orchestrator.model.graph import Instance, RunGraph
 from orchestrator.model.limits import Claim, Usage, claims_of
 from orchestrator.model.spec import TaskSpec
 from orchestrator.model.states import OCCUPYING, UNFINISHED_RUN, TaskState
-from orchestrator.store import dags, instances, jobs, pools, runs, waits
+from orchestrator.store import dags, instances, jobs, runs, waits
 from orchestrator.store.database import Database
 from orchestrator.store.jobs import Job
 from orchestrator.store.leadership import Leader
+from orchestrator.store.named import pools
 from orchestrator.store.runs import RunStatus
 
 

@@ -9,9 +9,9 @@ from orchestrator.actions import pools as actions
 from orchestrator.errors import AlreadyExists
 from orchestrator.model import limits
 from orchestrator.model.states import LIVE, TaskState
-from orchestrator.store import pools
 from orchestrator.store.api import vitals
 from orchestrator.store.api.paging import sort_and_cut
+from orchestrator.store.named import pools
 from orchestrator.web.access import actor, current_db
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.shapes import Given, Id, Listing, Masked, Ordered, Shown, Text, keep_name

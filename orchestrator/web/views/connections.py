@@ -5,7 +5,7 @@ from flask.typing import ResponseReturnValue
 
 from orchestrator.actions import connections as actions
 from orchestrator.model.records import ConnectionRecord
-from orchestrator.store import connections
+from orchestrator.store.named import connections
 from orchestrator.web.access import actor, current_db, requires
 from orchestrator.web.views import forms
 from orchestrator.web.views.live import live

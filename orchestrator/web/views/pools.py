@@ -9,8 +9,8 @@ from orchestrator.actions import pools as actions
 from orchestrator.errors import AlreadyExists
 from orchestrator.model.limits import UNLIMITED, Pool
 from orchestrator.model.states import OCCUPYING, TaskState
-from orchestrator.store import pools
 from orchestrator.store.api import vitals
+from orchestrator.store.named import pools
 from orchestrator.web.access import actor, current_db, requires
 from orchestrator.web.views import forms
 from orchestrator.web.views.live import live

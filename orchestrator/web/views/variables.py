@@ -6,7 +6,7 @@ from flask.typing import ResponseReturnValue
 from orchestrator.actions import documents
 from orchestrator.actions import variables as actions
 from orchestrator.errors import AlreadyExists
-from orchestrator.store import variables
+from orchestrator.store.named import variables
 from orchestrator.web.access import actor, current_db, requires
 from orchestrator.web.hidden import unless_secret
 from orchestrator.web.views import forms

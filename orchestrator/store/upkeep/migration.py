@@ -13,7 +13,7 @@ from orchestrator.store import leadership, schema, setup, vendors, workers
 from orchestrator.store.database import Database
 from orchestrator.store.workers import WorkerRow
 
-SCRIPTS = Path(__file__).parent.parent / "migrations"
+SCRIPTS = Path(__file__).parents[2] / "migrations"
 
 
 def busy_workers(db: Database) -> Iterator[list[WorkerRow]]:
