@@ -8,13 +8,13 @@ from pathlib import Path
 from urllib.parse import quote
 
 from orchestrator.config import Settings
-from orchestrator.model.records import TryKey
+from orchestrator.model.records import TryKey, instance_name
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%z"
 
 
 def path_of(settings: Settings, key: TryKey) -> Path:
-    task = key.task_id if key.map_index < 0 else f"{key.task_id}[{key.map_index}]"
+    task = instance_name(key.task_id, key.map_index)
     return folder_of(settings, key.dag_id, key.run_id) / f"{_name(task)}.{key.try_number}.log"
 
 

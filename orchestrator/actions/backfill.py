@@ -17,7 +17,6 @@ from orchestrator.actions.trigger import check_conf, check_logical_date, runnabl
 from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound, UserError
 from orchestrator.model.plan import Plan
-from orchestrator.model.protocol import RunQuery
 from orchestrator.model.runs import DagStatus, next_tick, run_id_for
 from orchestrator.model.spec import DagSpec, Value
 from orchestrator.model.states import FAILURES, RunState, RunType, TaskState
@@ -168,8 +167,7 @@ def _anchor(dag: DagStatus, spec: DagSpec, now: datetime) -> datetime | None:
 
 def _plan_runs(tx: Connection, request: BackfillRequest, ticks: Sequence[Tick], *, lock: bool) -> list[PlannedRun]:
     since, until = sorted((ticks[0].logical_date, ticks[-1].logical_date))
-    found = targets.find_runs(tx, RunQuery(dag_ids=(request.dag_id,), since=since, until=until), lock=lock)
-    by_date = {run.logical_date: run for run in found if not run.is_test}
+    by_date = targets.runs_by_date(tx, request.dag_id, since, until, lock=lock)
 
     def step_for(run: TargetRun | None) -> Step:
         if run is None:

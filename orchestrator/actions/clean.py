@@ -1,15 +1,18 @@
 """Deleting old history, in transactions so short that scheduling goes on between them."""
 
+import contextlib
 import time
 from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime
 from typing import NamedTuple
 
+from sqlalchemy import Connection
+
 from orchestrator.actions.delete import delete_logs
 from orchestrator.actions.races import retries_lost_races
 from orchestrator.errors import NotFound, UserError
-from orchestrator.store import audit, dags, files
+from orchestrator.store import audit, dags, files, removal
 from orchestrator.store.database import Database
 from orchestrator.store.upkeep import retention
 from orchestrator.store.upkeep.retention import Run
@@ -117,11 +120,9 @@ def _delete_runs(db: Database, dag_id: str, runs: list[Run]) -> list[Run]:
     """Logs go first, so that none is left behind with no run to find it by."""
     for run in runs:
         delete_logs(db, dag_id, run.run_id)
-    started = time.monotonic()
-    with db.write() as tx:
+    with _taking_turns(db) as tx:
         runs = retention.unused(tx, dag_id, runs, lock=True)
-        retention.delete_runs(tx, runs)
-    _give_way(db, started)
+        removal.delete_runs(tx, [run.id for run in runs])
     return runs
 
 
@@ -130,24 +131,22 @@ def _delete_xcoms(db: Database, dag_id: str, runs: list[Run], *, for_real: bool)
     if not for_real:
         with db.read() as tx:
             return retention.count_xcoms(tx, runs)
-    started = time.monotonic()
-    with db.write() as tx:
-        count = retention.delete_xcoms(tx, retention.unused(tx, dag_id, runs, lock=True))
-    _give_way(db, started)
-    return count
+    with _taking_turns(db) as tx:
+        return retention.delete_xcoms(tx, retention.unused(tx, dag_id, runs, lock=True))
 
 
 @retries_lost_races
 def _delete_rows(db: Database, rows: retention.Leftovers, keys: list[object]) -> int:
+    with _taking_turns(db) as tx:
+        files.lock(tx)  # The parser may take up an old version again.
+        return retention.delete_rows(tx, rows, keys)
+
+
+@contextlib.contextmanager
+def _taking_turns(db: Database) -> Iterator[Connection]:
+    """SQLite's writers stand in no line, so its lock is left free for as long as it was held."""
     started = time.monotonic()
     with db.write() as tx:
-        files.lock(tx)  # The parser may take up an old version again.
-        count = retention.delete_rows(tx, rows, keys)
-    _give_way(db, started)
-    return count
-
-
-def _give_way(db: Database, started: float) -> None:
-    """SQLite's writers stand in no line, so its lock is left free for as long as it was held."""
+        yield tx
     if db.is_sqlite:
         time.sleep(min(time.monotonic() - started, 1))

@@ -36,7 +36,7 @@ def delete_run(db: Database, dag_id: str, run_id: str, actor: str) -> Footprint:
     with db.write() as tx:
         footprint = _footprint(tx, dag_id, run_id, lock=True)
         run_pk = runs.get(tx, dag_id, run_id).id
-        removal.delete_run(tx, run_pk)
+        removal.delete_runs(tx, [run_pk])
         inbox.post(tx, "run", [run_pk])
         inbox.post(tx, "dag", [dag_id])
         audit.record(tx, actor, "delete_run", dag_id, run_id)

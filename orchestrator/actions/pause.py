@@ -8,10 +8,8 @@ from sqlalchemy import Connection
 
 from orchestrator.actions.ticks import ticks_between
 from orchestrator.clock import utcnow
-from orchestrator.model.protocol import RunQuery
 from orchestrator.model.runs import DagStatus, ticks_after
 from orchestrator.model.spec import DagSpec
-from orchestrator.model.states import UNFINISHED_RUN
 from orchestrator.model.ticks import Tick
 from orchestrator.model.timetables import Continuous, Custom
 from orchestrator.store import audit, dags, inbox, targets
@@ -82,12 +80,11 @@ def backlog(tx: Connection, dag: DagStatus, now: datetime) -> Backlog:
     if not dag.is_active:
         return Backlog(0, False, None, 0, None)
     spec = dags.plan(tx, dag.version_id).spec
-    waiting = targets.count_runs(tx, RunQuery(dag_ids=(dag.dag_id,), states=tuple(UNFINISHED_RUN)))
+    waiting = targets.count_unfinished(tx, dag.dag_id)
     due = _due(dag, spec, now, 1 if isinstance(spec.timetable, Continuous) else _COUNTED)
     if not due:
         return Backlog(0, False, None, waiting, next(ticks_after(spec, dag.dates, dag.last_tick, now), None))
-    counted = RunQuery(dag_ids=(dag.dag_id,), since=due[0].start, until=due[-1].start)
-    taken = {run.logical_date for run in targets.find_runs(tx, counted, lock=False) if not run.is_test}
+    taken = targets.runs_by_date(tx, dag.dag_id, due[0].start, due[-1].start)
     new = [tick.logical_date for tick in due if tick.logical_date not in taken]
     # An author's own timetable has told us of its next few ticks only.
     is_cut_short = len(due) == _COUNTED or (isinstance(spec.timetable, Custom) and due[-1] == dag.dates.upcoming[-1])

@@ -5,7 +5,6 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from orchestrator.model.protocol import RunQuery
 from orchestrator.model.runs import DagStatus, next_tick, ticks_after
 from orchestrator.model.spec import DagSpec
 from orchestrator.model.ticks import Tick
@@ -29,6 +28,5 @@ def ticks_to_run(tx: Connection, dag: DagStatus, spec: DagSpec, now: datetime) -
     ticks, first = ticks_after(spec, dag.dates, dag.last_tick, now), next_tick(spec, dag.dates, dag.last_tick, now)
     if first is None or isinstance(spec.timetable, Custom):  # Of an author's own, only the next few are known.
         return ticks
-    found = targets.find_runs(tx, RunQuery(dag_ids=(dag.dag_id,), since=first.logical_date), lock=False)
-    taken = {run.logical_date for run in found if not run.is_test}
+    taken = targets.runs_by_date(tx, dag.dag_id, first.logical_date)
     return (tick for tick in ticks if tick.logical_date not in taken)

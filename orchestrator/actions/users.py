@@ -10,9 +10,9 @@ from orchestrator.actions.passwords import hash_password
 from orchestrator.clock import utcnow
 from orchestrator.errors import AlreadyExists, NotFound, UserError
 from orchestrator.model.roles import Role
-from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.store import audit, users
 from orchestrator.store.database import Database
+from orchestrator.store.named import check_name
 from orchestrator.store.users import Token, User
 
 MAX_PASSWORD_LENGTH = 1024
@@ -59,7 +59,8 @@ def first_link_secret(db: Database) -> str | None:
 
 
 def create_user(db: Database, new: NewUser, actor: str, *, first_link: str | None = None) -> User:
-    username, role = _checked("user name", normal_name(new.username)), role_named(new.role)
+    username, role = normal_name(new.username), role_named(new.role)
+    check_name("user", username)
     if ":" in username:
         raise UserError("A user name cannot hold a colon, because basic authentication ends the name there.")
     about = {"first_name": new.first_name, "last_name": new.last_name, "email": new.email}
@@ -102,10 +103,6 @@ def set_password(db: Database, username: str, password: str, actor: str) -> None
     change_user(db, username, actor, password=password)
 
 
-def set_role(db: Database, username: str, role: str, actor: str) -> None:
-    change_user(db, username, actor, role=role)
-
-
 def delete_user(db: Database, username: str, actor: str, *, even_last_admin: bool = False) -> None:
     with db.write() as tx:
         users.lock(tx)
@@ -123,7 +120,7 @@ def list_tokens(db: Database, username: str | None = None) -> list[Token]:
 
 def create_token(db: Database, username: str, name: str, actor: str, days: int | None = None) -> str:
     """Returns the secret, which cannot be read again."""
-    name = _checked("token's name", name.strip())
+    check_name("token", name := name.strip())
     if days is not None and not 1 <= days <= MAX_TOKEN_DAYS:
         raise UserError(f"A token lasts from 1 to {MAX_TOKEN_DAYS:,} days, not {days}.")
     with db.write() as tx:
@@ -156,12 +153,6 @@ def _tokens_of(tx: Connection, user: User) -> list[Token]:
 def _keep_an_admin(tx: Connection, leaving: User) -> None:
     if [user.id for user in users.load(tx) if user.role is Role.ADMIN] == [leaving.id]:
         raise UserError(f"{leaving.username} is the only admin. Make another one first.")
-
-
-def _checked(what: str, name: str) -> str:
-    if not 0 < len(name) <= MAX_ID_LENGTH or not name.isprintable():
-        raise UserError(f"A {what} must be 1 to {MAX_ID_LENGTH} printable characters.")
-    return name
 
 
 def _hashed(password: str) -> str:

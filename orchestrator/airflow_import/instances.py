@@ -16,14 +16,14 @@ from orchestrator.airflow_import.logs import Logs
 from orchestrator.airflow_import.report import Report
 from orchestrator.airflow_import.source import Source, Table
 from orchestrator.model.plan import Plan
-from orchestrator.model.records import TryKey
+from orchestrator.model.records import TryKey, instance_name
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.model.states import FINISHED, LIVE, TaskState
 from orchestrator.store.upkeep import imported
 from orchestrator.store.upkeep.imported import InstanceKey
+from orchestrator.store.xcoms import RETURN_KEY
 
-XCOM_BYTES_AT_ONCE = 8 << 20
-RETURN_KEY, SKIP_KEY = "return_value", "skipmixin_key"
+SKIP_KEY = "skipmixin_key"
 INTERRUPTED = "It was under way in Airflow at the time of the import."
 
 _STATES = {state.value: state for state in TaskState}
@@ -66,7 +66,8 @@ class Instances:
         pks = imported.add_instances(tx, list(rows.values()))
         self.report.brought["task instance"] += len(rows)
         self._add_tries(tx, theirs, rows, pks)
-        self._add_xcoms(tx, {key: pk for key, pk in pks.items() if rows[key]["state"] is not TaskState.NONE})
+        kept = {key: pk for key, pk in pks.items() if rows[key]["state"] is not TaskState.NONE}
+        imported.add_xcoms(tx, self._xcoms(kept))
         for key, row in theirs.items():
             self._copy_logs(row, rows[key]["try_number"])
 
@@ -102,8 +103,8 @@ class Instances:
         return self._runs[row[0]].pk, row[1], row[2]
 
     def _name(self, row: Any) -> str:
-        index = f"[{row.map_index}]" if row.map_index >= 0 else ""
-        return f"{self.plan.spec.dag_id}.{row.task_id}{index} in {self._runs[row.run].theirs.run_id}"
+        name = instance_name(row.task_id, row.map_index)
+        return f"{self.plan.spec.dag_id}.{name} in {self._runs[row.run].theirs.run_id}"
 
     def _instance(self, key: InstanceKey, row: Any) -> dict[str, Any]:
         task, was, goes_on = self.plan.tasks[row.task_id], _state_of(row.state), self._runs[row.run].goes_on
@@ -180,9 +181,7 @@ class Instances:
                 last["rendered"] = row.rendered_fields
         imported.add_tries(tx, list(tries.values()))
 
-    def _add_xcoms(self, tx: Connection, pks: Mapping[InstanceKey, int]) -> None:
-        batch: list[dict[str, Any]] = []
-        size = 0
+    def _xcoms(self, pks: Mapping[InstanceKey, int]) -> Iterator[dict[str, Any]]:
         for key, row in self._attached("xcom", "key", "value", "timestamp"):
             if key not in pks or row.key in _LINEAGE_KEYS:
                 continue
@@ -191,12 +190,8 @@ class Instances:
             except serde.Unreadable as what:
                 self.report.leave(f"XComs whose value is {what}", f"{row.key} of {self._name(row)}")
                 continue
-            batch.append({"instance_pk": pks[key], "key": row.key, "value": value, "created_at": row.timestamp})
+            yield {"instance_pk": pks[key], "key": row.key, "value": value, "created_at": row.timestamp}
             self.report.brought["XCom"] += 1
-            if (size := size + len(value)) > XCOM_BYTES_AT_ONCE:
-                imported.add_xcoms(tx, batch)
-                batch, size = [], 0
-        imported.add_xcoms(tx, batch)
 
     def _copy_logs(self, row: Any, tries: int) -> None:
         run = self._runs[row.run].theirs

@@ -17,13 +17,14 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.runs import DagStatus
 from orchestrator.model.spec import DagSpec, TaskSpec
 from orchestrator.model.states import UNFINISHED_RUN, RunState, RunType
-from orchestrator.store import dags
+from orchestrator.store import dags, removal
 from orchestrator.store.database import Database
 from orchestrator.store.upkeep import imported
 
 INSTANCES_AT_ONCE, RUNS_AT_ONCE = 5000, 500
 
 _RUN_TYPES = {kind.value: kind for kind in RunType}
+_RUN_STATES = {RunState.SUCCESS: RunState.SUCCESS} | dict.fromkeys(UNFINISHED_RUN, RunState.QUEUED)
 _DATES = ("logical_date", "data_interval_start", "data_interval_end", "start_date", "end_date")
 _COLUMNS = ("id", "run_id", "run_type", "state", "conf", "run_after", "queued_at", "log_template_id", *_DATES)
 
@@ -57,8 +58,7 @@ class Runs:
 
     def _batches(self) -> Iterator[Sequence[Any]]:
         run = self._source.table("dag_run")
-        pks = [row.id for row in self._source.rows(run.select("id").where(run["dag_id"] == self._dag.dag_id))]
-        pks.sort()
+        pks = sorted(row.id for row in self._source.rows(run.select("id").where(run["dag_id"] == self._dag.dag_id)))
         size = max(1, min(RUNS_AT_ONCE, INSTANCES_AT_ONCE * len(pks) // max(1, self._instance_count)))
         query = run.select(*_COLUMNS).order_by(run["id"])
         if "dag_run_note" in self._source:
@@ -71,7 +71,7 @@ class Runs:
         """Returns those that are new, or that Airflow has changed since the last import."""
         dates = [row.logical_date for row in batch if row.logical_date]
         known = imported.runs_like(tx, self._dag.dag_id, [row.run_id for row in batch], dates)
-        imported.delete_runs(tx, [run.id for run in known if run.is_test])
+        removal.delete_runs(tx, [run.id for run in known if run.is_test])
         by_id = {run.run_id: run for run in known if not run.is_test}
         by_date = {run.logical_date: run for run in by_id.values() if run.logical_date}
         written: dict[int, tuple[Any, dict[str, Any]]] = {}
@@ -97,13 +97,7 @@ class Runs:
 
     def _run(self, row: Any) -> dict[str, Any]:
         """An unfinished run is queued again: it passes the gate like any other, and its time-out starts anew."""
-        state = (
-            RunState.QUEUED
-            if row.state in UNFINISHED_RUN
-            else RunState.SUCCESS
-            if row.state == "success"
-            else RunState.FAILED
-        )
+        state = _RUN_STATES.get(row.state, RunState.FAILED)
         obstacle = "A backfill that its command had not finished" if self._is_stray_backfill(row) else None
         try:
             conf = serde.convert(row.conf, self._dag.file)

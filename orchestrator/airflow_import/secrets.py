@@ -15,10 +15,10 @@ from orchestrator.model.spec import DEFAULT_POOL
 from orchestrator.store.database import Database
 from orchestrator.store.named import connections, is_name, pools, variables
 from orchestrator.store.named.variables import Variable
+from orchestrator.store.setup import FIRST_POOL
 
 Named = TypeVar("Named")
 _NO_KEY = f"Set {ENV_PREFIX}CORE__FERNET_KEY to Airflow's key, and import again"
-_UNCHANGED_DEFAULT_POOL = Pool(DEFAULT_POOL, 128, False, "Default pool")
 
 
 class Secrets:
@@ -48,7 +48,7 @@ class Secrets:
             chosen = self._choose("connection", their_connections, own_connections, overwrite)
             connections.put_all(tx, db.cipher, chosen)
             own_pools = pools.load(tx)
-            if own_pools[DEFAULT_POOL] == _UNCHANGED_DEFAULT_POOL != their_pools.get(DEFAULT_POOL):
+            if own_pools[DEFAULT_POOL] == FIRST_POOL != their_pools.get(DEFAULT_POOL):
                 del own_pools[DEFAULT_POOL]
             pools.put_all(tx, self._choose("pool", their_pools, own_pools, overwrite))
 

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from orchestrator.errors import UserError
 from orchestrator.executors.base import Dispatch, Executor
 from orchestrator.executors.choice import choose
-from orchestrator.store import holdups
+from orchestrator.store import waits
 from orchestrator.store.database import Database
 from orchestrator.worker.burial import refuse
 from orchestrator.worker.process import Role, WorkerProcess
@@ -42,7 +42,7 @@ class Executors:
         }
         if causes != self._holdups:
             with self._db.write() as tx:
-                holdups.replace(tx, causes)
+                waits.set_holdups(tx, causes)
             for cause in set(causes.values()).difference((self._holdups or {}).values()):
                 log.warning("Tasks are waiting. %s", cause)
             self._holdups = causes

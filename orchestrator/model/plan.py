@@ -19,6 +19,10 @@ class Plan:
             for child in task.downstream:
                 self.upstream[child].append(task.task_id)
 
+    def task_or_blank(self, task_id: str) -> TaskSpec:
+        """A try of a task that an edit has removed goes on, and holds its slots, under the default settings."""
+        return self.tasks.get(task_id) or TaskSpec(task_id=task_id, operator="")
+
     def descendants(self, task_ids: Iterable[str]) -> set[str]:
         return _reachable(task_ids, self.downstream)
 

@@ -8,6 +8,10 @@ from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.model.ticks import Tick
 
 
+def instance_name(task_id: str, map_index: int) -> str:
+    return task_id if map_index < 0 else f"{task_id}[{map_index}]"
+
+
 class TryKey(NamedTuple):
     """Names a try, and so its log."""
 
@@ -47,6 +51,7 @@ class RunRecord(Value, frozen=True, kw_only=True):
     start_date: datetime | None = None
     end_date: datetime | None = None
     note: str | None = None
+    is_test: bool = False
 
 
 class InstanceRecord(Value, frozen=True, kw_only=True):
@@ -64,6 +69,7 @@ class InstanceRecord(Value, frozen=True, kw_only=True):
     first_start_date: datetime | None = None
     """The first start since the last clear, over all tries, from which a sensor's time-out counts."""
     hostname: str | None = None
+    note: str | None = None
 
     @property
     def key(self) -> TryKey:

@@ -1,1 +1,8 @@
-"""Tables and queries: the only metadata SQL, and the only writer of state."""
+"""Tables and queries: the only metadata SQL, and the only writer of state. A function takes its caller's transaction.
+
+- The database itself: `database`, `schema`, `types`, `setup`, `cipher`, and `vendors` for all that differs by kind.
+- The path of a task, in order: `files`, `dags`, `runs`, `instances`, `tries`, then `xcoms`, `assets`, `jobs`, `logs`.
+- How processes work together: `inbox`, `leadership`, `workers`.
+- What people change: `targets`, `interventions`, `backfills`, `removal`, `named`, `users`, `audit`, `upkeep`.
+- What is only shown: `waits` for `orch why`, and the queries of the commands, the API and the pages.
+"""

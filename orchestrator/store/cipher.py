@@ -57,10 +57,8 @@ class Cipher:
     def check(self) -> None:
         """Raise unless the key is there, and is this database's."""
         with self._read() as tx:
-            token = check_token(tx)
-        keys = read_keys(self._settings)  # Read second, because a rotation writes them first.
-        current = key_that_opens(token, keys)
-        self._keys = list(dict.fromkeys([current, *keys, *self._keys]))
+            current = current_key(tx, self._settings)
+        self._keys = list(dict.fromkeys([current, *read_keys(self._settings), *self._keys]))
         self._trusted_until = time.monotonic() + TRUST_SECONDS
 
     def _catch_up(self) -> None:
@@ -69,8 +67,9 @@ class Cipher:
             self.check()
 
 
-def check_token(tx: Connection) -> str:
-    return str(tx.execute(sa.select(key_check.c.token)).scalar_one())
+def current_key(tx: Connection, settings: Settings) -> str:
+    token = tx.execute(sa.select(key_check.c.token)).scalar_one()
+    return key_that_opens(token, read_keys(settings))  # The keys are read second, because a rotation writes them first.
 
 
 def key_that_opens(token: str, keys: Iterable[str]) -> str:

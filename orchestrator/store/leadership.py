@@ -5,6 +5,7 @@ import fcntl
 import os
 import secrets
 import socket
+import threading
 import time
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, NamedTuple
@@ -13,14 +14,14 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.store.database import CHANNEL, Database, Trouble
-from orchestrator.store.lookout import Lookout
-from orchestrator.store.schema import leader
+from orchestrator.store.schema import inbox, leader
 from orchestrator.store.vendors import SecondsBetween, mysql
 
 LEASE_SECONDS = 7
 RENEWAL_SECONDS = 1.5
 IDLE_TRANSACTION_SECONDS = 5
 """A frozen leader must lose its row lock before its lease ends, or no standby could take over."""
+SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 0.05
 
 
 class Deposed(Exception):
@@ -226,10 +227,49 @@ class _PostgresLease(_Lease):
         return self._session.connection.driver_connection
 
 
+class _Lookout:
+    """MySQL cannot notify, so a thread watches the inbox: the more often, the more recently a note has come."""
+
+    _NEWEST = sa.select(sa.func.max(inbox.c.id))
+
+    def __init__(self, db: Database) -> None:
+        self._db = db
+        self._closing = threading.Event()
+        self.bell, self._rope = socket.socketpair()
+        self.bell.setblocking(False)
+        threading.Thread(target=self._serve, name="lookout", daemon=True).start()
+
+    def has_rung(self) -> bool:
+        try:
+            return bool(self.bell.recv(1 << 16))
+        except BlockingIOError:
+            return False
+
+    def close(self) -> None:
+        self._closing.set()
+        self.bell.close()
+
+    def _serve(self) -> None:
+        with self._rope, contextlib.suppress(ConnectionError):
+            while not self._closing.wait(LONGEST_PAUSE):
+                with contextlib.suppress(*Trouble):  # The scheduler meets the same outage, and reports it.
+                    self._watch()
+
+    def _watch(self) -> None:
+        seen, rung_at = None, 0.0
+        with self._db.read().execution_options(isolation_level="AUTOCOMMIT") as session:
+            while not self._closing.wait(min(SHORTEST_PAUSE + (time.monotonic() - rung_at) / 10, LONGEST_PAUSE)):
+                # Ids do not commit in order, but a late one is the newest once the others have been taken.
+                if (newest := session.scalar(self._NEWEST)) not in (seen, None):
+                    self._rope.send(b".")
+                    rung_at = time.monotonic()
+                seen = newest
+
+
 class _MySQLLease(_Lease):
     _HAS_NO_SESSION = sa.func.is_free_lock(mysql.lock_name(leader.c.holder))
     _FENCE = sa.select(leader.c.holder).with_for_update(read=True)
-    _lookout: Lookout | None = None
+    _lookout: _Lookout | None = None
 
     def bell(self) -> int:
         assert self._lookout
@@ -250,7 +290,7 @@ class _MySQLLease(_Lease):
         return bool(tx.scalar(self._FENCE) == self._holder)
 
     def _listen(self) -> None:
-        self._lookout = self._lookout or Lookout(self._db)
+        self._lookout = self._lookout or _Lookout(self._db)
 
     def _has_rung(self) -> bool:
         return bool(self._lookout and self._lookout.has_rung())

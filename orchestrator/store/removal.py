@@ -1,5 +1,6 @@
 """Deleting a DAG or a run. The foreign keys take everything that belongs to it."""
 
+from collections.abc import Collection
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -34,8 +35,8 @@ def footprint(tx: Connection, dag_id: str, run_id: str | None, *, lock: bool) ->
     )
 
 
-def delete_run(tx: Connection, run_pk: int) -> None:
-    tx.execute(sa.delete(dag_run).where(dag_run.c.id == run_pk))
+def delete_runs(tx: Connection, run_pks: Collection[int]) -> None:
+    tx.execute(sa.delete(dag_run).where(dag_run.c.id.in_(run_pks)))
 
 
 def delete_dag(tx: Connection, status: DagStatus) -> None:

@@ -6,10 +6,12 @@ import os
 from collections.abc import Callable, Iterator
 
 import sqlalchemy as sa
+from msgspec.structs import asdict
 from sqlalchemy import Connection
 
 from orchestrator.config import Settings
 from orchestrator.errors import UserError
+from orchestrator.model.limits import Pool
 from orchestrator.model.spec import DEFAULT_POOL
 from orchestrator.store import schema, vendors
 from orchestrator.store.cipher import install_key
@@ -18,6 +20,7 @@ from orchestrator.store.database import Database, Trouble, describe
 REVISION = "0001"
 """The newest migration. Revisions count up, so that a newer schema can be told from an older one."""
 VERSION_TABLE = "orch_version"
+FIRST_POOL = Pool(DEFAULT_POOL, 128, description="Default pool")
 
 _version = sa.Table(VERSION_TABLE, sa.MetaData(), sa.Column("version_num", sa.String(32), primary_key=True))
 
@@ -98,7 +101,7 @@ def create(db: Database, fill: Callable[[Connection, Settings], None]) -> bool:
 
 def _insert_first_rows(tx: Connection, settings: Settings) -> None:
     tx.execute(sa.insert(schema.leader), {"id": 1})
-    tx.execute(sa.insert(schema.pool), {"name": DEFAULT_POOL, "slots": 128, "description": "Default pool"})
+    tx.execute(sa.insert(schema.pool), asdict(FIRST_POOL))
     install_key(tx, settings)
 
 

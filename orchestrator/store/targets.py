@@ -8,7 +8,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.model.protocol import RunQuery
-from orchestrator.model.states import RunState, TaskState
+from orchestrator.model.states import UNFINISHED_RUN, RunState, TaskState
 from orchestrator.store import runs
 from orchestrator.store.interventions import chunks
 from orchestrator.store.schema import dag_run, task_instance, task_try
@@ -43,6 +43,18 @@ def find_runs(tx: Connection, query: RunQuery, *, lock: bool) -> list[TargetRun]
     if lock:
         select = select.order_by(dag_run.c.id).with_for_update(key_share=True)
     return sorted(map(TargetRun._make, tx.execute(select)), key=lambda run: run.sort_date)
+
+
+def runs_by_date(
+    tx: Connection, dag_id: str, since: datetime, until: datetime | None = None, *, lock: bool = False
+) -> dict[datetime | None, TargetRun]:
+    """The logical dates that are taken. A run of `dags test` takes none, since it gives way."""
+    found = find_runs(tx, RunQuery(dag_ids=(dag_id,), since=since, until=until), lock=lock)
+    return {run.logical_date: run for run in found if not run.is_test}
+
+
+def count_unfinished(tx: Connection, dag_id: str) -> int:
+    return count_runs(tx, RunQuery(dag_ids=(dag_id,), states=tuple(UNFINISHED_RUN)))
 
 
 def count_runs(tx: Connection, query: RunQuery) -> int:

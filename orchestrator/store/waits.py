@@ -1,5 +1,6 @@
 """What `orch why` reads besides what the scheduler does."""
 
+from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ from sqlalchemy import Connection
 
 from orchestrator.model.spec import AssetRef
 from orchestrator.model.states import FINISHED, UNFINISHED_RUN, TaskState
-from orchestrator.store.schema import dag, dag_asset, dag_run, task_instance, task_try
+from orchestrator.store.schema import dag, dag_asset, dag_run, holdup, task_instance, task_try
 
 ti = task_instance
 
@@ -46,3 +47,15 @@ def producers(tx: Connection, asset: AssetRef) -> list[tuple[str, str]]:
     is_same = sa.or_(*(column == name for column, name in ((use.name, asset.name), (use.uri, asset.uri)) if name))
     select = sa.select(use.dag_id, use.task_id).join(dag).where(is_same, use.task_id.is_not(None), dag.c.is_active)
     return [(row.dag_id, row.task_id) for row in tx.execute(select.order_by(use.dag_id, use.task_id))]
+
+
+def set_holdups(tx: Connection, causes: Mapping[str, str]) -> None:
+    """All that only the leading scheduler knows of why work waits, by a ticket's token."""
+    tx.execute(sa.delete(holdup))
+    if causes:
+        tx.execute(sa.insert(holdup), [{"token": token, "cause": cause} for token, cause in causes.items()])
+
+
+def holdup_of(tx: Connection, token: str | None) -> str | None:
+    cause: str | None = tx.scalar(sa.select(holdup.c.cause).where(holdup.c.token == token))
+    return cause

@@ -63,7 +63,7 @@ def with_dags(home):
 
 
 def test_clean_spares_what_scheduling_needs(home, monkeypatch):
-    monkeypatch.setattr("orchestrator.store.upkeep.retention.PAGE", 3)
+    monkeypatch.setattr("orchestrator.store.upkeep.bulk.PAGE", 3)
     orch = with_dags(home)
     with home.db.write() as tx:
         backfill = backfills.create(tx, "b", day(4), day(7), day(0), newest_first=False)

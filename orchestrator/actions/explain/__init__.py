@@ -9,9 +9,8 @@ from orchestrator.actions.explain.scene import Scene
 from orchestrator.actions.explain.task import about_task
 from orchestrator.errors import NotFound
 from orchestrator.model.graph import UNMAPPED
-from orchestrator.model.protocol import RunQuery
 from orchestrator.model.states import UNFINISHED_RUN
-from orchestrator.store import backfills, leadership, runs, waits
+from orchestrator.store import backfills, waits
 from orchestrator.store.backfills import Progress
 from orchestrator.store.database import Database
 
@@ -29,18 +28,18 @@ __all__ = [
 
 def explain_dag(db: Database, dag_id: str, *, zone: tzinfo = UTC) -> list[Answer]:
     """What its next run waits for, then its oldest unfinished runs. The words give times in `zone`."""
-    with Scene.open(db, dag_id, leadership.current(db), zone) as scene:
+    with Scene.open(db, dag_id, zone) as scene:
         return [*obstacles(scene), *about_dag(scene), *about_runs(scene), *about_jobs(scene)]
 
 
 def explain_obstacles(db: Database, dag_id: str) -> list[Answer]:
     """Only what would hold up any run of the DAG."""
-    with Scene.open(db, dag_id, leadership.current(db), UTC) as scene:
+    with Scene.open(db, dag_id, UTC) as scene:
         return list(obstacles(scene))
 
 
 def explain_run(db: Database, dag_id: str, run_id: str, *, zone: tzinfo = UTC) -> list[Answer]:
-    with Scene.open(db, dag_id, leadership.current(db), zone) as scene:
+    with Scene.open(db, dag_id, zone) as scene:
         view = scene.find(run_id)
         in_the_way = () if view.is_finished else obstacles(scene, view.run)
         return [*in_the_way, *about_run(scene, view), *about_jobs(scene, run_id)]
@@ -50,8 +49,9 @@ def explain_task(
     db: Database, dag_id: str, run_id: str | None, task_id: str, map_index: int = UNMAPPED, *, zone: tzinfo = UTC
 ) -> list[Answer]:
     """With no run, the oldest in which the task has yet to finish, or else the latest."""
-    with Scene.open(db, dag_id, leadership.current(db), zone) as scene:
-        run_id = run_id or _likeliest_run(scene, task_id)
+    with Scene.open(db, dag_id, zone) as scene:
+        run_id = run_id or waits.oldest_run_awaiting(scene.tx, dag_id, task_id)
+        run_id = run_id or (scene.latest.run_id if scene.latest else None)
         view = scene.find(run_id) if run_id else None
         if task_id not in scene.plan.tasks and not (view and task_id in view.graph.instances):
             raise NotFound(f"task of {dag_id} called", task_id, scene.plan.tasks)
@@ -63,7 +63,7 @@ def explain_task(
 
 def explain_backfill(db: Database, progress: Progress, *, zone: tzinfo = UTC) -> tuple[list[Answer], bool]:
     """What its oldest unfinished run waits for, and whether that is a past which will never succeed by itself."""
-    with Scene.open(db, progress.dag_id, leadership.current(db), zone) as scene:
+    with Scene.open(db, progress.dag_id, zone) as scene:
         started = [scene.view(run) for run in scene.running if run.backfill_id == progress.id]
         oldest = backfills.run_ids(scene.tx, progress.id, UNFINISHED_RUN, 1)
         if not oldest:
@@ -76,8 +76,3 @@ def explain_backfill(db: Database, progress: Progress, *, zone: tzinfo = UTC) ->
         is_stuck = first in started and all(view.graph.only_waits_on_past for view in started)
         is_dead_end = is_stuck and first.previous is not None and first.previous.is_finished
         return [each for each in answers if each.cause not in (Cause.RUNNING, Cause.READY, Cause.MORE)], is_dead_end
-
-
-def _likeliest_run(scene: Scene, task_id: str) -> str | None:
-    latest = runs.find(scene.tx, RunQuery(dag_ids=(scene.dag.dag_id,), newest_first=True, limit=1))
-    return waits.oldest_run_awaiting(scene.tx, scene.dag.dag_id, task_id) or next((run.run_id for run in latest), None)

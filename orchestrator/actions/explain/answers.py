@@ -6,6 +6,7 @@ from enum import StrEnum, auto
 from typing import NamedTuple
 
 from orchestrator.model.graph import UNMAPPED
+from orchestrator.model.records import instance_name
 
 MOST_NAMED = 5
 
@@ -75,7 +76,7 @@ class Subject(NamedTuple):
     def name(self) -> str:
         if self.task_id is None:
             return self.run_id or self.dag_id
-        return self.task_id if self.map_index == UNMAPPED else f"{self.task_id}[{self.map_index}]"
+        return instance_name(self.task_id, self.map_index)
 
     def seen_from(self, other: "Subject") -> str:
         """Its name, with as much of its run and its DAG as `other` does not share."""

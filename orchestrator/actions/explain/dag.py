@@ -7,9 +7,7 @@ from orchestrator.actions.explain.answers import MOST_NAMED, Answer, Cause, Subj
 from orchestrator.actions.explain.scene import Scene
 from orchestrator.actions.ticks import ticks_to_run
 from orchestrator.model.orders import DagCallback, SlaCallback, TaskCallback
-from orchestrator.model.protocol import RunQuery
 from orchestrator.model.spec import AssetCondition, AssetRef
-from orchestrator.model.states import UNFINISHED_RUN
 from orchestrator.model.ticks import Tick
 from orchestrator.model.timetables import Continuous, Never
 from orchestrator.store import assets, files, jobs, targets, waits
@@ -84,10 +82,9 @@ def _about_tick(scene: Scene, subject: Subject, tick: Tick) -> Answer:
         text = f"Its next run is due at {scene.when(tick.run_after)}{covers}. Schedule: {spec.timetable.in_words}."
         return Answer(subject, Cause.NEXT_TICK, text, tick.run_after)
     due = f"A run has been due since {scene.when(tick.run_after)}{covers}."
-    unfinished = targets.count_runs(scene.tx, RunQuery(dag_ids=(dag.dag_id,), states=tuple(UNFINISHED_RUN)))
     if isinstance(spec.timetable, Continuous):
         return Answer(subject, Cause.TICK_DUE, "Its next run starts as soon as no other is unfinished.")
-    if unfinished >= spec.max_active_runs:
+    if targets.count_unfinished(scene.tx, dag.dag_id) >= spec.max_active_runs:
         text = f"{due} It waits for a place: max_active_runs is {spec.max_active_runs}."
         return Answer(subject, Cause.MAX_ACTIVE_RUNS, text)
     return Answer(subject, Cause.TICK_DUE, due)

@@ -12,9 +12,10 @@ from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound
 from orchestrator.model.graph import Instance, RunGraph
 from orchestrator.model.limits import Claim, Usage, claims_of
-from orchestrator.model.spec import TaskSpec
+from orchestrator.model.protocol import RunQuery
+from orchestrator.model.records import RunRecord
 from orchestrator.model.states import OCCUPYING, UNFINISHED_RUN, TaskState
-from orchestrator.store import dags, instances, jobs, runs, waits
+from orchestrator.store import dags, instances, jobs, leadership, runs, waits
 from orchestrator.store.database import Database
 from orchestrator.store.jobs import Job
 from orchestrator.store.leadership import Leader
@@ -52,7 +53,8 @@ class Scene:
 
     @classmethod
     @contextlib.contextmanager
-    def open(cls, db: Database, dag_id: str, leader: Leader | None, zone: tzinfo) -> Iterator["Scene"]:
+    def open(cls, db: Database, dag_id: str, zone: tzinfo) -> Iterator["Scene"]:
+        leader = leadership.current(db)
         with db.read() as tx:
             yield cls(db, tx, dag_id, leader, zone)
 
@@ -78,6 +80,10 @@ class Scene:
         )
 
     @cached_property
+    def latest(self) -> RunRecord | None:
+        return next(iter(runs.find(self.tx, RunQuery(dag_ids=(self.dag.dag_id,), newest_first=True, limit=1))), None)
+
+    @cached_property
     def holders(self) -> list[instances.Placed]:
         return instances.in_states(self.tx, OCCUPYING | {TaskState.DEFERRED})
 
@@ -98,8 +104,7 @@ class Scene:
 
     def claims_of(self, placed: instances.Placed) -> tuple[Claim, ...]:
         plan = dags.plan(self.tx, placed.version_id)
-        task_id = placed.instance.task_id  # One that an edit has removed holds its slots until it ends.
-        return claims_of(plan.spec, plan.tasks.get(task_id) or TaskSpec(task_id=task_id, operator=""), placed.run_pk)
+        return claims_of(plan.spec, plan.task_or_blank(placed.instance.task_id), placed.run_pk)
 
     def time(self, moment: datetime) -> str:
         return moment.astimezone(self._zone).isoformat(" ", "seconds")

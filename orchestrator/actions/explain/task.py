@@ -13,7 +13,7 @@ from orchestrator.errors import NotFound
 from orchestrator.model.graph import UNMAPPED, Instance, RunGraph, Wait
 from orchestrator.model.rules import TriggerRule
 from orchestrator.model.states import FAILURES, FINISHED, OCCUPYING, STOPPING, RunState, TaskState
-from orchestrator.store import holdups
+from orchestrator.store import waits
 from orchestrator.store.jobs import AwaitTrigger
 
 _UPSTREAM_WAITS = {
@@ -171,7 +171,7 @@ def _handed_out(scene: Scene, view: RunView, instance: Instance) -> Answer:
     subject, detail = view.subject_of(instance), view.details[instance.pk]
     if instance.state is TaskState.QUEUED:
         text = f"It was queued at {scene.when(detail.queued_at or scene.now)}, and no worker has claimed it yet."
-        holdup = holdups.of_token(scene.tx, instance.token)
+        holdup = waits.holdup_of(scene.tx, instance.token)
         return Answer(subject, Cause.UNCLAIMED, f"{text} {holdup}" if holdup else text)
     if instance.state in STOPPING:
         then = f"becomes {detail.stop_as}" if detail.stop_as else "starts over"

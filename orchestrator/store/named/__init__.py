@@ -1,4 +1,4 @@
-"""Writing the rows that people name: Variables, Connections and pools."""
+"""The rows that people name: Variables, Connections and pools. Each write tells the scheduler."""
 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from orchestrator.errors import UserError
 from orchestrator.model.spec import MAX_ID_LENGTH
-from orchestrator.store import vendors
+from orchestrator.store import inbox, schema, vendors
 
 
 def put_rows(
@@ -17,7 +17,7 @@ def put_rows(
     """Add or replace in one statement, so that two writers of one new name cannot clash."""
     (key,) = table.primary_key
     for row in rows:
-        _check_name(table.name, row[key.name])
+        check_name(table.name, row[key.name])
 
     def replacements(new_row: Any) -> dict[str, Any]:
         return {
@@ -28,12 +28,25 @@ def put_rows(
 
     if rows:
         tx.execute(vendors.of(tx).upsert(table, replacements), rows)
+        _announce(tx, table)
+
+
+def delete_row(tx: Connection, table: sa.Table, name: str) -> bool:
+    """Returns whether it was there."""
+    (key,) = table.primary_key
+    if existed := bool(tx.execute(sa.delete(table).where(key == name)).rowcount):
+        _announce(tx, table)
+    return existed
 
 
 def is_name(text: str) -> bool:
     return bool(text.strip()) and len(text) <= MAX_ID_LENGTH and text.isprintable()
 
 
-def _check_name(kind: str, name: str) -> None:
+def check_name(kind: str, name: str) -> None:
     if not is_name(name):
         raise UserError(f"{name[:60]!r} cannot name a {kind}: use 1 to {MAX_ID_LENGTH} printable characters.")
+
+
+def _announce(tx: Connection, table: sa.Table) -> None:
+    inbox.post(tx, "pools" if table is schema.pool else "secrets")

@@ -8,9 +8,8 @@ from msgspec.structs import asdict
 from sqlalchemy import Connection
 
 from orchestrator.model.records import ConnectionRecord
-from orchestrator.store import inbox
 from orchestrator.store.cipher import Cipher
-from orchestrator.store.named import put_rows
+from orchestrator.store.named import delete_row, put_rows
 from orchestrator.store.schema import connection
 
 _ENCRYPTED = ("password", "extra")
@@ -32,16 +31,11 @@ def load(tx: Connection, cipher: Cipher) -> list[ConnectionRecord]:
 
 
 def put_all(tx: Connection, cipher: Cipher, records: list[ConnectionRecord]) -> None:
-    """Add or replace, and tell the scheduler."""
     put_rows(tx, connection, [_through(cipher.encrypt, asdict(record)) for record in records])
-    inbox.post(tx, "secrets")
 
 
 def delete(tx: Connection, conn_id: str) -> bool:
-    """Returns whether it was there, and if so tells the scheduler."""
-    if existed := bool(tx.execute(sa.delete(connection).where(connection.c.conn_id == conn_id)).rowcount):
-        inbox.post(tx, "secrets")
-    return existed
+    return delete_row(tx, connection, conn_id)
 
 
 def _through(convert: Callable[[str], str], fields: Mapping[Any, Any]) -> dict[str, Any]:

@@ -5,9 +5,8 @@ from typing import NamedTuple
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from orchestrator.store import inbox
 from orchestrator.store.cipher import Cipher
-from orchestrator.store.named import put_rows
+from orchestrator.store.named import delete_row, put_rows
 from orchestrator.store.schema import variable
 
 _VALUE = sa.select(variable.c.value).where(variable.c.key == sa.bindparam("key"))
@@ -40,14 +39,10 @@ def put(tx: Connection, cipher: Cipher, key: str, value: str, description: str |
 
 
 def put_all(tx: Connection, cipher: Cipher, variables: list[Variable]) -> None:
-    """Add or replace, and tell the scheduler. A description of None keeps the stored one."""
+    """A description of None keeps the stored one."""
     rows = [item._asdict() | {"value": cipher.encrypt(item.value)} for item in variables]
     put_rows(tx, variable, rows, keep_if_null=["description"])
-    inbox.post(tx, "secrets")
 
 
 def delete(tx: Connection, key: str) -> bool:
-    """Returns whether it was there, and if so tells the scheduler."""
-    if existed := bool(tx.execute(sa.delete(variable).where(variable.c.key == key)).rowcount):
-        inbox.post(tx, "secrets")
-    return existed
+    return delete_row(tx, variable, key)

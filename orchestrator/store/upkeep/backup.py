@@ -15,9 +15,9 @@ from orchestrator.config import Settings
 from orchestrator.errors import UserError
 from orchestrator.store import cipher, schema, setup, vendors
 from orchestrator.store.database import Database
+from orchestrator.store.upkeep import bulk
 
 FILE = "orchestrator.db"
-BATCH_ROWS, BATCH_BYTES = 2000, 4 << 20
 
 
 def write(db: Database, target: Path) -> None:
@@ -46,7 +46,7 @@ def restore(settings: Settings, folder: Path) -> None:
         if setup.stored_revision(db):
             raise _in_use(db)
         with source.read() as reading:
-            _adopt_keys(settings, cipher.check_token(reading), cipher.read_keys(source.settings))
+            _adopt_keys(settings, cipher.current_key(reading, source.settings), cipher.read_keys(source.settings))
             if not setup.create(db, lambda tx, _: _copy_rows(reading, tx)):
                 raise _in_use(db)
 
@@ -82,26 +82,18 @@ def _open(folder: Path) -> Database:
     return source
 
 
-def _adopt_keys(settings: Settings, check_token: str, theirs: list[str]) -> None:
+def _adopt_keys(settings: Settings, current: str, theirs: list[str]) -> None:
     if not settings.core.fernet_key:
         ours = cipher.read_keys(settings) if (settings.home / cipher.KEY_FILE).exists() else []
-        cipher.write_keys(settings.home, [cipher.key_that_opens(check_token, theirs), *theirs, *ours])
-    elif cipher.key_that_opens(check_token, theirs) not in cipher.read_keys(settings):
+        cipher.write_keys(settings.home, [current, *theirs, *ours])
+    elif current not in cipher.read_keys(settings):
         raise UserError(f"[core] fernet_key does not open this backup. Add the keys in its {cipher.KEY_FILE} to it.")
 
 
 def _copy_rows(source: Connection, target: Connection) -> None:
     for table in schema.metadata.sorted_tables:
-        batch, size = [], 0
         with source.execute(sa.select(table).execution_options(yield_per=100)) as rows:
-            for row in rows:
-                batch.append(row._asdict())
-                size += sum(len(value) for value in row if isinstance(value, str | bytes))
-                if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
-                    target.execute(sa.insert(table), batch)
-                    batch, size = [], 0
-        if batch:
-            target.execute(sa.insert(table), batch)
+            bulk.insert(target, table, (row._asdict() for row in rows))
         if table.autoincrement_column is not None:
             vendors.of(target).count_on_from(target, table.autoincrement_column)
 

@@ -25,6 +25,7 @@ from orchestrator.store.schema import (
     task_try,
     xcom,
 )
+from orchestrator.store.upkeep import bulk
 
 Row = Mapping[str, Any]
 InstanceKey = tuple[int, str, int]
@@ -70,10 +71,6 @@ def runs_like(tx: Connection, dag_id: str, run_ids: Collection[str], dates: Coll
     return list(dict.fromkeys(KnownRun._make(row) for rows in found for row in rows))
 
 
-def delete_runs(tx: Connection, run_pks: Collection[int]) -> None:
-    tx.execute(sa.delete(dag_run).where(dag_run.c.id.in_(run_pks)))
-
-
 def replace_run(tx: Connection, run_pk: int, row: Row) -> None:
     """It keeps its key, to which asset events refer, and loses its instances."""
     tx.execute(sa.delete(task_instance).where(task_instance.c.run_pk == run_pk))
@@ -81,7 +78,7 @@ def replace_run(tx: Connection, run_pk: int, row: Row) -> None:
 
 
 def add_runs(tx: Connection, rows: Sequence[Row]) -> None:
-    _insert(tx, dag_run, rows)
+    bulk.insert(tx, dag_run, rows)
 
 
 def run_keys(tx: Connection, dag_id: str, run_ids: Collection[str]) -> dict[str, int]:
@@ -90,18 +87,18 @@ def run_keys(tx: Connection, dag_id: str, run_ids: Collection[str]) -> dict[str,
 
 
 def add_instances(tx: Connection, rows: Sequence[Row]) -> dict[InstanceKey, int]:
-    _insert(tx, task_instance, rows)
+    bulk.insert(tx, task_instance, rows)
     ti = task_instance.c
     added = sa.select(ti.run_pk, ti.task_id, ti.map_index, ti.id).where(ti.run_pk.in_({row["run_pk"] for row in rows}))
     return {(run_pk, task_id, map_index): pk for run_pk, task_id, map_index, pk in tx.execute(added)}
 
 
 def add_tries(tx: Connection, rows: Sequence[Row]) -> None:
-    _insert(tx, task_try, rows)
+    bulk.insert(tx, task_try, rows)
 
 
-def add_xcoms(tx: Connection, rows: Sequence[Row]) -> None:
-    _insert(tx, xcom, rows)
+def add_xcoms(tx: Connection, rows: Iterable[Row]) -> None:
+    bulk.insert(tx, xcom, rows)
 
 
 def event_keys(tx: Connection, uri: str, name: str) -> dict[tuple[datetime, str | None, int], int]:
@@ -113,7 +110,7 @@ def event_keys(tx: Connection, uri: str, name: str) -> dict[tuple[datetime, str 
 
 
 def add_events(tx: Connection, rows: Sequence[Row]) -> None:
-    _insert(tx, asset_event, rows)
+    bulk.insert(tx, asset_event, rows)
 
 
 def deliver(tx: Connection, deliveries: Iterable[tuple[int, str, int | None]]) -> None:
@@ -125,9 +122,4 @@ def deliver(tx: Connection, deliveries: Iterable[tuple[int, str, int | None]]) -
             its_own = (asset_delivery.c.event_id == row.event_id, asset_delivery.c.dag_id == row.dag_id)
             tx.execute(sa.update(asset_delivery).where(*its_own).values(run_pk=run_pk))
     rows = [{"event_id": event_id, "dag_id": dag_id, "run_pk": run_pk} for (event_id, dag_id), run_pk in wanted.items()]
-    _insert(tx, asset_delivery, rows)
-
-
-def _insert(tx: Connection, table: sa.Table, rows: Sequence[Row]) -> None:
-    if rows:
-        tx.execute(sa.insert(table), rows)
+    bulk.insert(tx, asset_delivery, rows)

@@ -27,8 +27,7 @@ from orchestrator.store.schema import (
     web_session,
     xcom,
 )
-
-PAGE = 500
+from orchestrator.store.upkeep import bulk
 
 run, ti, event, delivery = dag_run.c, task_instance.c, asset_event.c, asset_delivery.c
 Condition = sa.ColumnElement[bool]
@@ -101,10 +100,6 @@ def count_instances(tx: Connection, runs: Collection[Run]) -> dict[int, int]:
     return {row[0]: row[1] for row in tx.execute(counting.group_by(ti.run_pk))}
 
 
-def delete_runs(tx: Connection, runs: Collection[Run]) -> None:
-    tx.execute(sa.delete(dag_run).where(run.id.in_([each.id for each in runs])))
-
-
 def count_xcoms(tx: Connection, runs: Collection[Run]) -> int:
     return int(tx.execute(sa.select(sa.func.count()).where(_xcoms_of(runs))).scalar_one())
 
@@ -143,18 +138,15 @@ def leftovers(before: datetime) -> dict[str, Leftovers]:
 
 def keys_of(db: Database, rows: Leftovers, only: Collection[str], but_not: Collection[str]) -> Iterator[list[Any]]:
     """In pages. Where DAGs are chosen or spared, a row that belongs to none stays."""
-    select = sa.select(rows.key).where(*rows.conditions).order_by(rows.key).limit(PAGE)
+    select = sa.select(rows.key).where(*rows.conditions)
     if only or but_not:
         if rows.dag_id is None:
             return
         select = select.where(rows.dag_id.in_(only) if only else rows.dag_id.is_not(None), rows.dag_id.not_in(but_not))
-    after: Condition = sa.true()
-    while True:
+    for page in bulk.pages(db, select):
+        keys = [key for (key,) in page]
         with db.read() as tx:
-            if not (keys := tx.scalars(select.where(after)).all()):
-                return
             used = set() if rows.unless_in is None else set(tx.scalars(_among(rows.unless_in, keys)))
-        after = rows.key > keys[-1]
         yield [key for key in keys if key not in used]
 
 
@@ -172,13 +164,13 @@ _IS_AWAITED = delivery.run_pk.is_(None) | sa.exists().where(
 
 def _newest_first(db: Database, dag_id: str) -> Iterator[list[Run]]:
     select = sa.select(*(run[name] for name in Run._fields)).where(run.dag_id == dag_id)
-    select = select.order_by(run.sort_date.desc(), run.id.desc()).limit(PAGE)
+    select = select.order_by(run.sort_date.desc(), run.id.desc()).limit(bulk.PAGE)
     page = select
     while True:
         with db.read() as tx:
             runs = [Run(*row) for row in tx.execute(page)]
         yield runs
-        if len(runs) < PAGE:
+        if len(runs) < bulk.PAGE:
             return
         last = runs[-1]
         page = select.where(run.sort_date <= last.sort_date, (run.sort_date < last.sort_date) | (run.id < last.id))

@@ -16,8 +16,7 @@ from orchestrator.errors import UserError
 from orchestrator.store import cipher, jobs, workers
 from orchestrator.store.database import Database
 from orchestrator.store.schema import connection, job, key_check, task_instance, variable, worker
-
-BATCH = 200
+from orchestrator.store.upkeep import bulk
 
 Reseal = Callable[[str], str]
 
@@ -52,7 +51,7 @@ def switch_key(db: Database) -> bool:
         fcntl.flock(lock, fcntl.LOCK_EX)
         keys = cipher.read_keys(settings)
         with db.read() as tx:
-            current = cipher.key_that_opens(cipher.check_token(tx), keys)
+            current = cipher.current_key(tx, settings)
         if current == keys[0]:
             if settings.core.fernet_key:
                 return False
@@ -68,7 +67,7 @@ def switch_key(db: Database) -> bool:
 def reseal_all(db: Database) -> int:
     """Returns how many secrets were under an older key. It ends with a pass that finds none."""
     with db.read() as tx:
-        current = cipher.key_that_opens(cipher.check_token(tx), cipher.read_keys(db.settings))
+        current = cipher.current_key(tx, db.settings)
 
     def reseal(token: str) -> str:
         is_current = cipher.unseal([current], token) is not None
@@ -84,22 +83,17 @@ def _reseal_column(db: Database, sealed: _Sealed, reseal: Reseal) -> int:
     """A value that has been written since it was read is left as it is."""
     column = sealed.column
     (key,) = column.table.primary_key
-    page = sa.select(key, column).where(column.is_not(None), column != "", sealed.only).order_by(key).limit(BATCH)
     unchanged = sa.update(column.table).where(key == sa.bindparam("pk"), column == sa.bindparam("old"))
     count = 0
-    after: sa.ColumnElement[bool] = sa.true()
-    while True:
-        with db.read() as tx:
-            rows = tx.execute(page.where(after)).all()
-        if not rows:
-            return count
+    for rows in bulk.pages(db, sa.select(key, column).where(column.is_not(None), column != "", sealed.only)):
         changes: list[dict[str, Any]] = [
             {"pk": pk, "old": old, column.name: new} for pk, old in rows if (new := sealed.within(reseal, old)) != old
         ]
         if changes:
             with db.write() as tx:
                 tx.execute(unchanged, changes)
-        count, after = count + len(changes), key > rows[-1][0]
+        count += len(changes)
+    return count
 
 
 def _check_workers_have(db: Database, key: str) -> None:

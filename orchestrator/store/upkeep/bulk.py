@@ -1,0 +1,37 @@
+"""Reading and writing tables of any size in bounded memory."""
+
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import sqlalchemy as sa
+from sqlalchemy import Connection
+
+from orchestrator.store.database import Database
+
+PAGE = 500
+BATCH_ROWS, BATCH_BYTES = 2000, 4 << 20
+
+
+def pages(db: Database, select: sa.Select[*tuple[Any, ...]]) -> Iterator[Sequence[Any]]:
+    """In the order of the first column, which is unique. No transaction is open between two pages."""
+    key = select.selected_columns[0]
+    page = select = select.order_by(key).limit(PAGE)
+    while True:
+        with db.read() as tx:
+            rows = tx.execute(page).all()
+        if not rows:
+            return
+        yield rows
+        page = select.where(key > rows[-1][0])
+
+
+def insert(tx: Connection, table: sa.Table, rows: Iterable[Mapping[str, Any]]) -> None:
+    batch, size = [], 0
+    for row in rows:
+        batch.append(row)
+        size += sum(len(value) for value in row.values() if isinstance(value, str | bytes))
+        if len(batch) == BATCH_ROWS or size > BATCH_BYTES:
+            tx.execute(sa.insert(table), batch)
+            batch, size = [], 0
+    if batch:
+        tx.execute(sa.insert(table), batch)
