@@ -5,6 +5,7 @@ import logging
 import os
 import re
 import secrets
+import threading
 from collections.abc import Mapping
 from datetime import datetime
 from pathlib import Path
@@ -28,7 +29,7 @@ from orchestrator.sdk.instances import DagRun
 from orchestrator.sdk.objects import encode
 from orchestrator.sdk.to_spec import parse_dag
 from orchestrator.store import dags, files, instances, interventions, jobs, runs, tries, workers
-from orchestrator.store.database import Database
+from orchestrator.store.database import Database, Trouble
 from orchestrator.store.tries import LiveTry, Ticket
 from orchestrator.worker import triggers
 from orchestrator.worker.calls import MapItems, RunCalls, TryCalls
@@ -93,6 +94,9 @@ class _TestRun:
             self.record = replace(runs.record(tx, run_pk), logical_date=date)
             self._graph = runs.graph(tx, run_pk, version_id, db.settings.core.max_map_length)
         self._ready: list[Instance] = []
+        self._closed = threading.Event()
+        self._heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
+        self._heart.start()
 
     def drive(self, mark_success: re.Pattern[str] | None, post_mortem: bool) -> None:
         while True:
@@ -111,6 +115,8 @@ class _TestRun:
 
     def close(self) -> None:
         """Also after Ctrl-C, or a debugger's `quit`."""
+        self._closed.set()
+        self._heart.join()
         now = utcnow()
         verdict = RunState.FAILED if self.record.state is RunState.RUNNING else self.record.state
         with self._db.write() as tx:
@@ -122,6 +128,12 @@ class _TestRun:
             workers.remove(tx, self._me.id)
         workers.remove_lock(self._db.settings, self._me.id)
         self._me.close()
+
+    def _beat(self) -> None:
+        """A scheduler on another machine cannot see this process's lock, and would give a long test up."""
+        while not self._db.is_sqlite and not self._closed.wait(self._me.beat_interval):
+            with contextlib.suppress(Trouble), self._db.write() as tx:
+                self._me.beat(tx)
 
     def _claim_next(self) -> LiveTry | None:
         now = utcnow()

@@ -117,7 +117,10 @@ class BranchDateTimeOperator(_EitherOr):
 
 
 class LatestOnlyOperator(BaseBranchOperator):
-    """Skips the next tasks in a run that a later tick has overtaken. A run started by hand is never skipped."""
+    """Skips the next tasks in a run that a later tick has overtaken. A run started by hand is never skipped.
+
+    In dialect 2, `dag.test()` counts as the scheduled run for its date.
+    """
 
     ui_color = "#e9ffdb"
 
@@ -128,7 +131,8 @@ class LatestOnlyOperator(BaseBranchOperator):
         return []
 
     def _is_latest(self, run: Any) -> bool:
-        if run.run_type not in (RunType.SCHEDULED, RunType.BACKFILL):
+        is_dated_test = run.record.is_test and self.dag.dialect == 2
+        if run.run_type not in (RunType.SCHEDULED, RunType.BACKFILL) and not is_dated_test:
             return True
         end = run.data_interval_end or run.run_after
         interval = DataInterval(*map(timezone.coerce_datetime, (run.data_interval_start or end, end)))

@@ -16,6 +16,7 @@ import jinja2
 import pendulum
 
 from orchestrator.config import settings
+from orchestrator.model.cron import spelled_out
 from orchestrator.model.spec import Dialect
 from orchestrator.sdk import scope
 from orchestrator.sdk.arguments import (
@@ -196,6 +197,11 @@ class DAG(DagGraph, DagRuns, LoggingMixin):
     @schedule_interval.setter
     def schedule_interval(self, schedule: Any) -> None:
         self.schedule = schedule
+
+    @property
+    def normalized_schedule_interval(self) -> Any:
+        schedule = self.schedule_interval
+        return None if schedule == "@once" else spelled_out(schedule) if isinstance(schedule, str) else schedule
 
     @property
     def schedule(self) -> Any:

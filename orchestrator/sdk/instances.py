@@ -48,7 +48,7 @@ class DagRun:
         self.start_date = record.start_date
         self.end_date = record.end_date
         self.note = record.note
-        self.external_trigger = record.run_type is RunType.MANUAL
+        self.external_trigger = record.run_type is RunType.MANUAL and not record.is_test
         self.is_backfill = record.run_type is RunType.BACKFILL
 
     def __repr__(self) -> str:
@@ -198,6 +198,7 @@ class TaskInstance(LoggingMixin):
         self.end_date = record.end_date
         self.first_start_date = record.first_start_date or record.start_date
         self.hostname = record.hostname
+        self.note = record.note
 
     def __repr__(self) -> str:
         index = f" map_index={self.map_index}" if self.map_index >= 0 else ""
@@ -231,6 +232,12 @@ class TaskInstance(LoggingMixin):
     @property
     def duration(self) -> float | None:
         return (self.end_date - self.start_date).total_seconds() if self.start_date and self.end_date else None
+
+    @property
+    def is_premature(self) -> bool:
+        """It waits for a retry, and its `retry_delay` has yet to pass."""
+        is_waiting = self.state is TaskState.UP_FOR_RETRY
+        return bool(is_waiting and self.end_date and utcnow() < self.end_date + self.task.retry_delay)
 
     @property
     def unixname(self) -> str:

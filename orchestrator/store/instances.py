@@ -85,6 +85,7 @@ def record_of(tx: Connection, row: Any, hostname: str | None) -> InstanceRecord:
         end_date=row.end_date,
         first_start_date=row.first_start_date,
         hostname=hostname,
+        note=row.note,
     )
 
 

@@ -57,6 +57,7 @@ _INSTANCE_COLUMNS = (
         "reschedules",
         "handed_back_at",
         "queued_at",
+        "note",
         "first_start_date",
         "start_date",
         "end_date",

@@ -19,6 +19,8 @@ from orchestrator.errors import UserError
 from orchestrator.store import cipher, jobs, vendors
 from orchestrator.store.schema import worker
 
+BEATS_PER_LEASE = 15
+
 
 class WorkerRow(NamedTuple):
     id: str
@@ -40,6 +42,7 @@ class Presence:
         self.id = worker_id or secrets.token_hex(8)
         self.queues = queues
         self.lease = settings.scheduler.task_instance_heartbeat_timeout
+        self.beat_interval = self.lease / BEATS_PER_LEASE
         self.hostname = socket.gethostname()
         self._settings = settings
         self.lock = os.open(_lock_path(settings, self.id), os.O_CREAT | os.O_RDWR, 0o600)

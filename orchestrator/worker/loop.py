@@ -25,7 +25,6 @@ from orchestrator.worker.triggers import Triggers
 log = logging.getLogger(__name__)
 
 BUSY_TICK, IDLE_TICK = 0.25, 1.0
-BEATS_PER_LEASE = 15
 SAFE_PART_OF_LEASE = 0.8
 """Tries are killed this far into a lease that could not be renewed, so they are gone before a retry can start."""
 LOCK_PATIENCE = 3.0
@@ -55,7 +54,7 @@ class Worker:
         )
         self._jobs = Jobs(db, self._presence.id, self._tree, self._logs)
         self._triggers = Triggers(db, self._presence.id, self._tree)
-        self._chores, self._heartbeat = Every(BUSY_TICK), Every(self._presence.lease / BEATS_PER_LEASE)
+        self._chores, self._heartbeat = Every(BUSY_TICK), Every(self._presence.beat_interval)
         self._outage = Outage("worker")
         self._is_announced = False
         self._is_leaving = False

@@ -1,5 +1,11 @@
 """`dag.test()` and `orch dags test`: one process, and no scheduler."""
 
+import textwrap
+
+import pytest
+
+from orchestrator.store import workers
+
 FLOW = """
     import os
     from datetime import datetime, timedelta
@@ -41,6 +47,49 @@ def test_a_script_runs_its_dag_and_the_tick_is_not_used_up(home):
     (scheduled,) = home.finished_runs("flow")
     home.orch("dags", "test", "flow", "2024-01-01")
     assert scheduled in home.runs("flow")
+
+
+def test_latest_only_judges_a_test_by_its_date_in_dialect_2(sqlite_home):
+    source = """
+        from datetime import datetime
+        from orchestrator import DAG
+        from orchestrator.operators import EmptyOperator, LatestOnlyOperator
+
+        for dialect, date in ((2, datetime(2024, 1, 5)), (2, None), (3, datetime(2024, 1, 5))):
+            with DAG(f"d{dialect}", schedule="@yearly", start_date=datetime(2024, 1, 1), dialect=dialect) as dag:
+                LatestOnlyOperator(task_id="gate") >> EmptyOperator(task_id="publish")
+            run = dag.test(date)
+            print("ended", run.get_task_instance("publish").state, run.external_trigger)
+    """
+    lines = sqlite_home.orch("python", sqlite_home.write("script.py", textwrap.dedent(source))).stdout.splitlines()
+    assert [line for line in lines if line.startswith("ended")] == [
+        "ended skipped False",
+        "ended success False",
+        "ended success False",
+    ]
+
+
+def test_a_long_test_shows_other_machines_that_it_lives(home):
+    if home.db.is_sqlite:
+        pytest.skip("No other machine shares a SQLite file.")
+    source = """
+        from orchestrator import DAG, task
+        from probe import wait_at
+
+        with DAG("slow", schedule=None):
+            task(lambda: wait_at("go"), task_id="wait")()
+    """
+    home.write_dag("slow", source)
+    home.configure("scheduler.task_instance_heartbeat_timeout", 1)
+    test = home.start("dags", "test", "slow")
+
+    def has_beaten():
+        with home.db.read() as tx:
+            return any(worker.heartbeats > 2 for worker in workers.everyone(tx))
+
+    home.wait_for(has_beaten)
+    home.open_gate("go")
+    assert test.wait() == 0
 
 
 def test_a_debugger_works(sqlite_home):
