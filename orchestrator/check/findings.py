@@ -15,6 +15,7 @@ Kind = Literal[
     "dialect",
     "moving-start-date",
     "default-args",
+    "text-flag",
     "slow-import",
     "top-level-secret",
     "conf-in-shell",

@@ -19,6 +19,7 @@ _SHELL_ARGUMENTS = ("bash_command", "command")
 _TEMPLATE = re.compile(r"\{\{(.*?)\}\}", re.DOTALL)
 _HARMLESS = re.compile(r"\|\s*(int|float|length)\b[^|]*$")
 _DEFAULT_ARG = re.compile(r"default_args key '(.+?)'")
+_TEXT_FLAG = re.compile(r"counts as True. Write (\w+)=False")
 _PYTHON_WARNING = re.compile(r"(.+?):(\d+): (\w+: .*)", re.DOTALL)
 
 
@@ -78,6 +79,8 @@ def from_warning(file: str, source: Source, warning: str) -> Finding:
     """Gives a line and a kind to what the scheduler would log about the file."""
     if key := _DEFAULT_ARG.search(warning):
         return Finding("warning", "default-args", file, _first_line(source, key[1]), warning)
+    if flag := _TEXT_FLAG.search(warning):
+        return Finding("warning", "text-flag", file, _first_line(source, flag[1]), warning)
     if emitted := _PYTHON_WARNING.fullmatch(warning):
         is_here = emitted[1] == source.path.name
         return Finding(

@@ -43,6 +43,11 @@ RUN_EVENTS = {
 
 _WEIGHT_RULES = ("downstream", "upstream", "absolute")
 _DOCS = ("doc", "doc_md", "doc_rst", "doc_json", "doc_yaml")
+_FLAGS = (
+    *("catchup", "is_paused_upon_creation", "fail_fast", "render_template_as_native_obj", "depends_on_past"),
+    *("wait_for_downstream", "email_on_failure", "email_on_retry", "do_xcom_push", "soft_fail", "deferrable"),
+)
+_NOES = ("false", "no", "off", "none", "0")
 _CENTURY = 36_500 * 86_400
 
 
@@ -55,12 +60,20 @@ def parse_dag(dag: DAG) -> ParsedDag:
 
 
 def warnings_about(dag: DAG) -> Iterator[str]:
-    """What the DAG says that has no effect."""
+    """What the DAG says that has no effect, or not the one that it seems to have."""
     classes: set[type] = {BaseOperator, *(task.operator_class for task in dag.tasks)}
     known = frozenset().union(*map(accepted_by, classes))
     for name in sorted(map(str, dag.default_args.keys() - known)):
         hint = " It is an argument of DAG itself." if name in accepted_by(DAG) else did_you_mean(name, known)
         yield f"No task of the DAG {dag.dag_id!r} takes the default_args key {name!r}.{hint}"
+    texts = {
+        name: given
+        for owner in (dag, *dag.tasks)
+        for name in _FLAGS
+        if isinstance(given := vars(owner).get(name), str) and given.strip().lower() in _NOES
+    }
+    for name, given in texts.items():
+        yield f"The DAG {dag.dag_id!r} gives {name} the text {given!r}, which counts as True. Write {name}=False."
     if dag.access_control:
         yield f"The DAG {dag.dag_id!r} sets access_control, which orch does not enforce."
     if custom := [task.task_id for task in dag.tasks if _is_custom_rule(task.weight_rule)]:

@@ -122,6 +122,15 @@ def test_unknown_default_args_only_warn():
     assert "Did you mean 'depends_on_past'" in second
 
 
+def test_a_no_that_is_given_as_text_warns_once():
+    with DAG("d", catchup="False", fail_fast="True", default_args={"depends_on_past": "0"}) as dag:
+        step("a"), step("b")
+    assert [warning.rpartition("Write ")[2] for warning in warnings_about(dag)] == [
+        "catchup=False.",
+        "depends_on_past=False.",
+    ]
+
+
 def test_every_way_to_draw_an_edge():
     with DAG("d") as dag:
         a, b, c, d, e, f, g = map(step, "abcdefg")

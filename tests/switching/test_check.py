@@ -33,6 +33,7 @@ FILES = {
             "catchup": False,  # default-args
             "retrys": 3,  # default-args
         })
+        texts = DAG("texts", schedule=None, is_paused_upon_creation="False")  # text-flag
         """,
     "shell.py": BASH
     + textwrap.dedent("""
