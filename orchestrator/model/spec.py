@@ -14,6 +14,7 @@ from orchestrator.model.timetables import AnyTimetable
 DEFAULT_POOL = "default_pool"
 DEFAULT_QUEUE = "default"
 MAX_ID_LENGTH = 250
+MAX_ASSET_LENGTH = 700
 MAX_TASKS_PER_DAG = 100_000
 
 Dialect = Literal[2, 3]

@@ -29,6 +29,7 @@ from orchestrator.sdk.exceptions import (
     AirflowRescheduleException,
     AirflowSensorTimeout,
     AirflowSkipException,
+    AirflowTaskTerminated,
     TaskDeferred,
 )
 from orchestrator.sdk.instances import DagRun, TaskInstance
@@ -153,7 +154,7 @@ class _Attempt:
         results.run_to_end(task.pre_execute(context=context), context)
         call_each(task.on_execute_callback, "on_execute_callback", context)
         try:
-            result = results.run_to_end(self._execute(), context)
+            result = results.result_of(task, self._execute(), context)
         except TaskDeferred as wish:
             return Outcome(kind="deferred", deferral=results.deferral_of(wish, self.order.deadline))
         except SystemExit as end:
@@ -205,7 +206,10 @@ class _Attempt:
         if isinstance(error, AirflowRescheduleException) and isinstance(error.reschedule_date, datetime):
             return Outcome(kind="reschedule", reschedule_at=plain_utc(convert_to_utc(error.reschedule_date)))
         self.error = error
-        log.error("Task failed with exception\n%s", tracebacks.authors_traceback(error))
+        if isinstance(error, AirflowTaskTerminated):  # Whoever stopped it decides its state, which may be success.
+            log.warning("Task stopped\n%s", tracebacks.authors_traceback(error))
+        else:
+            log.error("Task failed with exception\n%s", tracebacks.authors_traceback(error))
         is_fatal = isinstance(error, AirflowFailException | AirflowSensorTimeout)
         return Outcome(kind="fatal" if is_fatal else "failed", error=tracebacks.summary(error))
 

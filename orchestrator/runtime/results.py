@@ -1,5 +1,6 @@
 """What becomes of a task's return value, and of its wish to defer."""
 
+import inspect
 import logging
 from collections.abc import Generator, Mapping
 from datetime import UTC, datetime, timedelta
@@ -44,6 +45,15 @@ def run_to_end(result: Any, context: Context) -> Any:
             context["outlet_events"].record(item)
         else:
             log.warning("The task yielded a %s, which is ignored: only Metadata has a meaning.", type(item).__name__)
+
+
+def result_of(task: BaseOperator, returned: Any, context: Context) -> Any:
+    """A generator that a plain function returns is its value, and so fails the task where it has to be stored."""
+    if isinstance(returned, Generator):
+        names = ("execute", "python_callable", context["ti"].next_method or "")
+        if not any(inspect.isgeneratorfunction(getattr(task, name, None)) for name in names):
+            return returned
+    return run_to_end(returned, context)
 
 
 def xcoms_of(task: BaseOperator, result: Any) -> dict[str, str]:

@@ -40,8 +40,8 @@ def _refers_to(ref: AssetRef, asset: AssetRef) -> bool:
     return ref.name in ("", asset.name) and ref.uri in ("", asset.uri)
 
 
-def _asset_of(key: AssetRef) -> Asset:
-    return Asset(key.name or None, key.uri or None)
+def _named(key: AssetRef) -> NamedAsset:
+    return AssetAlias(key.name) if key.is_alias else Asset(key.name or None, key.uri or None)
 
 
 class AssetEvent:
@@ -50,7 +50,7 @@ class AssetEvent:
         self.id = record.id
         self.timestamp = record.timestamp
         self.extra = decode(record.update.extra)
-        self.asset = self.dataset = _asset_of(record.update.asset)
+        self.asset = self.dataset = _named(record.update.asset)
         self.uri = self.asset.uri
         self.source_aliases = [AssetAlias(name) for name in record.update.aliases]
         self.source_dag_run = DagRun(run) if run else None
@@ -107,7 +107,7 @@ class OutletEvents(_ByAsset[OutletEvent]):
         return _match(wanted, self._events) is not None
 
     def __iter__(self) -> Iterator[NamedAsset]:
-        return (AssetAlias(key.name) if key.is_alias else _asset_of(key) for key in self._events)
+        return map(_named, self._events)
 
     def __len__(self) -> int:
         return len(self._events)
@@ -151,7 +151,7 @@ class InletEvents(_ByAsset[list[AssetEvent]]):
 
 
 class TriggeringEvents(_ByAsset[list[AssetEvent]]):
-    """The events that started a run. Its keys are URIs under Airflow 2's name for it, and assets under 3's."""
+    """The events that started a run. Its keys are URIs under Airflow 2's name, and assets and aliases under 3's."""
 
     def __init__(self, run: DagRun, by_uri: bool) -> None:
         self._run = run
@@ -162,12 +162,12 @@ class TriggeringEvents(_ByAsset[list[AssetEvent]]):
         events: dict[AssetRef, list[AssetEvent]] = {}
         if self._run.run_type in (RunType.DATASET_TRIGGERED, RunType.ASSET_TRIGGERED):
             for record in server().triggering_asset_events():
-                events.setdefault(record.update.asset, []).append(AssetEvent(record))
+                aliases = (AssetRef(name, is_alias=True) for name in record.update.aliases)
+                for key in (record.update.asset, *(() if self._by_uri else aliases)):
+                    events.setdefault(key, []).append(AssetEvent(record))
         return events
 
     def __getitem__(self, wanted: Any) -> list[AssetEvent]:
-        if isinstance(wanted, AssetAlias):
-            return [event for events in self._events.values() for event in events if wanted in event.source_aliases]
         key = _match(wanted, self._events)
         return self._events[key] if key else []
 
@@ -178,7 +178,7 @@ class TriggeringEvents(_ByAsset[list[AssetEvent]]):
         return self[wanted] or default
 
     def __iter__(self) -> Iterator[Any]:
-        return (key.uri if self._by_uri else _asset_of(key) for key in self._events)
+        return (key.uri if self._by_uri else _named(key) for key in self._events)
 
     def __len__(self) -> int:
         return len(self._events)

@@ -8,10 +8,8 @@ from dataclasses import dataclass, field
 from typing import Any, ClassVar, Literal
 from urllib.parse import parse_qsl, urlencode, urlsplit, urlunsplit
 
-from orchestrator.model.spec import AssetCondition, AssetRef
+from orchestrator.model.spec import MAX_ASSET_LENGTH, AssetCondition, AssetRef
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
-
-MAX_NAME_LENGTH = 1500
 
 
 class BaseAsset:
@@ -71,7 +69,7 @@ class Asset(NamedAsset, os.PathLike[str]):
     ) -> None:
         if name is None and uri is None:
             raise InvalidArguments("An asset needs a name or a URI.")
-        address = _normal_uri(_text("URI" if name is None else "name", name if uri is None else uri))
+        address = _normal_uri(_text("name", name) if uri is None else _text("URI", uri))
         is_named = name is not None and uri is not None
         super().__init__(AssetRef(_text("name", name) if is_named else address, address))
         self.group = group or self.asset_type
@@ -82,7 +80,7 @@ class Asset(NamedAsset, os.PathLike[str]):
     def ref(*, name: str = "", uri: str = "") -> NamedAsset:
         if bool(name) == bool(uri):
             raise InvalidArguments("Asset.ref() takes either a name or a URI.")
-        return NamedAsset(AssetRef(name, uri and _normal_uri(uri)))
+        return NamedAsset(AssetRef(name and _text("name", name), uri and _normal_uri(_text("URI", uri))))
 
     def __fspath__(self) -> str:
         return self.uri
@@ -160,8 +158,8 @@ class Metadata:
 
 def _text(what: str, given: object) -> str:
     text = os.fspath(given) if isinstance(given, os.PathLike) else given
-    if not isinstance(text, str) or not text.strip() or len(text) > MAX_NAME_LENGTH:
-        raise InvalidDefinition(f"An asset's {what} is a text of 1 to {MAX_NAME_LENGTH} characters, not {text!r:.80}.")
+    if not isinstance(text, str) or not text.strip() or len(text) > MAX_ASSET_LENGTH:
+        raise InvalidDefinition(f"An asset's {what} is a text of 1 to {MAX_ASSET_LENGTH} characters, not {text!r:.80}.")
     return text
 
 
@@ -174,4 +172,5 @@ def _normal_uri(uri: str) -> str:
     if not parts.scheme or parts.scheme.startswith("x-") or (not parts.path.startswith("/") and not parts.netloc):
         return uri
     query = urlencode(sorted(parse_qsl(parts.query)))
-    return urlunsplit((parts.scheme, parts.netloc.rpartition("@")[2], parts.path.rstrip("/") or "/", query, ""))
+    host = parts.netloc.rpartition("@")[2]
+    return _text("URI", urlunsplit((parts.scheme, host, parts.path.rstrip("/") or "/", query, "")))

@@ -5,7 +5,7 @@ from sqlalchemy import Boolean, CheckConstraint, Column, Float, ForeignKey, Inde
 
 from orchestrator.model.orders import FileError, Reads
 from orchestrator.model.roles import Role
-from orchestrator.model.spec import DagDates
+from orchestrator.model.spec import MAX_ASSET_LENGTH, DagDates
 from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.model.ticks import Tick
 from orchestrator.store.types import Choice, Json, Key, Name, Prose, UtcTime
@@ -203,8 +203,8 @@ dag_asset = Table(
     _id(),
     _owner("dag_id", "dag.dag_id"),
     Column("task_id", Name()),  # The task that produces it; null if the DAG is scheduled on it.
-    Column("name", Name(700), nullable=False, index=True),
-    Column("uri", Name(700), nullable=False, index=True),
+    Column("name", Name(MAX_ASSET_LENGTH), nullable=False, index=True),
+    Column("uri", Name(MAX_ASSET_LENGTH), nullable=False, index=True),
     Column("is_alias", Boolean, nullable=False),
     Index(None, "dag_id"),
 )
@@ -213,8 +213,8 @@ asset_event = Table(
     "asset_event",
     metadata,
     _id(),
-    Column("name", Name(700), nullable=False, index=True),
-    Column("uri", Name(700), nullable=False, index=True),
+    Column("name", Name(MAX_ASSET_LENGTH), nullable=False, index=True),
+    Column("uri", Name(MAX_ASSET_LENGTH), nullable=False, index=True),
     Column("aliases", Json(tuple[str, ...]), nullable=False),
     Column("extra", Prose, nullable=False),
     Column("source_run_pk", ForeignKey("dag_run.id", ondelete="SET NULL"), index=True),
@@ -292,7 +292,7 @@ inbox = Table(
     _id(),
     Column("kind", Name(16), nullable=False),
     Column("pk", sa.BigInteger),
-    Column("name", Name(700)),
+    Column("name", Name(MAX_ASSET_LENGTH)),
 )
 
 job = Table(
@@ -329,8 +329,8 @@ worker = Table(
 holdup = Table(
     "holdup",
     metadata,
-    Column("token", Name(32), primary_key=True),  # Of a queued instance.
-    Column("cause", Prose, nullable=False),  # Why no worker has claimed it, as far as its executor knows.
+    Column("token", Name(32), primary_key=True),  # Of a queued instance, or of a DAG that is set aside.
+    Column("cause", Prose, nullable=False),  # Why it waits, as far as the scheduler and its executors know.
 )
 
 log_chunk = Table(

@@ -20,13 +20,14 @@ from orchestrator.runtime import callbacks
 from orchestrator.runtime.attempt import run_try
 from orchestrator.sdk.assets import Asset, AssetAlias, Metadata
 from orchestrator.sdk.dag import DAG
-from orchestrator.sdk.exceptions import FailTask, Reschedule, SensorTimeout, SkipTask
+from orchestrator.sdk.exceptions import FailTask, InvalidDefinition, Reschedule, SensorTimeout, SkipTask
 from orchestrator.sdk.groups import TaskGroup
 from orchestrator.sdk.notifiers import BaseNotifier
 from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.variable import Variable
 from orchestrator.sdk.xcom import XCom
 from orchestrator.sensors.external_task import ExternalTaskSensor
+from orchestrator.store.schema import asset_event
 from orchestrator.triggers.file import FileTrigger
 from orchestrator.triggers.temporal import DateTimeTrigger
 
@@ -50,6 +51,7 @@ def throw(error):
         (lambda: throw(SensorTimeout()), "fatal", "AirflowSensorTimeout"),
         (lambda: throw(Reschedule(LATER)), "reschedule", None),
         (lambda: sys.exit(0), "success", None),
+        (lambda: (yield "ignored"), "success", None),
         (lambda: sys.exit(3), "failed", "SystemExit: the code called sys.exit(3)"),
     ],
 )
@@ -64,6 +66,18 @@ def test_endings(bench, function, kind, error):
 def test_a_bad_deferral_is_named(bench, wish, cause):
     wish = {"trigger": FileTrigger("x"), "method_name": "execute", **wish}
     assert cause in bench.attempt(calling(lambda task: task.defer(**wish))).error
+
+
+def test_a_generator_that_is_returned_is_a_value_and_cannot_be_stored(bench):
+    assert "type generator cannot be stored" in bench.attempt(calling(lambda: (n for n in range(2)))).error
+    assert bench.result(calling(lambda: (1 / n for n in range(2)), do_xcom_push=False)) is None
+
+
+@pytest.mark.parametrize("make", [Asset, AssetAlias, lambda text: Asset("a", text), lambda text: Asset.ref(name=text)])
+def test_an_asset_fits_its_column(make):
+    make("x" * asset_event.c.name.type.length)
+    with pytest.raises(InvalidDefinition, match="1 to 700 characters"):
+        make("x" * (asset_event.c.uri.type.length + 1))
 
 
 def test_a_sensor_that_is_given_no_date_fails(bench):
@@ -110,9 +124,11 @@ class Stubborn(BaseOperator):
         self.killed.append(self.task_id)
 
 
-def test_a_deadline_or_sigterm_stops_the_task_and_calls_on_kill(bench):
+def test_a_deadline_or_sigterm_stops_the_task_and_calls_on_kill(bench, caplog):
     dag, handler = DAG("d"), signal.getsignal(signal.SIGTERM)
     stopped = bench.attempt(Stubborn(task_id="stopped", dag=dag))
+    assert "Task stopped" in caplog.text
+    assert "Task failed" not in caplog.text
     late = bench.attempt(Stubborn(task_id="late", dag=dag), deadline=datetime.now(UTC) + timedelta(seconds=0.3))
     assert [each.error.partition(":")[0] for each in (late, stopped)] == ["AirflowTaskTimeout", "AirflowTaskTerminated"]
     assert Stubborn.killed == ["stopped", "late"]
@@ -257,15 +273,14 @@ def test_asset_updates_carry_extras_and_aliases(bench):
 def test_triggering_events_answer_to_both_eras(bench):
     orders = Asset("orders", "s3://b/orders")
     bench.run_fields["run_type"] = RunType.DATASET_TRIGGERED
-    bench.server.events = [
-        AssetEventRecord(id=1, update=AssetUpdate(asset=orders.key, extra='{"n":1}'), timestamp=LATER)
-    ]
+    update = AssetUpdate(asset=orders.key, extra='{"n":1}', aliases=("latest",))
+    bench.server.events = [AssetEventRecord(id=1, update=update, timestamp=LATER)]
 
     def read(triggering_dataset_events, triggering_asset_events):
-        [asset] = triggering_asset_events
-        return [list(triggering_dataset_events), asset.name, triggering_asset_events[orders][0].extra]
+        extras = [triggering_asset_events[key][0].extra for key in (orders, AssetAlias("latest"))]
+        return [list(triggering_dataset_events), [each.name for each in triggering_asset_events], extras]
 
-    assert bench.result(calling(read)) == [["s3://b/orders"], "orders", {"n": 1}]
+    assert bench.result(calling(read)) == [["s3://b/orders"], ["orders", "latest"], [{"n": 1}, {"n": 1}]]
 
 
 def test_an_extra_link_sees_the_return_value(bench):
