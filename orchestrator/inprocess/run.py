@@ -132,7 +132,7 @@ class _TestRun:
     def _beat(self) -> None:
         """A scheduler on another machine cannot see this process's lock, and would give a long test up."""
         while not self._db.is_sqlite and not self._closed.wait(self._me.beat_interval):
-            with contextlib.suppress(Trouble), self._db.write() as tx:
+            with contextlib.suppress(*Trouble), self._db.write() as tx:
                 self._me.beat(tx)
 
     def _claim_next(self) -> LiveTry | None:

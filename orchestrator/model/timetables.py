@@ -40,6 +40,9 @@ class Timetable(Struct, frozen=True, tag=True, omit_defaults=True):
         """The ticks whose logical dates lie from `first` to `last`. `anchor` sets a delta's phase."""
         return iter(())
 
+    def _tick_at(self, moment: datetime) -> Tick:
+        return Tick(moment, *self.manual_interval(moment))
+
 
 class Never(Timetable, frozen=True):
     pass
@@ -55,12 +58,13 @@ class Once(Timetable, frozen=True):
         return "Once, at its start date"
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
-        return None if last else _exactly(_unless_ended(window.earliest or now, window))
+        moment = window.earliest or now
+        return self._tick_at(moment) if not last and _unless_ended(moment, window) else None
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
         moment = anchor if anchor and first <= anchor <= last else first
         if moment <= last:
-            yield Tick(moment, moment, moment)
+            yield self._tick_at(moment)
 
 
 class Continuous(Timetable, frozen=True):
@@ -129,9 +133,7 @@ class CronIntervals(Timetable, frozen=True):
         return _intervals(_walk(times.after(first - _INSTANT), times.after), first, last)
 
 
-class DeltaIntervals(Timetable, frozen=True):
-    """Intervals of one length, end to end from the start date."""
-
+class _EveryDelta(Timetable, frozen=True):
     delta: Delta
 
     @property
@@ -141,6 +143,14 @@ class DeltaIntervals(Timetable, frozen=True):
     @property
     def in_words(self) -> str:
         return f"Every {deltas.describe(self.delta)}"
+
+    def _moments(self, first: datetime, anchor: datetime | None) -> Iterator[datetime]:
+        times = Stride(self.delta)
+        return _walk(times.latest(anchor or first, first), times.after)
+
+
+class DeltaIntervals(_EveryDelta, frozen=True):
+    """Intervals of one length, end to end from the start date."""
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         times = Stride(self.delta)
@@ -152,30 +162,17 @@ class DeltaIntervals(Timetable, frozen=True):
         return Stride(self.delta).before(at) or at, at
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
-        times = Stride(self.delta)
-        return _intervals(_walk(times.latest(anchor or first, first), times.after), first, last)
+        return _intervals(self._moments(first, anchor), first, last)
 
 
-class _Triggers(Timetable, frozen=True, kw_only=True):
-    """A run at each firing, whose data interval ends there."""
+class CronTriggers(Timetable, frozen=True):
+    """A run at each firing, whose data interval is the `interval` up to then."""
 
-    interval: Delta = timedelta()
-
-    def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
-        return at - deltas.length(self.interval), at
-
-    def _tick(self, moment: datetime) -> Tick:
-        return Tick(moment, *self.manual_interval(moment))
-
-    def _ticks(self, moments: Iterator[datetime], first: datetime, last: datetime) -> Iterator[Tick]:
-        return _in_range(map(self._tick, moments), first, last)
-
-
-class CronTriggers(_Triggers, frozen=True):
     expressions: tuple[str, ...]
     timezone: str = "UTC"
     run_immediately: bool | timedelta = False
     """With no start date: whether to begin at the firing just missed, or how old that may be."""
+    interval: Delta = timedelta()
 
     @property
     def summary(self) -> str:
@@ -189,12 +186,15 @@ class CronTriggers(_Triggers, frozen=True):
         found = (self._next_firing(Cron(text, self.timezone), last, window, now) for text in self.expressions)
         moments = sorted(moment for moment in found if moment and _unless_ended(moment, window))
         missed = [] if window.catchup else [moment for moment in moments if moment <= now]
-        return self._tick(missed[-1] if missed else moments[0]) if moments else None
+        return self._tick_at(missed[-1] if missed else moments[0]) if moments else None
+
+    def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
+        return at - deltas.length(self.interval), at
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
         crons = [Cron(text, self.timezone) for text in self.expressions]
         moments = merge(*(_walk(times.after(first - _INSTANT), times.after) for times in crons))
-        return self._ticks((moment for moment, _ in groupby(moments)), first, last)
+        return in_range((self._tick_at(moment) for moment, _ in groupby(moments)), first, last)
 
     def _next_firing(self, times: Cron, last: Tick | None, window: Window, now: datetime) -> datetime | None:
         if start := _latest(last.run_after + _INSTANT if last else None, window.earliest):
@@ -209,16 +209,8 @@ class CronTriggers(_Triggers, frozen=True):
         return self.run_immediately or now - missed <= max(((following or now) - missed) / 10, timedelta(minutes=5))
 
 
-class DeltaTriggers(_Triggers, frozen=True):
-    delta: Delta
-
-    @property
-    def summary(self) -> str:
-        return str(deltas.length(self.delta))
-
-    @property
-    def in_words(self) -> str:
-        return f"Every {deltas.describe(self.delta)}"
+class DeltaTriggers(_EveryDelta, frozen=True):
+    interval: Delta = timedelta()
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         times = Stride(self.delta)
@@ -229,11 +221,13 @@ class DeltaTriggers(_Triggers, frozen=True):
         if moment < now and not window.catchup:
             # Counted from the last tick, not from the clock, so that asking a little late causes no drift.
             moment = times.latest(moment, now) if last else now
-        return self._tick(moment) if _unless_ended(moment, window) else None
+        return self._tick_at(moment) if _unless_ended(moment, window) else None
+
+    def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
+        return at - deltas.length(self.interval), at
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
-        times = Stride(self.delta)
-        return self._ticks(_walk(times.latest(anchor or first, first), times.after), first, last)
+        return in_range(map(self._tick_at, self._moments(first, anchor)), first, last)
 
 
 class Events(Timetable, frozen=True):
@@ -257,7 +251,8 @@ class Events(Timetable, frozen=True):
         newest = None if window.catchup else now - _STILL_ON_TIME
         start = _latest(last.run_after + _INSTANT if last else None, window.earliest, newest)
         at = bisect_left(self.moments, start) if start else 0
-        return _exactly(_unless_ended(self.moments[at], window)) if at < len(self.moments) else None
+        is_left = at < len(self.moments) and _unless_ended(self.moments[at], window)
+        return self._tick_at(self.moments[at]) if is_left else None
 
     def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
         if self.restrict_to_events and self.moments:
@@ -265,7 +260,7 @@ class Events(Timetable, frozen=True):
         return at, at
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
-        return _in_range((Tick(moment, moment, moment) for moment in self.moments), first, last)
+        return in_range(map(self._tick_at, self.moments), first, last)
 
 
 AnyTimetable = (
@@ -280,10 +275,6 @@ def _latest(*moments: datetime | None) -> datetime | None:
 
 def _unless_ended(moment: datetime, window: Window) -> datetime | None:
     return None if window.latest and moment > window.latest else moment
-
-
-def _exactly(moment: datetime | None) -> Tick | None:
-    return Tick(moment, moment, moment) if moment else None
 
 
 def _interval_from(start: datetime | None, after: _After, last: Tick | None, window: Window) -> Tick | None:
@@ -302,10 +293,10 @@ def _walk(moment: datetime | None, after: _After) -> Iterator[datetime]:
 
 
 def _intervals(moments: Iterator[datetime], first: datetime, last: datetime) -> Iterator[Tick]:
-    return _in_range((Tick(end, start, end) for start, end in pairwise(moments)), first, last)
+    return in_range((Tick(end, start, end) for start, end in pairwise(moments)), first, last)
 
 
-def _in_range(ticks: Iterator[Tick], first: datetime, last: datetime) -> Iterator[Tick]:
+def in_range(ticks: Iterator[Tick], first: datetime, last: datetime) -> Iterator[Tick]:
     return (tick for tick in takewhile(lambda tick: tick.start <= last, ticks) if tick.start >= first)
 
 

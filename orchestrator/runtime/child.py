@@ -28,7 +28,7 @@ from orchestrator.runtime.rehearsal import is_safe_to_rehearse, rehearse_as_keep
 from orchestrator.runtime.shared import SharedImport
 from orchestrator.sdk import link
 from orchestrator.sdk.email import send_email
-from orchestrator.sdk.timetables import ticks_between
+from orchestrator.sdk.schedule import ticks_between
 from orchestrator.wire import Channel, Op, Start, wait
 
 log = logging.getLogger("airflow.task")

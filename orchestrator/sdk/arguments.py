@@ -15,7 +15,7 @@ from orchestrator.errors import closest, did_you_mean
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.sdk import scope
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition, Unsupported
-from orchestrator.sdk.timezone import default_timezone
+from orchestrator.sdk.timezone import convert_to_utc, default_timezone
 
 if TYPE_CHECKING:
     from orchestrator.sdk.operator import BaseOperator
@@ -171,8 +171,14 @@ def as_utc(name: str, given: object, zone: tzinfo | None = None) -> pendulum.Dat
 
 
 def plain_utc(moment: datetime) -> datetime:
-    """An aware time as the standard library's class, which is the only one that can be sent to the server."""
+    """A time as the standard library's class, which is the only one that can be sent to the server."""
+    moment = moment if moment.tzinfo else convert_to_utc(moment)
     return datetime.combine(moment.date(), moment.time(), UTC) - (moment.utcoffset() or timedelta())
+
+
+def as_instant(given: object) -> datetime | None:
+    moment = as_moment("A date", given)
+    return plain_utc(moment) if moment else None
 
 
 def as_list(given: Any) -> list[Any]:

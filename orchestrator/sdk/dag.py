@@ -37,8 +37,9 @@ from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
 from orchestrator.sdk.log import LoggingMixin
 from orchestrator.sdk.operator import Callbacks
 from orchestrator.sdk.params import DagParam, ParamsDict
+from orchestrator.sdk.schedule import create_timetable
 from orchestrator.sdk.templating import make_environment
-from orchestrator.sdk.timetables import DataInterval, TimeRestriction, create_timetable
+from orchestrator.sdk.timetables import DataInterval, TimeRestriction
 from orchestrator.sdk.timezone import default_timezone
 
 _PACKAGE = os.path.dirname(os.path.dirname(__file__)) + os.sep

@@ -13,7 +13,8 @@ from orchestrator.sdk.arguments import as_utc, plain_utc
 from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.instances import DagRun, TaskInstance
 from orchestrator.sdk.link import server
-from orchestrator.sdk.timetables import DagRunInfo, DataInterval, TimeRestriction, iter_ticks, timetable_spec
+from orchestrator.sdk.schedule import iter_ticks
+from orchestrator.sdk.timetables import DagRunInfo, DataInterval, TimeRestriction, timetable_spec
 
 _FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
 

@@ -16,7 +16,7 @@ from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import InstanceRecord, RunRecord, TryKey
 from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.sdk import xcom
-from orchestrator.sdk.arguments import as_list, as_utc, plain_utc, unsupported
+from orchestrator.sdk.arguments import as_instant, as_list, as_utc, plain_utc, unsupported
 from orchestrator.sdk.exceptions import AirflowException, DagRunNotFound, InvalidArguments
 from orchestrator.sdk.link import server
 from orchestrator.sdk.log import LoggingMixin
@@ -79,9 +79,9 @@ class DagRun:
             run_ids=tuple(as_list(run_id)) or None,
             states=(RunState(state),) if state else None,
             run_types=_run_types(run_type, external_trigger, no_backfills),
-            logical_dates=tuple(filter(None, map(_instant, as_list(execution_date or logical_date)))) or None,
-            since=_instant(execution_start_date),
-            until=_instant(execution_end_date),
+            logical_dates=tuple(filter(None, map(as_instant, as_list(execution_date or logical_date)))) or None,
+            since=as_instant(execution_start_date),
+            until=as_instant(execution_end_date),
         )
         return [cls(record) for record in server().find_runs(query)]
 
@@ -93,7 +93,7 @@ class DagRun:
             dag_ids=(dag_id,),
             states=(RunState(state),) if state else None,
             run_types=_run_types(None, external_trigger),
-            before=_instant(before),
+            before=as_instant(before),
             newest_first=True,
             limit=1,
         )
@@ -419,11 +419,6 @@ def _imagined_run(dag: DAG, date: datetime | None, run_id: str | None) -> RunRec
 
 def _indexes(given: int | Iterable[int]) -> Iterable[int]:
     return (given,) if isinstance(given, int) else given
-
-
-def _instant(given: object) -> datetime | None:
-    moment = as_utc("A run's date", given)
-    return plain_utc(moment) if moment else None
 
 
 def _run_types(only: str | None, external: bool | None, no_backfills: bool = False) -> tuple[RunType, ...] | None:

@@ -1,33 +1,26 @@
-"""Timetables as authors write them. The built-in ones wrap the model's; any other is evaluated here, in a child."""
+"""Timetables as authors write them. The built-in ones wrap the model's."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from datetime import datetime, timedelta, tzinfo
-from itertools import islice, takewhile
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import pendulum
 from dateutil.relativedelta import relativedelta
 
-from orchestrator.config import settings
 from orchestrator.errors import UserError
 from orchestrator.model import cron as cron_expressions
 from orchestrator.model import timetables as model
 from orchestrator.model.cron import Cron
 from orchestrator.model.deltas import Delta, Relative, Stride
-from orchestrator.model.spec import AssetCondition, Dialect
 from orchestrator.model.ticks import Tick, Window
 from orchestrator.model.zones import zone, zone_name
-from orchestrator.sdk.arguments import NOTSET, as_utc, plain_utc
+from orchestrator.sdk.arguments import as_utc, plain_utc
 from orchestrator.sdk.assets import AssetAll, BaseAsset
 from orchestrator.sdk.exceptions import AirflowTimetableInvalid, InvalidArguments
 from orchestrator.sdk.timezone import convert_to_utc, utcnow
 
-if TYPE_CHECKING:
-    from orchestrator.sdk.dag import DAG
-
-TICKS_AHEAD = 200
 _INSTANT = timedelta(microseconds=1)
 _PUBLIC_HOOKS = ("next_dagrun_info", "infer_manual_data_interval")
 _PRIVATE_HOOKS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev", "_skip_to_latest")
@@ -135,21 +128,24 @@ class _BuiltIn(Timetable):
     ) -> DagRunInfo | None:
         last = None
         if last_automated_data_interval:
-            start, end = map(_plain, last_automated_data_interval)
+            start, end = map(plain_utc, last_automated_data_interval)
             last = Tick(end, start, end)
-        earliest, latest = (_plain(bound) if bound else None for bound in (restriction.earliest, restriction.latest))
-        tick = self._spec.next_tick(last, Window(earliest, latest, restriction.catchup), _plain(utcnow()))
+        earliest, latest = (plain_utc(bound) if bound else None for bound in (restriction.earliest, restriction.latest))
+        tick = self._spec.next_tick(last, Window(earliest, latest, restriction.catchup), plain_utc(utcnow()))
         return DagRunInfo.of(tick) if tick else None
 
     def infer_manual_data_interval(self, *, run_after: pendulum.DateTime) -> DataInterval:
-        return _interval(*self._spec.manual_interval(_plain(run_after)))
+        return _interval(*self._spec.manual_interval(plain_utc(run_after)))
 
 
 class _InWords:
     """The default `description`. It is worked out only when read, and an author may still assign another."""
 
     def __get__(self, timetable: _BuiltIn | None, owner: type) -> str:
-        return timetable._spec.in_words if timetable else ""
+        spec = timetable._spec if timetable else None
+        if isinstance(spec, model.CronIntervals | model.CronTriggers):
+            return spec.in_words.removesuffix(f" ({spec.timezone})")
+        return spec.in_words if spec else ""
 
 
 _BuiltIn.description = _InWords()  # type: ignore[assignment]
@@ -186,30 +182,30 @@ class CronMixin:
         return self._expression
 
     def _get_next(self, current: datetime) -> pendulum.DateTime:
-        return _found(Cron(self._expression, self._zone_name).after(_plain(current)))
+        return _found(Cron(self._expression, self._zone_name).after(plain_utc(current)))
 
     def _get_prev(self, current: datetime) -> pendulum.DateTime:
-        return _found(Cron(self._expression, self._zone_name).before(_plain(current)))
+        return _found(Cron(self._expression, self._zone_name).before(plain_utc(current)))
 
     def _align_to_next(self, current: datetime) -> pendulum.DateTime:
-        return self._get_next(_plain(current) - _INSTANT)
+        return self._get_next(plain_utc(current) - _INSTANT)
 
     def _align_to_prev(self, current: datetime) -> pendulum.DateTime:
-        return self._get_prev(_plain(current) + _INSTANT)
+        return self._get_prev(plain_utc(current) + _INSTANT)
 
 
 class DeltaMixin:
     def __init__(self, delta: timedelta | relativedelta) -> None:
         self._delta = delta
         self._stride = Stride(_as_delta("The schedule", delta))
-        if not self._stride.after(_plain(utcnow())):
+        if not self._stride.after(plain_utc(utcnow())):
             raise AirflowTimetableInvalid(f"The schedule must be a positive length of time, not {delta!r}.")
 
     def _get_next(self, current: datetime) -> pendulum.DateTime:
-        return _found(self._stride.after(_plain(current)))
+        return _found(self._stride.after(plain_utc(current)))
 
     def _get_prev(self, current: datetime) -> pendulum.DateTime:
-        return _found(self._stride.before(_plain(current)))
+        return _found(self._stride.before(plain_utc(current)))
 
     def _align_to_next(self, current: datetime) -> pendulum.DateTime:
         return convert_to_utc(current)
@@ -335,38 +331,6 @@ DatasetTriggeredTimetable = AssetTriggeredTimetable
 DatasetOrTimeSchedule = AssetOrTimeSchedule
 
 
-def create_timetable(schedule: Any, timezone: str | tzinfo, dialect: Dialect) -> Timetable:
-    """What a DAG's `schedule` argument means. Left out, it is daily in dialect 2 and none in dialect 3."""
-    if schedule is NOTSET:
-        schedule = timedelta(days=1) if dialect == 2 else None
-    match schedule:
-        case None:
-            return NullTimetable()
-        case Timetable():
-            return schedule
-        case str() if schedule.strip().lower() == "@once":
-            return OnceTimetable()
-        case str() if schedule.strip().lower() == "@continuous":
-            return ContinuousTimetable()
-        case str():
-            has_intervals = _has_intervals(settings().scheduler.create_cron_data_intervals, dialect)
-            return (CronDataIntervalTimetable if has_intervals else CronTriggerTimetable)(schedule, timezone=timezone)
-        case timedelta() | relativedelta():
-            has_intervals = _has_intervals(settings().scheduler.create_delta_data_intervals, dialect)
-            return (DeltaDataIntervalTimetable if has_intervals else DeltaTriggerTimetable)(schedule)
-        case BaseAsset():
-            return AssetTriggeredTimetable(schedule)
-        case Collection() if all(isinstance(item, BaseAsset) for item in schedule):
-            return AssetTriggeredTimetable(schedule) if schedule else NullTimetable()
-    raise InvalidArguments(
-        f"A schedule is a cron expression, a preset, a timedelta, assets, a timetable or None, not {schedule!r}."
-    )
-
-
-def _has_intervals(option: bool | None, dialect: Dialect) -> bool:
-    return dialect == 2 if option is None else option
-
-
 def timetable_spec(timetable: Timetable) -> model.AnyTimetable:
     """The model's timetable, or `Custom` if only the author's code can tell the ticks."""
     timetable.validate()
@@ -378,53 +342,6 @@ def timetable_spec(timetable: Timetable) -> model.AnyTimetable:
             "Override next_dagrun_info() instead."
         )
     return timetable_spec(timetable.timetable) if isinstance(timetable, AssetOrTimeSchedule) else timetable._spec
-
-
-def asset_condition_of(timetable: Timetable) -> AssetCondition | None:
-    condition = timetable.asset_condition or timetable.dataset_condition
-    return condition.condition() if condition else None
-
-
-def upcoming_ticks(dag: DAG, last_tick: Tick | None) -> tuple[Tick, ...]:
-    """For an author's own timetable: the ticks that are due and the first that is not; without catchup, just one."""
-    if not isinstance(timetable_spec(dag.timetable), model.Custom):
-        return ()
-    now, found = utcnow(), []
-    for tick in islice(_ticks(dag.timetable, last_tick, dag.time_restriction), TICKS_AHEAD if dag.catchup else 1):
-        found.append(tick)
-        if tick.run_after > now:
-            break
-    return tuple(found)
-
-
-def ticks_between(dag: DAG, first: datetime, last: datetime) -> list[Tick]:
-    """The ticks with logical dates from `first` to `last`, whatever the DAG's own dates are."""
-    return list(iter_ticks(dag.timetable, first, last, dag.time_restriction.earliest))
-
-
-def iter_ticks(timetable: Timetable, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
-    """`anchor` sets a delta's phase."""
-    first, last = _plain(first), _plain(last)
-    spec = timetable_spec(timetable)
-    if not isinstance(spec, model.Custom):
-        return spec.between(first, last, _plain(anchor) if anchor else None)
-    ticks = _ticks(timetable, None, TimeRestriction(convert_to_utc(first), convert_to_utc(last), catchup=True))
-    return (tick for tick in takewhile(lambda tick: tick.start <= last, ticks) if tick.start >= first)
-
-
-def _ticks(timetable: Timetable, last: Tick | None, restriction: TimeRestriction) -> Iterator[Tick]:
-    while True:
-        interval = _interval(last.start, last.end) if last else None
-        info = timetable.next_dagrun_info(last_automated_data_interval=interval, restriction=restriction)
-        if info is None:
-            return
-        if not isinstance(info, DagRunInfo):
-            name = type(timetable).__name__
-            raise AirflowTimetableInvalid(f"{name}.next_dagrun_info() must return a DagRunInfo or None, not {info!r}.")
-        tick = Tick(_plain(info.run_after), *map(_plain, info.data_interval))
-        if last and tick.start <= last.start:
-            return  # It has nothing new to offer until the clock has moved on.
-        yield (last := tick)
 
 
 def _is_authors(timetable: Timetable, method: str) -> bool:
@@ -452,10 +369,6 @@ def _as_delta(name: str, given: object) -> Delta:
 
 def _plain_length(length: timedelta) -> timedelta:
     return timedelta(seconds=length.total_seconds())
-
-
-def _plain(moment: datetime) -> datetime:
-    return plain_utc(convert_to_utc(moment))
 
 
 def _found(moment: datetime | None) -> pendulum.DateTime:

@@ -4,7 +4,7 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,14 @@ from orchestrator.model.states import RunState, TaskState
 from orchestrator.model.timetables import Custom
 from orchestrator.model.values import Unstorable
 from orchestrator.model.zones import zone_name
-from orchestrator.sdk.arguments import NOTSET, accepted_by, as_count, as_duration, as_list, as_utc, plain_utc
+from orchestrator.sdk.arguments import (
+    NOTSET,
+    accepted_by,
+    as_count,
+    as_duration,
+    as_instant,
+    as_list,
+)
 from orchestrator.sdk.asset_events import asset_keys
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
@@ -26,7 +33,8 @@ from orchestrator.sdk.objects import encode
 from orchestrator.sdk.operator import BaseOperator, trigger_rule_of
 from orchestrator.sdk.params import ParamsDict
 from orchestrator.sdk.plugins import has_listeners
-from orchestrator.sdk.timetables import asset_condition_of, timetable_spec, upcoming_ticks
+from orchestrator.sdk.schedule import asset_condition_of, upcoming_ticks
+from orchestrator.sdk.timetables import timetable_spec
 
 TASK_EVENTS = {
     TaskState.SUCCESS: ("on_success_callback", "on_task_instance_success"),
@@ -198,11 +206,11 @@ def _group_spec(group: TaskGroup) -> GroupSpec:
 
 
 def _dates(dag: DAG, spec: DagSpec) -> DagDates:
-    start, end = map(_instant, dag.time_restriction[:2])
+    start, end = map(as_instant, dag.time_restriction[:2])
     windows = {}
     for task in dag.tasks:
         first, last = task.start_date, task.end_date
-        window = (_instant(first) if first != start else None, _instant(last) if last != end else None)
+        window = (as_instant(first) if first != start else None, as_instant(last) if last != end else None)
         if any(window):
             windows[task.task_id] = window
     record = server().get_dag(dag.dag_id) if isinstance(spec.timetable, Custom) else None
@@ -271,11 +279,6 @@ def _duration(owner: object, name: str) -> timedelta | None:
     length = as_duration(name, getattr(owner, name))
     # `timedelta.max` is a way to say never, and no date can be that far off.
     return None if length is None else timedelta(seconds=max(-_CENTURY, min(length.total_seconds(), _CENTURY)))
-
-
-def _instant(given: object) -> datetime | None:
-    moment = as_utc("A date", given)
-    return plain_utc(moment) if moment else None
 
 
 def _text(given: Any) -> str:

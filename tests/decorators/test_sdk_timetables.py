@@ -12,19 +12,15 @@ from orchestrator.model.deltas import Relative
 from orchestrator.sdk.assets import Asset
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import AirflowException
+from orchestrator.sdk.schedule import TICKS_AHEAD, asset_condition_of, create_timetable, ticks_between, upcoming_ticks
 from orchestrator.sdk.timetables import (
-    TICKS_AHEAD,
     AssetOrTimeSchedule,
     CronDataIntervalTimetable,
     CronTriggerTimetable,
     DagRunInfo,
     EventsTimetable,
     Timetable,
-    asset_condition_of,
-    create_timetable,
-    ticks_between,
     timetable_spec,
-    upcoming_ticks,
 )
 
 MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
