@@ -82,6 +82,8 @@ def _open(memory: Memory, step: Step, dag: ActiveDag, line: list[RunStatus], mos
         alerts.announce_run(step, memory.load(step, dag, status), RunState.RUNNING, "started")
     if starting:
         memory.link_past(step, dag)
+        if dag.runs[starting[0].id].plan.shortest_sla is not None:
+            memory.dags_to_tend[dag] = None  # Its next tick is first in line now, with an SLA to miss.
 
 
 def _make_way(memory: Memory, step: Step, dag: ActiveDag, waiting: RunStatus) -> bool:

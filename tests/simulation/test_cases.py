@@ -1,0 +1,111 @@
+"""Rare orders of events, written out so that they do not hang on a seed of the simulator."""
+
+from datetime import timedelta
+
+import pytest
+
+from orchestrator.actions.explain import explain_task
+from orchestrator.actions.mark import mark_run
+from orchestrator.actions.trigger import trigger
+from orchestrator.model.orders import Outcome, Parsed, ParsedDag, Usage
+from orchestrator.model.protocol import NewRun
+from orchestrator.model.spec import DagDates, DagSpec, TaskSpec
+from orchestrator.model.states import RunState
+from orchestrator.model.timetables import DeltaIntervals
+from orchestrator.scheduler.core import Scheduler
+from orchestrator.store import files, inbox, jobs, tries
+from orchestrator.store.named import pools
+from orchestrator.store.setup import FIRST_POOL
+from tests.simulation.dags import EPOCH, PERIOD
+
+
+class Script:
+    """One DAG, whose first interval ends at EPOCH, with a scheduler and a worker that move only when told to."""
+
+    def __init__(self, db):
+        db.reset()
+        with db.write() as tx:
+            pools.put_all(tx, [FIRST_POOL])
+        self.db, self._scheduler = db, Scheduler(db.settings, 8)
+
+    def define(self, *tasks, **options):
+        spec = DagSpec(dag_id="dag", tasks=tasks, timetable=DeltaIntervals(PERIOD), **options)
+        parsed = Parsed(dags=(ParsedDag(spec, DagDates(start=EPOCH - PERIOD)),))
+        with self.db.write() as tx:
+            files.save(tx, "dag.py", parsed, EPOCH, pause_new=False)
+
+    def start_tries(self, after=timedelta(0)):
+        """Schedules until there is nothing to do, and returns the tries that this starts."""
+        self.db.clock.time += after
+        now, started = self.db.clock.time, []
+        with self.db.write() as tx:
+            while not inbox.is_empty(tx) or (self._scheduler.next_step(now) or now + PERIOD) <= now:
+                tickets = [each.ticket for each in self._scheduler.step(tx, now).dispatches]
+                started += tries.claim(tx, tickets, "worker", "host", now)
+        return started
+
+    def end(self, live, kind="success"):
+        ending = live, Outcome(kind=kind), Usage(), self.db.clock.time
+        with self.db.write() as tx:
+            assert tries.record(self.db, tx, *ending) or tries.complete_stop(tx, *ending)
+            inbox.post(tx, "instance", [live.ticket.instance_pk])
+
+
+@pytest.fixture
+def script(db):
+    return Script(db)
+
+
+def task(task_id, *downstream, **options):
+    return TaskSpec(task_id=task_id, operator="Any", downstream=downstream, **options)
+
+
+def test_a_run_sees_a_try_of_the_run_before_that_stops_after_that_run_has_ended(script):
+    script.define(task("a", depends_on_past=True))
+    (first,) = script.start_tries()
+    mark_run(script.db, "dag", first.run.run_id, RunState.SUCCESS, "me")
+    assert script.start_tries(after=PERIOD) == []
+    script.end(first, "failed")
+    assert [live.run.logical_date for live in script.start_tries()] == [EPOCH]
+
+
+def test_triggered_runs_pass_the_gate_two_at_a_time_oldest_first(script):
+    script.define(task("a"), max_active_runs=2)
+    dates = [EPOCH - PERIOD * number for number in (6, 5, 4, 3, 2)]
+    for date in reversed(dates):
+        trigger(script.db, NewRun(dag_id="dag", logical_date=date), "DAG other")
+    running = script.start_tries()
+    for done in range(4):
+        running.sort(key=lambda live: live.run.logical_date)
+        assert [live.run.logical_date for live in running] == dates[done : done + 2]
+        script.end(running.pop(0))
+        running += script.start_tries()
+
+
+def test_a_run_that_max_active_runs_keeps_out_misses_its_sla_on_time(script):
+    script.define(task("a", sla=PERIOD / 5), max_active_runs=1, callbacks=("sla_miss",))
+    assert len(script.start_tries()) == 1
+    assert script.start_tries(after=PERIOD + PERIOD / 5) == []
+    with script.db.read() as tx:
+        assert sorted(job.payload.run.logical_date for job in jobs.of_dag(tx, "dag")) == [EPOCH - PERIOD, EPOCH]
+
+
+def test_a_run_looks_back_at_an_older_one_that_is_created_while_the_gate_is_full(script):
+    script.define(task("a", "b"), task("b", depends_on_past=True, sla=PERIOD / 5), max_active_runs=1, catchup=False)
+    for _ in "ab":
+        script.end(*script.start_tries())
+    script.start_tries(after=PERIOD / 2)
+    trigger(script.db, NewRun(dag_id="dag"), "me")
+    (manual,) = script.start_tries()
+    assert script.start_tries(after=PERIOD) == []
+    script.end(manual)
+    assert [(live.run.run_type, live.instance.task_id) for live in script.start_tries()] == [("scheduled", "a")]
+
+
+def test_why_names_a_try_that_holds_a_place_after_an_edit_has_removed_its_task(script):
+    script.define(task("old", priority_weight=2), task("next"), max_active_tasks=1)
+    assert [live.instance.task_id for live in script.start_tries()] == ["old"]
+    script.define(task("next"), max_active_tasks=1)
+    assert script.start_tries() == []
+    last = explain_task(script.db, "dag", None, "next")[-1]
+    assert (last.cause, [each.task_id for each in last.blockers]) == ("max_active_tasks", ["old"])
