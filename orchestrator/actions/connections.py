@@ -77,9 +77,7 @@ def connection_from(conn_id: str, written: Any) -> ConnectionRecord:
         fields.setdefault("extra", fields.pop("extra_dejson"))
     for name in fields.keys() & {"conn_type", "host", "port", "uri"}:
         fields[name] = fields[name].strip()
-    if (uri := fields.pop("uri", None)) is None:
-        return _check(from_fields(conn_id, fields))
-    return _check(from_fields(conn_id, _fields(from_uri(conn_id, uri)) | fields))
+    return _check(from_fields(conn_id, fields))
 
 
 def _check(record: ConnectionRecord) -> ConnectionRecord:

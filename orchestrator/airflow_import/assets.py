@@ -11,6 +11,7 @@ from sqlalchemy import Connection
 from orchestrator.airflow_import import serde
 from orchestrator.airflow_import.report import Report
 from orchestrator.airflow_import.source import Source
+from orchestrator.model.spec import MAX_ASSET_LENGTH
 from orchestrator.store.database import Database
 from orchestrator.store.upkeep import imported
 
@@ -24,7 +25,7 @@ def bring_events_over(db: Database, source: Source, dag_ids: Collection[str], re
     event = source.table("asset_event")
     for asset in source.rows(source.table("asset").select("id", "uri", "name")):
         names = {"uri": asset.uri, "name": asset.name or asset.uri}
-        if max(map(len, names.values())) > imported.LONGEST_ASSET_NAME:
+        if max(map(len, names.values())) > MAX_ASSET_LENGTH:
             report.leave("The events of assets with too long a name", asset.uri[:80])
             continue
         events = source.rows(event.select(*_COLUMNS).where(event["asset_id"] == asset.id).order_by(event["id"]))

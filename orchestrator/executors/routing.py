@@ -1,7 +1,7 @@
 """All the executors of a scheduler, as one."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from orchestrator.errors import UserError
 from orchestrator.executors.base import Dispatch, Executor
@@ -33,8 +33,8 @@ class Executors:
         for executor, its_own in self._sort(unclaimed).items():
             executor.resubmit(its_own)
 
-    def publish_holdups(self, unclaimed: Sequence[Dispatch]) -> None:
-        causes = {
+    def publish_holdups(self, unclaimed: Sequence[Dispatch], of_dags: Mapping[str, str]) -> None:
+        causes = {waits.dag_token(dag_id): cause for dag_id, cause in of_dags.items()} | {
             dispatch.ticket.token: cause
             for executor, its_own in self._sort(unclaimed).items()
             for dispatch in its_own

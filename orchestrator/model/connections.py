@@ -6,6 +6,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 
+from msgspec.structs import asdict
+
 from orchestrator.errors import UserError, did_you_mean
 from orchestrator.model.masking import secrets_within
 from orchestrator.model.records import ConnectionRecord
@@ -66,12 +68,12 @@ def from_json(conn_id: str, text: str) -> ConnectionRecord:
 
 
 def from_fields(conn_id: str, fields: Mapping[str, Any]) -> ConnectionRecord:
-    """Read a parsed JSON object, whose `extra` may be an object and whose `port` may be a string."""
+    """Read a parsed JSON object. `extra` may be an object, `port` a string, and a `uri` gives the fields it lacks."""
     for name in fields:
         if name not in _FIELDS:
             raise UserError(f"Connection {conn_id!r} has an unknown field {name!r}.{did_you_mean(name, _FIELDS)}")
-    if fields.get("uri"):
-        return from_uri(conn_id, fields["uri"])
+    if uri := fields.get("uri"):
+        fields = asdict(from_uri(conn_id, str(uri))) | {name: value for name, value in fields.items() if value}
     texts = {name: str(fields[name]) for name in _TEXT_FIELDS if fields.get(name) is not None}
     if "conn_type" in texts:
         texts["conn_type"] = _normal_type(texts["conn_type"])

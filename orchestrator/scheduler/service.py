@@ -96,7 +96,7 @@ class _Term:
         self._chores = Every(TICK)
         self._clock = ClockWatch()
         self._resending = Every(db.settings.scheduler.task_instance_heartbeat_timeout / RESENDS_PER_LEASE)
-        self._set_aside: set[str] = set()
+        self._set_aside: dict[str, str] = {}
         self._second_chance = Every(60)
         self._start_over()
 
@@ -138,15 +138,15 @@ class _Term:
             self._outage.note(describe(trouble))
             self._start_over()
             wire.wait((), [self._signals.bell], TICK / 2)
-        except Exception:
-            self._survive_fault()
+        except Exception as fault:
+            self._survive_fault(fault)
         return False
 
-    def _survive_fault(self) -> None:
+    def _survive_fault(self, fault: Exception) -> None:
         """A fault of ours that one DAG brings out must not stop the others."""
         if suspect := self._scheduler.suspect:
             log.exception("Scheduling %s has failed. It is set aside, and tried again within a minute.", suspect)
-            self._set_aside.add(suspect)
+            self._set_aside[suspect] = f"Scheduling {suspect} has failed with {type(fault).__name__}."
         else:
             log.exception("A step has failed. The scheduler starts over from the database.")
             wire.wait((), [self._signals.bell], TICK)
@@ -181,7 +181,7 @@ class _Term:
                 unclaimed = slots.unclaimed(tx)
             if must_resend:
                 self._executors.resubmit(unclaimed)
-            self._executors.publish_holdups(unclaimed)
+            self._executors.publish_holdups(unclaimed, self._set_aside)
 
     def _carry_out(self, effects: Effects) -> None:
         if effects.dispatches:

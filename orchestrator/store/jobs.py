@@ -25,6 +25,10 @@ class SlaMail(Order, frozen=True, kw_only=True):
     to: tuple[str, ...]
     miss: SlaCallback
 
+    @property
+    def run(self) -> RunRecord:
+        return self.miss.run
+
 
 class AwaitTrigger(Order, frozen=True, kw_only=True):
     trigger: str

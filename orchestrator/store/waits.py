@@ -1,5 +1,6 @@
 """What `orch why` reads besides what the scheduler does."""
 
+import hashlib
 from collections.abc import Mapping
 from datetime import datetime
 from typing import NamedTuple
@@ -49,8 +50,12 @@ def producers(tx: Connection, asset: AssetRef) -> list[tuple[str, str]]:
     return [(row.dag_id, row.task_id) for row in tx.execute(select.order_by(use.dag_id, use.task_id))]
 
 
+def dag_token(dag_id: str) -> str:
+    return hashlib.sha256(dag_id.encode()).hexdigest()[:32]
+
+
 def set_holdups(tx: Connection, causes: Mapping[str, str]) -> None:
-    """All that only the leading scheduler knows of why work waits, by a ticket's token."""
+    """All that only the leading scheduler knows of why work waits, by a ticket's token or a `dag_token`."""
     tx.execute(sa.delete(holdup))
     if causes:
         tx.execute(sa.insert(holdup), [{"token": token, "cause": cause} for token, cause in causes.items()])

@@ -32,13 +32,20 @@ def step(task_id, waits_at=None, fails_until=None, on=None, **options):
     return PythonOperator(task_id=task_id, python_callable=work, **options)
 """
 
-LOSSY_EXECUTOR = """
+FAULTY_SCHEDULER = """
 from orchestrator.executors.local import LocalExecutor
+from orchestrator.scheduler import gate
 from probe import is_open
 
 class Lossy(LocalExecutor):
     def submit(self, dispatches):
         super().submit([each for each in dispatches if each.task.task_id != "lost" or is_open("found")])
+
+def tend_unless_cursed(memory, step, dag, tend=gate._tend):
+    assert dag.status.dag_id != "cursed"
+    tend(memory, step, dag)
+
+gate._tend = tend_unless_cursed
 """
 
 
@@ -48,11 +55,11 @@ def write_dags():
 
 
 @pytest.fixture(scope="session")
-def lose_tries():
-    """Tries of tasks called `lost` reach no worker until the gate `found` is open."""
+def plant_faults():
+    """Tries of tasks called `lost` reach no worker until the gate `found` is open, and the DAG `cursed` fails."""
 
     def configure(home):
-        home.write("plugins/lossy.py", LOSSY_EXECUTOR)
+        home.write("plugins/lossy.py", FAULTY_SCHEDULER)
         home.env["PYTHONPATH"] = str(home.path / "plugins")
         home.configure("core.executor", "lossy.Lossy")
 

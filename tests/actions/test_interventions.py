@@ -75,9 +75,9 @@ FIRST = "scheduled__2024-01-01T00:00:00+00:00"
 
 
 @pytest.fixture(scope="module")
-def home(module_home, write_dags, lose_tries):
+def home(module_home, write_dags, plant_faults):
     write_dags(module_home, DAGS)
-    lose_tries(module_home)
+    plant_faults(module_home)
     module_home.start_scheduler()
     return module_home
 
@@ -88,12 +88,12 @@ def run_states(home, dag_id):
 
 def test_clear_restores_the_retries_and_frees_what_was_blocked(home):
     home.finished_runs("repair")
-    home.orch("clear", "repair", "-t", "^broken", "-y")
+    home.cli("clear", "repair", "-t", "^broken", "-y")
     assert [run.state for run in home.finished_runs("repair")] == ["failed"]
     assert home.instances("repair")["broken"].try_number == 4
 
     home.open_gate("repair")
-    shown = home.json("tasks", "clear", "repair", "--task-id", "broken", "--run-id", "2024-01-01", "-y")
+    shown = home.cli.json("tasks", "clear", "repair", "--task-id", "broken", "--run-id", "2024-01-01", "-y")
     assert [(row["task_id"], row["freed"]) for row in shown] == [("broken", False), ("blocked", True), ("last", True)]
     assert [run.state for run in home.finished_runs("repair")] == ["success"]
     tries = {name: each.try_number for name, each in home.instances("repair").items()}
@@ -104,7 +104,7 @@ def test_clear_restores_the_retries_and_frees_what_was_blocked(home):
 def test_cleared_runs_pass_the_gate_two_at_a_time_oldest_first(home):
     home.finished_runs("gate", 5)
     home.open_gate("second_round")
-    home.orch("clear", "gate", "-y")
+    home.cli("clear", "gate", "-y")
     for done in range(4):
         home.wait_for(lambda done=done: len(home.notes("gate")) == 7 + done)
         assert run_states(home, "gate") == ["success"] * done + ["running"] * 2 + ["queued"] * (3 - done)
@@ -114,14 +114,14 @@ def test_cleared_runs_pass_the_gate_two_at_a_time_oldest_first(home):
 def test_a_run_that_waits_for_a_cleared_one_yields_its_place(home):
     home.wait_for(lambda: run_states(home, "yielding") == ["failed", "running"])
     home.open_gate("yielding")
-    home.orch("clear", "yielding", "--only-failed", "-y")
+    home.cli("clear", "yielding", "--only-failed", "-y")
     assert [run.state for run in home.finished_runs("yielding", 2)] == ["success", "success"]
     assert home.notes("yielding.a") == ["2024-01-01", "2024-01-01", "2024-01-02"]
 
 
 def test_clearing_a_running_task_stops_it_and_starts_one_new_try(home):
     (first,) = home.wait_for(lambda: home.notes("restart"))
-    assert "stopping 1 running" in home.orch("clear", "restart", "--only-running", "-y").stderr
+    assert "stopping 1 running" in home.cli("clear", "restart", "--only-running", "-y").stderr
     home.wait_for(lambda: len(home.notes("restart")) == 2)
     assert not psutil.pid_exists(first)
     home.open_gate("restart")
@@ -146,16 +146,16 @@ def test_a_try_that_no_worker_claims_can_be_cleared(home):
 
 def test_a_cleared_backfill_run_takes_its_turn_like_any_other(home):
     home.finished_runs("past", 3)
-    home.orch("dags", "delete", "past", "--run-id", "2024-01-02", "-y")
+    home.cli("dags", "delete", "past", "--run-id", "2024-01-02", "-y")
     home.orch("backfill", "past", "-s", "2024-01-02", "-e", "2024-01-02")
-    home.orch("clear", "past", "-s", "2024-01-01", "-e", "2024-01-03", "-y")
+    home.cli("clear", "past", "-s", "2024-01-01", "-e", "2024-01-03", "-y")
     assert [run.run_type for run in home.finished_runs("past", 3)] == ["scheduled", "backfill", "scheduled"]
     assert home.notes("past.a")[4:] == ["2024-01-01", "2024-01-02", "2024-01-03"]
 
 
 def test_marking_success_lets_the_run_go_on(home):
     home.finished_runs("excused")
-    home.orch("tasks", "mark", "excused", "success", "--run-id", FIRST, "--task-id", "a", "-y")
+    home.cli("tasks", "mark", "excused", "success", "--run-id", FIRST, "--task-id", "a", "-y")
     assert [run.state for run in home.finished_runs("excused")] == ["success"]
     assert (len(home.notes("excused.a")), len(home.notes("excused.b"))) == (1, 1)
 
@@ -175,7 +175,7 @@ def test_marking_a_running_task_stops_it(home):
 )
 def test_marking_a_run_ends_its_tasks(home, dag_id, state, tasks):
     home.wait_for_state(dag_id, "a", "running")
-    home.orch("tasks", "mark", dag_id, state, "--run-id", FIRST, "-y")
+    home.cli("tasks", "mark", dag_id, state, "--run-id", FIRST, "-y")
     home.wait_for(lambda: home.states(dag_id) == tasks)
     assert (run_states(home, dag_id), home.notes(f"{dag_id}.b")) == ([state], [])
 
@@ -192,7 +192,7 @@ def test_clear_follows_markers_to_their_dates_and_round_a_cycle(home):
     home.finished_runs("child", 2)
 
     def cleared(*flags):
-        rows = home.json("clear", "parent", "-t", "^a$", "-d", "-e", "2024-01-01", *flags)
+        rows = home.cli.json("clear", "parent", "-t", "^a$", "-d", "-e", "2024-01-01", *flags)
         return sorted(f"{row['dag_id']}.{row['task_id']} {row['run_id'][19:21]}" for row in rows)
 
     own = ["parent.a 01", "parent.next 01", "parent.same 01"]
@@ -203,7 +203,7 @@ def test_clear_follows_markers_to_their_dates_and_round_a_cycle(home):
 
 
 def test_a_triggered_run_gets_its_conf_and_notes(home):
-    (row,) = home.json("trigger_dag", "manual", "-c", '{"n": 7}', "-r", "第一", "--note", "first")
+    (row,) = home.cli.json("trigger_dag", "manual", "-c", '{"n": 7}', "-r", "第一", "--note", "first")
     assert (row["run_id"], row["conf"], row["note"]) == ("第一", {"n": 7}, "first")
     home.finished_runs("manual")
     assert home.xcom("manual", "show") == 7
@@ -226,14 +226,13 @@ def test_a_date_has_one_run_which_a_trigger_may_reset(home):
 def test_delete_waits_for_live_tries_and_the_dag_comes_back_new(home):
     home.wait_for_state("doomed", "a", "running")
     home.wait_for(lambda: home.notes("doomed.a"))
-    refused = home.orch("dags", "delete", "doomed", "-y", check=False)
-    assert (refused.returncode, "while a of scheduled__2024-01-01" in refused.stderr) == (1, True)
+    assert "while a of scheduled__2024-01-01" in home.cli.error("dags", "delete", "doomed", "-y")
     mark_run(home.db, "doomed", FIRST, RunState.FAILED, "me")
     home.wait_for_state("doomed", "a", "failed")
     (old,) = home.runs("doomed")
     (home.path / "logs/doomed/old.log").touch()
 
-    home.orch("dags", "delete", "doomed", "-y")
+    home.cli("dags", "delete", "doomed", "-y")
     assert not (home.path / "logs/doomed/old.log").exists()
     home.wait_for(lambda: len(home.notes("doomed.a")) == 2)
     assert [run.id == old.id for run in home.runs("doomed")] == [False]

@@ -28,6 +28,8 @@ with DAG("consumer", schedule=[Dataset("made"), Dataset("orphan")], start_date=d
     empty("a")
 with DAG("paused", is_paused_upon_creation=True, **days(1)):
     empty("a")
+with DAG("cursed", **days(1)):
+    empty("a")
 
 with DAG("waits", max_active_runs=1, **days(2)):
     step("root", waits_at="never", pool="two") >> empty("middle") >> empty("leaf")
@@ -84,14 +86,14 @@ FIRST = "scheduled__2024-01-01T00:00:00+00:00"
 
 
 @pytest.fixture(scope="module")
-def home(module_home, write_dags, lose_tries, mail_refuser):
+def home(module_home, write_dags, plant_faults, mail_refuser):
     write_dags(module_home, DAGS)
     write_dags(module_home, FRAGILE, "fragile")
-    lose_tries(module_home)
+    plant_faults(module_home)
     module_home.configure("smtp.smtp_host", "127.0.0.1")
     module_home.configure("smtp.smtp_port", mail_refuser)
     module_home.configure("core.killed_task_cleanup_time", 600)
-    module_home.orch("pools", "set", "two", 2, "")
+    module_home.cli("pools", "set", "two", 2, "")
     module_home.start_scheduler()
     module_home.finished_runs("ended")
     return module_home
@@ -124,6 +126,7 @@ def answer(home, dag_id, task_id, cause, words="", run_id=None):
         ("future", None, "next_tick", "due at 2999-01-02 00:00:00+00:00"),
         ("moving", None, "start_moves", "datetime.now()"),
         ("consumer", None, "assets", "made (from unscheduled.a) and orphan (no task has it as an outlet)"),
+        ("cursed", None, "set_aside", "Scheduling cursed has failed with AssertionError. That is a fault in orch"),
         ("paused", None, "paused", "orch dags unpause paused"),
         ("paused", None, "tick_due", "since 2024-01-02"),
         ("waits", None, "max_active_runs", "max_active_runs is 1"),
@@ -160,9 +163,9 @@ def test_each_wait_has_its_answer(home, dag_id, task_id, cause, words):
 
 def test_a_pool_names_its_holders_and_whom_it_keeps_slots_for(home):
     home.wait_for_state("waits", "root", "running")
-    home.orch("trigger_dag", "pooled", "-r", "one")
+    home.cli("trigger_dag", "pooled", "-r", "one")
     assert [each.name for each in answer(home, "pooled", "small", "pool_held").blockers] == ["large"]
-    (row,) = home.json("why", "pooled", "large", "--run-id", "one")
+    (row,) = home.cli.json("why", "pooled", "large", "--run-id", "one")
     assert (row["cause"], row["state"], row["until"]) == ("pool", "scheduled", None)
     assert row["blockers"] == [
         {"dag_id": "waits", "run_id": FIRST, "task_id": "root", "map_index": -1, "state": "running"}
@@ -171,13 +174,13 @@ def test_a_pool_names_its_holders_and_whom_it_keeps_slots_for(home):
 
 def test_a_queued_run_says_what_keeps_it_out(home):
     home.wait_for_state("waits", "root", "running")
-    home.orch("trigger_dag", "waits", "-r", "queued")
-    assert home.orch("why", "waits", "leaf", "-r", "queued").stdout.splitlines()[:3] == [
+    home.cli("trigger_dag", "waits", "-r", "queued")
+    assert home.cli("why", "waits", "leaf", "-r", "queued").stdout.splitlines()[:3] == [
         "waits",
         "  queued (queued)",
         f"    It waits for a free place: max_active_runs is 1, taken by {FIRST}.",
     ]
-    home.orch("trigger_dag", "future", "-r", "later", "-e", "2998-01-01")
+    home.cli("trigger_dag", "future", "-r", "later", "-e", "2998-01-01")
     (later,) = explain_run(home.db, "future", "later")
     assert (later.cause, later.until.year) == ("future_date", 2998)
 
@@ -192,7 +195,7 @@ def test_a_file_that_breaks_and_then_goes(home, write_dags):
     home.wait_for(lambda: home.notes("fragile.first"))
     write_dags(home, f"{FRAGILE}\noops", "fragile")
     assert "NameError" in answer(home, "fragile", None, "file_broken").text
-    assert "fragile.py fails to import" in home.orch("why", "unheard_of", check=False).stderr
+    assert "fragile.py fails to import" in home.cli.error("why", "unheard_of")
     home.open_gate("fragile")
     assert "NameError" in answer(home, "fragile", "second", "handed_back").text
     (home.dags / "fragile.py").unlink()
@@ -211,13 +214,13 @@ def test_parallelism_is_the_schedulers_and_then_there_is_no_scheduler(sqlite_hom
     scheduler = home.start_scheduler()
     home.configure("core.parallelism", 8)
     home.wait_for_state("two", "first", "running")
-    assert "parallelism is 1, taken by first" in home.orch("why", "two", "second").stdout
+    assert "parallelism is 1, taken by first" in home.cli("why", "two", "second").stdout
     home.open_gate("first"), home.open_gate("second")
     assert answer(home, "two", None, "callback").subject.run_id == FIRST
     pause(home.db, "two", "me")
     scheduler.terminate()
     scheduler.wait()
-    assert [row["cause"] for row in home.json("why", "two")][:2] == ["no_scheduler", "paused"]
+    assert [row["cause"] for row in home.cli.json("why", "two")][:2] == ["no_scheduler", "paused"]
 
 
 def test_every_cause_is_documented():

@@ -50,7 +50,7 @@ def test_routing(tmp_path, written, task, chosen):
         ("LocalExecutor,DaskExecutor", {}, "DaskExecutor needs a database that other machines can reach"),
         ("CeleryExecutor", SERVER, r"Set \[celery\] broker_url"),
         ("CeleryExecutor", SERVER | {"CELERY__BROKER_URL": "nonsense://x"}, "broker_url cannot be used"),
-        ("CeleryExecutor", SERVER | {"CELERY__BROKER_URL": "memory://", "CELERY__SSL_ACTIVE": "True"}, "rediss://"),
+        ("CeleryExecutor", SERVER | {"CELERY__BROKER_URL": "memory://", "CELERY__SSL_ACTIVE": "yes"}, "rediss://"),
         ("DaskExecutor", SERVER, r"Set \[dask\] cluster_address"),
         ("KubernetesExecutor", SERVER, "needs an image"),
         ("KubernetesExecutor", SERVER | {"KUBERNETES__POD_TEMPLATE_FILE": "gone.yaml"}, "gone.yaml cannot be read"),
@@ -88,8 +88,7 @@ def test_services_refuse_sqlite(sqlite_home):
     sqlite_home.configure("core.executor", "CeleryExecutor")
     sqlite_home.configure("celery.broker_url", "memory://")
     for command in ("scheduler", "worker"):
-        done = sqlite_home.orch(command, check=False)
-        assert done.returncode == 1 and "SQLite is a file" in done.stderr and "Traceback" not in done.stderr
+        assert "SQLite is a file" in sqlite_home.cli(command, code=1).stderr
 
 
 def test_a_worker_with_another_key_refuses_to_start(cluster):
@@ -97,5 +96,4 @@ def test_a_worker_with_another_key_refuses_to_start(cluster):
     assert cluster.home.db
     stranger = cluster.machine("stranger")
     stranger.configure("core.fernet_key", Fernet.generate_key().decode())
-    done = stranger.orch("celery", "worker", check=False)
-    assert done.returncode == 1 and "stored under another key" in done.stderr
+    assert "stored under another key" in stranger.cli("celery", "worker", code=1).stderr

@@ -59,13 +59,13 @@ def write_deferring(home):
     home.write_dag("deferring", _DEFERRING)
 
 
-def defer_with_secrets(home, orch):
+def defer_with_secrets(home):
     """Returns the scheduler. Once the gate `go` opens, the task `wait` returns RESUMED."""
     write_deferring(home)
-    orch("variables", "set", "token", "s3cret 🔑")
-    orch("connections", "add", "shop", "--conn-uri", "http://me:p%40ss@shop.example/?region=eu")
+    home.cli("variables", "set", "token", "s3cret 🔑")
+    home.cli("connections", "add", "shop", "--conn-uri", "http://me:p%40ss@shop.example/?region=eu")
     scheduler = home.start_scheduler()
-    orch("dags", "trigger", "deferring")
+    home.cli("dags", "trigger", "deferring")
     home.wait_for_state("deferring", "wait", "deferred")
     return scheduler
 

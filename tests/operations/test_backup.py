@@ -2,16 +2,15 @@ import contextlib
 import shutil
 
 from orchestrator.store import cipher
-from tests.cli.driver import Driver
 from tests.operations.lives import WAITS_AT_GATE, defer_with_secrets, resume
 from tests.support.databases import new_database
 from tests.support.home import Home
 
 
 def test_a_backup_of_a_running_home_carries_on_in_a_new_one(home, request, tmp_path):
-    orch, backup = Driver(home), tmp_path / "backups" / "monday"
+    orch, backup = home.cli, tmp_path / "backups" / "monday"
     home.write_dag("slow", WAITS_AT_GATE.replace("@task", "@task(retries=1, retry_delay=0)"))
-    defer_with_secrets(home, orch)
+    defer_with_secrets(home)
     orch("dags", "trigger", "slow")
     home.wait_for(lambda: home.notes("started"))
     orch("db", "backup", backup)
@@ -25,7 +24,7 @@ def test_a_backup_of_a_running_home_carries_on_in_a_new_one(home, request, tmp_p
     with contextlib.closing(Home(tmp_path / "new", url)) as new:
         for folder in ("dags", "plugins"):
             shutil.copytree(home.path / folder, new.path / folder, dirs_exist_ok=True)
-        Driver(new)("db", "restore", backup)
+        new.cli("db", "restore", backup)
         new.start_scheduler()
         resume(new)
         assert new.finished_runs("slow")[0].state == "success"
@@ -35,10 +34,10 @@ def test_a_backup_of_a_running_home_carries_on_in_a_new_one(home, request, tmp_p
 def test_a_restore_that_cannot_work_changes_nothing(sqlite_home, tmp_path):
     backup, new = tmp_path / "backup", Home(tmp_path / "new")
     sqlite_home.configure("core.fernet_key", cipher.new_key())
-    Driver(sqlite_home)("variables", "set", "a", "1")
-    Driver(sqlite_home)("db", "backup", backup)
+    sqlite_home.cli("variables", "set", "a", "1")
+    sqlite_home.cli("db", "backup", backup)
 
-    orch = Driver(new)
+    orch = new.cli
     assert "is not a backup" in orch.error("db", "restore", tmp_path)
     new.configure("core.fernet_key", cipher.new_key())
     assert "does not open this backup" in orch.error("db", "restore", backup)

@@ -8,11 +8,10 @@ from datetime import UTC, datetime
 import pytest
 import sqlalchemy as sa
 
-from orchestrator.store import inbox, leadership, schema, setup, vendors
+from orchestrator.store import audit, inbox, leadership, schema, setup, vendors
 from orchestrator.store.database import Database, Trouble
 from orchestrator.store.leadership import Deposed
 from orchestrator.store.named import variables
-from tests.cli.driver import Driver
 from tests.operations.lives import WAITS_AT_GATE
 from tests.support import mariadb
 from tests.support.databases import CHOSEN, layout
@@ -42,6 +41,12 @@ def test_ids_text_and_times_come_back_exactly(home):
         assert [variables.get(tx, home.db.cipher, key) for key in keys] == keys
         assert set(variables.descriptions(tx).values()) == {text}
         assert tx.scalar(sa.select(schema.audit_log.c.at)) == moment
+
+
+def test_a_dag_with_the_longest_id_can_act(home):
+    with home.db.write() as tx:
+        audit.record(tx, f"DAG {'d' * 250}", "trigger")
+        assert tx.scalar(sa.select(schema.audit_log.c.actor)) == f"DAG {'d' * 246}"
 
 
 def test_updates_count_matches_and_a_broken_rule_is_no_outage(home):
@@ -75,12 +80,12 @@ def test_many_may_create_the_database_at_once_and_take_turns_in_it(home):
     with ThreadPoolExecutor(4) as threads:
         for db in list(threads.map(add_slot, range(8))):
             db.close()
-    assert Driver(home).json("pools", "list")[0]["slots"] == 136
+    assert home.cli.json("pools", "list")[0]["slots"] == 136
 
 
 def test_a_creation_that_is_cut_short_is_finished_later(home):
     whole = layout(home.db)
-    Driver(home)("db", "reset", "--yes", "--skip-init")
+    home.cli("db", "reset", "--yes", "--skip-init")
     db = Database(home.settings)
 
     @sa.event.listens_for(db.engine, "before_cursor_execute")
@@ -91,7 +96,7 @@ def test_a_creation_that_is_cut_short_is_finished_later(home):
     with pytest.raises(InterruptedError):
         setup.create(db, None)
     db.close()
-    Driver(home)("db", "check")
+    home.cli("db", "check")
     assert layout(home.db) == whole
 
 
@@ -124,7 +129,7 @@ if "mariadb" in CHOSEN:
     def test_an_xcom_that_the_server_would_hang_up_on_fails_its_task(home):
         home.write_dag("large", LARGE_XCOMS)
         home.start_scheduler()
-        Driver(home)("dags", "trigger", "large")
+        home.cli("dags", "trigger", "large")
         home.finished_runs("large")
         assert home.states("large") == {"fits": "success", "returned": "failed", "pushed": "failed"}
         assert "max_allowed_packet" in home.orch("why", "large", "returned").stdout
@@ -135,7 +140,7 @@ if "mariadb" in CHOSEN:
         with server() as database, contextlib.closing(Home(tmp_path, database.new_database())) as home:
             home.write_dag("slow", WAITS_AT_GATE)
             first = home.start_scheduler()
-            Driver(home)("dags", "trigger", "slow")
+            home.cli("dags", "trigger", "slow")
             home.wait_for(lambda: home.notes("started"))
             standby = home.start_scheduler()
             home.wait_for(lambda: "Standing by" in home.service_log)

@@ -5,7 +5,6 @@ import pytest
 from orchestrator.clock import utcnow
 from orchestrator.store import cipher, setup, workers
 from orchestrator.store.upkeep import rotation
-from tests.cli.driver import Driver
 from tests.operations.lives import defer_with_secrets, resume
 from tests.support.databases import all_rows
 from tests.support.home import Home
@@ -19,8 +18,8 @@ def keys_in_use(home):
 
 
 def test_a_rotation_that_is_cut_short_and_run_again_beside_a_scheduler(home, monkeypatch):
-    orch = Driver(home)
-    defer_with_secrets(home, orch)
+    orch = home.cli
+    defer_with_secrets(home)
     with home.db.read() as tx:
         installation = setup.installation_id(tx)
     assert keys_in_use(home) == [0] * 6
@@ -43,7 +42,7 @@ def test_a_rotation_that_is_cut_short_and_run_again_beside_a_scheduler(home, mon
 
 
 def test_a_configured_key_is_not_used_until_every_worker_has_it(sqlite_home):
-    home, orch = sqlite_home, Driver(sqlite_home)
+    home, orch = sqlite_home, sqlite_home.cli
     old, new = cipher.new_key(), cipher.new_key()
     home.configure("core.fernet_key", old)
     orch("variables", "set", "a", "1")
@@ -65,12 +64,12 @@ def test_a_configured_key_is_not_used_until_every_worker_has_it(sqlite_home):
 
 
 def test_a_missing_key_is_an_error_and_is_never_made_anew(sqlite_home, tmp_path):
-    orch = Driver(sqlite_home)
+    orch = sqlite_home.cli
     orch("variables", "set", "a", "1")
     key = sqlite_home.path / "secret.key"
     key.unlink()
     commands = ("variables get a", "variables set b 2", "scheduler", "db check", "rotate-fernet-key", "db backup b")
-    for command in (*commands, "db init"):
+    for command in (*commands, "db init", "initdb"):
         assert "Put that file back" in orch.error(*command.split())
     orch("db", "migrate")
     assert not key.exists()
@@ -80,12 +79,4 @@ def test_a_missing_key_is_an_error_and_is_never_made_anew(sqlite_home, tmp_path)
     key.write_text(cipher.new_key())
     assert "under another key" in orch.error("variables", "set", "b", "2")
     other = Home(tmp_path / "other", f"sqlite:///{sqlite_home.path}/orchestrator.db")
-    assert "Put that file back" in Driver(other).error("db", "check")
-
-
-def test_initdb_does_not_pass_over_a_missing_key(sqlite_home):
-    sqlite_home.orch("initdb")
-    (sqlite_home.path / "secret.key").unlink()
-    done = sqlite_home.orch("initdb", check=False)
-    assert done.returncode == 1 and "Put that file back" in done.stderr
-    assert not (sqlite_home.path / "secret.key").exists()
+    assert "Put that file back" in other.cli.error("db", "check")

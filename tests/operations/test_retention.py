@@ -6,12 +6,11 @@ import sqlalchemy as sa
 from orchestrator import logs
 from orchestrator.actions import clean
 from orchestrator.clock import utcnow
-from orchestrator.model.orders import DagCallback
+from orchestrator.model.orders import DagCallback, SlaCallback
 from orchestrator.model.records import AssetUpdate
 from orchestrator.model.spec import AssetRef
 from orchestrator.model.states import RunType
 from orchestrator.store import assets, backfills, dags, jobs, runs, schema, xcoms
-from tests.cli.driver import Driver
 from tests.support.databases import all_rows
 
 DAGS = """
@@ -57,7 +56,7 @@ def left(home, dag_id):
 
 def with_dags(home):
     home.write_dag("all", DAGS)
-    orch = Driver(home)
+    orch = home.cli
     orch("dags", "reserialize")
     return orch
 
@@ -80,9 +79,11 @@ def test_clean_spares_what_scheduling_needs(home, monkeypatch):
         tx.execute(sa.delete(schema.asset_delivery).where(schema.asset_delivery.c.event_id == 2))
         assets.publish(tx, AssetUpdate(asset=AssetRef("orders", "orders")), day(1))
         jobs.add(tx, "b", DagCallback(file="all.py", run=runs.record(tx, pks[2]), reason="success"), day(2))
+        miss = SlaCallback(file="all.py", run=runs.record(tx, pks[3]), missed=(), blocking=())
+        jobs.add(tx, "b", jobs.SlaMail(to=("ops@example.com",), miss=miss), day(3))
     before = all_rows(home.db)
 
-    assert "7 from dag_run" in orch(*CLEAN, "--dry-run").stdout
+    assert "6 from dag_run" in orch(*CLEAN, "--dry-run").stdout
     assert "--skip-archive" in orch.error(*CLEAN, "--yes")
     assert "Nothing was changed" in orch(*CLEAN, input="n\n", code=1).stderr
     assert "Did you mean 'xcom'" in orch.error(*FOR_REAL, "--tables", "xcoms")
@@ -91,18 +92,18 @@ def test_clean_spares_what_scheduling_needs(home, monkeypatch):
     assert "names nothing" in orch.error(*FOR_REAL, "--dag-ids", "", code=2)
     assert all_rows(home.db) == before
 
-    assert orch(*FOR_REAL, "-t", "xcom,log", "--dag-ids", "b").stdout == "Deleted 3 from xcom.\n"
+    assert orch(*FOR_REAL, "-t", "xcom,log", "--dag-ids", "b").stdout == "Deleted 2 from xcom.\n"
     orch(*FOR_REAL, "--exclude-dag-ids", "b", "--batch-size", "1")
     # For the running run, the one before it and the last success. For the next one, the same of each kind.
     assert left(home, "a") == [1, 3, 4, 6, 8, 9]
     assert left(home, "b") == list(range(8))
     orch(*FOR_REAL)
-    # 1 made an event that waits, 2 has a callback to come, and 4 is part of an unfinished backfill.
-    assert left(home, "b") == [1, 2, 4, 6, 7]
+    # 1 made an event that waits, 2 has a callback and 3 a mail to come, and 4 is part of an unfinished backfill.
+    assert left(home, "b") == [1, 2, 3, 4, 6, 7]
     after = all_rows(home.db)
     assert [event.id for event in after["asset_event"]] == [1, 2, 4, 5]
     assert [row.id for row in after["backfill"]] == [backfill]
-    assert len(after["task_instance"]) == len(after["xcom"]) == 11
+    assert len(after["task_instance"]) == len(after["xcom"]) == 12
     for table in ("job", "asset_delivery", "dag", "dag_version", "source"):
         assert after[table] == before[table]
 

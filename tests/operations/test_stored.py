@@ -9,7 +9,6 @@ import pytest
 
 from orchestrator.store import schema
 from orchestrator.store.upkeep import backup, migration
-from tests.cli.driver import Driver
 from tests.operations.lives import resume, write_deferring
 from tests.support.databases import all_rows, layout
 from tests.support.home import Home
@@ -27,10 +26,11 @@ def stored(request, tmp_path):
         (home.path / "secret.key").write_bytes(KEY)
         with contextlib.closing(sqlite3.connect(home.path / "orchestrator.db")) as old:
             old.executescript(f"pragma journal_mode = wal; {dump.read_text(encoding='utf-8')}")
+            old.executescript("update worker set lease = 0")  # Or a migration waits five minutes for it.
             tables = {name for (name,) in old.execute("select name from sqlite_master where type = 'table'")}
             counts = {name: old.execute(f"select count(*) from {name}").fetchone()[0] for name in tables}
         assert [name for name in tables if not counts[name]] == []
-        Driver(home)("db", "migrate")
+        home.cli("db", "migrate")
         rows = all_rows(home.db)
         for name in tables & schema.metadata.tables.keys():
             assert len(rows[name]) == counts[name], name

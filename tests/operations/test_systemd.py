@@ -7,7 +7,6 @@ from pathlib import Path
 
 import pytest
 
-from tests.cli.driver import Driver
 from tests.operations.lives import WAITS_AT_GATE
 
 UNITS = Path(__file__).parents[2] / "deploy" / "systemd"
@@ -28,7 +27,7 @@ def test_a_restart_as_the_unit_describes_it_kills_no_try(sqlite_home):
     assert service["KillMode"] == "process"  # The signal goes to the main process alone.
     home.write_dag("slow", WAITS_AT_GATE)
     first = home.start(*service["ExecStart"].split()[1:])
-    Driver(home)("dags", "trigger", "slow")
+    home.cli("dags", "trigger", "slow")
     home.wait_for(lambda: home.notes("started"))
     first.send_signal(signal.Signals[service.get("KillSignal", "SIGTERM")])
     assert first.wait() == 0

@@ -24,6 +24,7 @@ from orchestrator.model.records import ConnectionRecord
         ("postgres://%2Fvar%2FRun/db", ("postgres", None, None, "/var/Run", None, "db", None)),
         ("http://me:pw@https://api.example", ("http", "me", "pw", "https://api.example", None, "", None)),
         ("sqlite:////tmp/a.db", ("sqlite", None, None, "", None, "/tmp/a.db", None)),
+        ('{"uri": "ftp://me@host", "password": "pw", "port": null}', ("ftp", "me", "pw", "host", None, "", None)),
         ("aws://?url=http://x", ("aws", None, None, "", None, "", '{"url": "http://x"}')),
         (' {"conn_type": "ftp", "port": "21", "extra": {"a": 1}}', ("ftp", None, None, None, 21, None, '{"a": 1}')),
     ],

@@ -17,6 +17,7 @@ from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import TryKey
 from orchestrator.store import instances, logs, runs, xcoms
 from orchestrator.store.setup import open_database
+from tests.cli.driver import Driver
 from tests.support.waiting import wait_for
 
 ORCH = [sys.executable, "-P", "-m", "orchestrator"]
@@ -85,6 +86,11 @@ class Home:
         done = subprocess.run([*self.command, *map(str, words)], capture_output=True, text=True, **options)
         assert not check or done.returncode == 0, f"{done.stdout}\n{done.stderr}"
         return done
+
+    @property
+    def cli(self):
+        """Like `orch`, but in this process, which saves a second. Not for a command that serves or runs tasks."""
+        return Driver(self)
 
     def json(self, *words):
         return json.loads(self.orch(*words, "-o", "json").stdout)

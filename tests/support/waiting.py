@@ -4,10 +4,11 @@ import time
 
 def wait_for(condition, timeout=60, explain=lambda: ""):
     """The first true value of `condition()`. The time-out only bounds a failure."""
-    give_up = time.monotonic() + timeout
+    started = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < give_up, f"still waiting after {timeout} s\n{explain()}"
-        time.sleep(0.03)
+        waited = time.monotonic() - started
+        assert waited < timeout, f"still waiting after {timeout} s\n{explain()}"
+        time.sleep(min(0.02 + waited / 20, 0.1))  # Asking takes CPU from what is being waited for.
     return value
 
 

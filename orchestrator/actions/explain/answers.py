@@ -14,6 +14,7 @@ MOST_NAMED = 5
 class Cause(StrEnum):
     # Of a DAG
     NO_SCHEDULER = auto()
+    SET_ASIDE = auto()
     PAUSED = auto()
     FILE_BROKEN = auto()
     FILE_GONE = auto()

@@ -24,6 +24,9 @@ def obstacles(scene: Scene, run: RunStatus | None = None) -> Iterator[Answer]:
         besides = " but for a backfill's own" if leader else ""
         text = f"No scheduler is running{besides}, so nothing starts. Start one with `orch scheduler`."
         yield Answer(subject, Cause.NO_SCHEDULER, text)
+    elif fault := waits.holdup_of(scene.tx, waits.dag_token(dag.dag_id)):
+        text = f"{fault} That is a fault in orch: see the scheduler's log. It tries again each minute."
+        yield Answer(subject, Cause.SET_ASIDE, text)
     if not dag.is_active:
         text = f"No file defines {dag.dag_id} any more, so nothing starts. It was in {dag.file}."
         yield Answer(subject, Cause.FILE_GONE, text)
@@ -113,8 +116,8 @@ def _alert_of(job: jobs.Job) -> tuple[Subject, Cause, str] | None:
     match job.payload:
         case jobs.TryMail(to=to, instance=instance):
             return Subject(*instance.key[:4]), Cause.MAIL, f"The mail to {listed(to)}"
-        case jobs.SlaMail(to=to, miss=miss):
-            return Subject(job.dag_id, miss.run.run_id), Cause.MAIL, f"The SLA mail to {listed(to)}"
+        case jobs.SlaMail(to=to, run=run):
+            return Subject(job.dag_id, run.run_id), Cause.MAIL, f"The SLA mail to {listed(to)}"
         case TaskCallback(instance=instance):
             return Subject(*instance.key[:4]), Cause.CALLBACK, f"The callback for the state {instance.state}"
         case DagCallback(run=run):

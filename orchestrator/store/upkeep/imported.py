@@ -31,8 +31,6 @@ Row = Mapping[str, Any]
 InstanceKey = tuple[int, str, int]
 """The key of the run, the task's id and the map index."""
 
-LONGEST_ASSET_NAME = 700
-
 _SOURCE_HASH, _SOURCE = files.describe_source(b"# Imported from Airflow. The code that ran there is not kept.\n")
 _IS_UNTOUCHED = (dag_run.c.revision == 0) & dag_run.c.version_id.in_(
     sa.select(dag_version.c.id).where(dag_version.c.source_hash == _SOURCE_HASH)
