@@ -33,6 +33,18 @@ def _one_of(column: str, choices: type[TaskState | RunState]) -> CheckConstraint
     return CheckConstraint(f"{column} in ({', '.join(repr(choice.value) for choice in choices)})", name=column)
 
 
+def _partial_index(column: str, condition: str) -> Index:
+    index = Index(None, column, sqlite_where=sa.text(condition))
+
+    # Naming PostgreSQL's option imports its whole dialect, which would add a tenth to the start of each command.
+    @sa.event.listens_for(index, "before_create")
+    def on_postgresql(_: Index, connection: sa.Connection, **__: object) -> None:
+        if connection.dialect.name == "postgresql":
+            index.dialect_options["postgresql"]["where"] = sa.text(condition)
+
+    return index
+
+
 # What the dags folder defines
 
 dag_file = Table(
@@ -44,7 +56,8 @@ dag_file = Table(
     Column("error", Json(FileError)),
     Column("warnings", Json(tuple[str, ...]), nullable=False),
     Column("dag_ids", Json(tuple[str, ...]), nullable=False),  # Also those that another file owns.
-    Column("parsed_at", UtcTime, nullable=False),
+    Column("parsed_at", UtcTime, nullable=False, index=True),
+    _partial_index("path", "error is not null"),
 )
 
 source = Table(
@@ -112,7 +125,7 @@ dag_run = Table(
     Column("data_interval_start", UtcTime),
     Column("data_interval_end", UtcTime),
     Column("run_after", UtcTime, nullable=False),
-    Column("sort_date", UtcTime, nullable=False),  # The logical date, or `run_after` without one.
+    Column("sort_date", UtcTime, nullable=False, index=True),  # The logical date, or `run_after` without one.
     Column("conf", Prose, nullable=False),
     Column("version_id", ForeignKey("dag_version.id"), nullable=False, index=True),
     # A backfill's runs go ahead even if the DAG is paused.
@@ -120,7 +133,7 @@ dag_run = Table(
     Column("revision", Integer, nullable=False, default=0),  # Raised by each action on the run.
     Column("is_test", Boolean, nullable=False, default=False),  # Driven by `dags test`, not by a scheduler.
     Column("queued_at", UtcTime, nullable=False),
-    Column("start_date", UtcTime),
+    Column("start_date", UtcTime, index=True),
     Column("end_date", UtcTime),
     Column("note", Prose),
     UniqueConstraint("dag_id", "run_id"),
@@ -161,7 +174,8 @@ task_instance = Table(
     Column("end_date", UtcTime),
     Column("note", Prose),
     UniqueConstraint("run_pk", "task_id", "map_index"),
-    Index(None, "sla_at", sqlite_where=sa.text("sla_at is not null"), postgresql_where=sa.text("sla_at is not null")),
+    _partial_index("sla_at", "sla_at is not null"),
+    _partial_index("start_date", "start_date is not null"),
     _one_of("state", TaskState),
     CheckConstraint("(state in ('running', 'shutdown', 'restarting')) = (worker_id is not null)", name="live"),
     CheckConstraint("state <> 'queued' or token is not null", name="token"),

@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from orchestrator.model.spec import TaskSpec
 from orchestrator.store import dags
 from orchestrator.store.api.paging import Condition, Found, Page, Row, among, between, count, equal, fetch, fetch_by_key
+from orchestrator.store.browse.common import unindexed
 from orchestrator.store.schema import dag_run, task_instance, task_try, xcom
 from orchestrator.store.vendors import SecondsBetween
 
@@ -53,7 +54,8 @@ class Filter(NamedTuple):
 
 def runs(tx: Connection, chosen: Filter, page: Page) -> Found:
     conditions = [*_of_runs(chosen), *among(run.state, chosen.states), *_within(_RUN_FIELDS, chosen.bounds)]
-    return fetch_by_key(tx, sa.select(run.id).where(*conditions), sa.select(dag_run), page, _RUN_FIELDS)
+    orders = _sorting_afterwards(_RUN_FIELDS) if _is_since(chosen, "start_date", "execution_date") else _RUN_FIELDS
+    return fetch_by_key(tx, sa.select(run.id).where(*conditions), sa.select(dag_run), page, orders)
 
 
 def run_counts(tx: Connection, dag_ids: Sequence[str]) -> dict[tuple[str, str], int]:
@@ -66,7 +68,8 @@ def instances(tx: Connection, chosen: Filter, page: Page) -> Found:
     own_bounds = {name: bounds for name, bounds in chosen.bounds.items() if name != "execution_date"}
     of_runs = [*_of_runs(chosen), *between(run.sort_date, *chosen.bounds.get("execution_date", (None, None)))]
     # With no statistics, SQLite would rather read every successful instance than the few of the chosen runs.
-    state = ti.state + "" if of_runs else ti.state
+    is_recent = _is_since(chosen, "start_date")
+    state = unindexed(ti.state) if of_runs or is_recent else ti.state
     conditions = [*among(ti.task_id, chosen.task_ids), *among(state, chosen.states), *_within(fields, own_bounds)]
     if chosen.mapped_only:
         conditions.append(ti.map_index >= 0)
@@ -74,7 +77,8 @@ def instances(tx: Connection, chosen: Filter, page: Page) -> Found:
         conditions.append(ti.run_pk.in_(sa.select(run.id).where(*of_runs)))
     if any(chosen.settings.values()):
         conditions += _with_settings(tx, of_runs, chosen.settings)
-    return fetch_by_key(tx, sa.select(ti.id).where(*conditions), _INSTANCES, page, fields)
+    orders = _sorting_afterwards(fields) if is_recent else fields
+    return fetch_by_key(tx, sa.select(ti.id).where(*conditions), _INSTANCES, page, orders)
 
 
 def instance(tx: Connection, run_pk: int, task_id: str, map_index: int) -> Row | None:
@@ -102,6 +106,15 @@ def xcom_entry(tx: Connection, instance_pk: int, key: str) -> Row | None:
 
 def _of_runs(chosen: Filter) -> list[Condition]:
     return [*among(run.dag_id, chosen.dag_ids), *among(run.run_id, chosen.run_ids)]
+
+
+def _is_since(chosen: Filter, *indexed: str) -> bool:
+    return any(least is not None for name, (least, _) in chosen.bounds.items() if name in indexed)
+
+
+def _sorting_afterwards(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """Or the database walks all of history in the order of ids, to reach the recent rows at its end."""
+    return {**fields, "id": fields["id"] + 0}
 
 
 def _within(fields: Mapping[str, Any], bounds: Bounds) -> list[Condition]:
