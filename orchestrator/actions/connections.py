@@ -11,10 +11,9 @@ from orchestrator.actions.documents import Format, Imported, OnExisting
 from orchestrator.errors import AlreadyExists, NotFound, UserError
 from orchestrator.model.connections import from_fields, from_text, from_uri, to_uri
 from orchestrator.model.records import ConnectionRecord
-from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.store import audit
 from orchestrator.store.database import Database
-from orchestrator.store.named import connections
+from orchestrator.store.named import connections, is_name
 
 Serialization = Literal["uri", "json"]
 
@@ -81,7 +80,7 @@ def connection_from(conn_id: str, written: Any) -> ConnectionRecord:
 
 
 def _check(record: ConnectionRecord) -> ConnectionRecord:
-    if not record.conn_type or len(record.conn_type) > MAX_ID_LENGTH:
+    if not is_name(record.conn_type or ""):
         raise UserError(f"Connection {record.conn_id!r} needs a conn_type, such as postgres, http or generic.")
     if record.extra and record.extra.lstrip().startswith("{"):
         try:

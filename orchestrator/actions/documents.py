@@ -1,8 +1,10 @@
 """The files that Variables, Connections and pools are imported from. No error here repeats a value."""
 
+import functools
 import json
 import re
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import PurePath
 from typing import Any, Literal, NamedTuple
 
@@ -93,6 +95,17 @@ def _assignments(text: str) -> Iterator[tuple[str, str]]:
 
 class _Loader(yaml.SafeLoader):
     """Keeps as text what YAML 1.1 would rewrite: the password `012345`, the version `1.10`, the country `NO`."""
+
+    def construct_document(self, node: yaml.Node) -> Any:
+        @functools.cache
+        def size(part: yaml.Node) -> int:
+            if isinstance(part, yaml.ScalarNode):
+                return len(part.value) + 1
+            return sum(map(size, chain(*part.value) if isinstance(part, yaml.MappingNode) else part.value)) + 1
+
+        if size(node) > MAX_BYTES:
+            raise UserError(f"With its aliases written out, the file is larger than {MAX_BYTES >> 20} MB.")
+        return super().construct_document(node)
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         _unique((str(key.value), _written(value)) for key, value in node.value if key.value != "<<")

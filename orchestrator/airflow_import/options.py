@@ -99,8 +99,7 @@ def write_options(airflow: AirflowHome, ours: Settings, options: dict[Option, st
     try:
         if options:
             path.touch(0o600)
-            if any(key.endswith(("password", "url", "kwargs")) for _, key in options):
-                path.chmod(path.stat().st_mode & 0o700)
+            path.chmod(path.stat().st_mode & 0o700)  # Any option of the user's own may be a secret.
             with path.open("a", encoding="utf-8") as file:
                 file.write("\n".join(lines))
         if (airflow.path / "config" / "airflow_local_settings.py").exists() and not (ours.home / "config").exists():

@@ -123,8 +123,8 @@ def _normal_type(conn_type: str) -> str:
 def _port(conn_id: str, written: Any) -> int | None:
     if written in (None, ""):
         return None
-    if not str(written).isdecimal() or int(written) > 65535:
-        raise UserError(f"The port of connection {conn_id!r} must be a number up to 65535, not {written!r}.")
+    if not re.fullmatch(r"\d{1,9}", str(written)) or int(written) > 65535:
+        raise UserError(f"The port of connection {conn_id!r} must be a number up to 65535, not {written!r:.40}.")
     return int(written)
 
 

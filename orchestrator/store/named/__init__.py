@@ -1,5 +1,6 @@
 """The rows that people name: Variables, Connections and pools. Each write tells the scheduler."""
 
+import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
@@ -10,6 +11,8 @@ from orchestrator.errors import UserError
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.store import inbox, schema, vendors
 
+_HALF_A_CHARACTER = re.compile(r"[\ud800-\udfff]")
+
 
 def put_rows(
     tx: Connection, table: sa.Table, rows: Sequence[Mapping[str, Any]], keep_if_null: Collection[str] = ()
@@ -18,6 +21,9 @@ def put_rows(
     (key,) = table.primary_key
     for row in rows:
         check_name(table.name, row[key.name])
+        for field, text in row.items():
+            if isinstance(text, str) and not text.isascii() and _HALF_A_CHARACTER.search(text):
+                raise UserError(f"The {field} of {table.name} {row[key.name]!r} holds half of a Unicode character.")
 
     def replacements(new_row: Any) -> dict[str, Any]:
         return {
