@@ -60,6 +60,7 @@ class RunGraph:
         self._outcomes: dict[str, Counter[TaskState]] = defaultdict(Counter)
         self._outcomes_above: dict[str, Counter[TaskState]] = defaultdict(Counter)
         self._ruled_out_by: dict[tuple[str, int | None], Instance] = {}
+        self._newly_ruled_out: list[tuple[str, int | None]] = []
         self._expanded: set[str] = set()
         self._to_assess: dict[tuple[str, int | None], None] = {}
         for instance in instances:
@@ -139,6 +140,10 @@ class RunGraph:
 
     def settle(self) -> None:
         """Make every move that follows from what has changed."""
+        while self._newly_ruled_out:
+            for instance in self._instances_at(*self._newly_ruled_out.pop()):
+                if instance.state is BLOCK:  # A branch's word stands, whether it came before a failure or after.
+                    self.move(instance, SKIP)
         while self._to_assess:
             batch, self._to_assess = self._to_assess, {}
             for task_id, map_index in batch:
@@ -227,12 +232,14 @@ class RunGraph:
         indirect = self.plan.indirect_setups.get(task.task_id, ())
         return judge(TriggerRule.ALL_SUCCESS, self._outcomes_for(instance, indirect))
 
+    def _instances_at(self, task_id: str, map_index: int | None) -> Iterable[Instance]:
+        of_task = self.instances.get(task_id, {})
+        return of_task.values() if map_index is None else [of_task[map_index]] if map_index in of_task else []
+
     def _settle_task(self, task: TaskSpec, map_index: int | None) -> None:
         if task.expansion and task.task_id not in self._expanded and self._expand(task):
             map_index = None
-        of_task = self.instances[task.task_id]
-        chosen = of_task.values() if map_index is None else [of_task[map_index]] if map_index in of_task else []
-        for instance in chosen:
+        for instance in self._instances_at(task.task_id, map_index):
             if instance.state is not TaskState.NONE:
                 continue
             state = self.assess(instance)
@@ -291,11 +298,13 @@ class RunGraph:
         assert task.expansion
         if placeholder.state is not TaskState.NONE:
             return False
+        if not any(task.expansion.sources()) and self._length(task):
+            return True  # A list that stands in the file. An empty one ends the task, so it waits for the rules.
         lane_has_expanded = any(
             self.plan.in_one_lane(above, task.task_id) and 0 in self.instances.get(above, ())
             for above in self.plan.upstream[task.task_id]
         )
-        return lane_has_expanded or not any(task.expansion.sources()) or self.assess(placeholder) is RUN
+        return lane_has_expanded or self.assess(placeholder) is RUN
 
     def _end_without_items(self, of_task: dict[int, Instance], length: int) -> None:
         waiting = [instance for instance in of_task.values() if instance.state is TaskState.NONE]
@@ -359,6 +368,7 @@ class RunGraph:
             for skipped in filter(self.plan.tasks.__contains__, instance.skips):
                 target = skipped, None if instance.map_index == UNMAPPED else instance.map_index
                 self._ruled_out_by[target] = instance
+                self._newly_ruled_out.append(target)
                 self._to_assess[target] = None
 
 

@@ -53,6 +53,28 @@ def test_a_mapped_branch_rules_out_its_own_index_of_another_map():
     assert [instance.state for instance in graph.instances["work"].values()] == ["success", "skipped", "success"]
 
 
+def plain(task_id, *downstream, **fields):
+    return TaskSpec(task_id=task_id, operator="Any", downstream=downstream, **fields)
+
+
+@pytest.mark.parametrize("order", list(itertools.permutations([("pick", ENDS[0]), ("broken", ENDS[1])])))
+def test_a_task_that_is_not_chosen_is_skipped_whenever_another_fails(order):
+    graph = settled((plain("pick", "work"), plain("broken", "work"), plain("work")))
+    graph.instances["pick"][-1].skips = ("work",)
+    for task_id, state in order:
+        graph.move(graph.instances[task_id][-1], state)
+        graph.settle()
+    assert (graph.outcomes("work"), graph.verdict) == ({"skipped"}, "success")
+
+
+@pytest.mark.parametrize(("end", "expected"), [(TaskState.SUCCESS, "skipped"), (TaskState.FAILED, "upstream_failed")])
+def test_a_map_over_an_empty_list_hides_no_failure(end, expected):
+    graph = settled((plain("first", "work"), plain("work", expansion=Length("literal", 0))))
+    graph.move(graph.instances["first"][-1], end)
+    graph.settle()
+    assert graph.outcomes("work") == {expected}
+
+
 @pytest.mark.parametrize(
     ("run_type", "days_late", "count"),
     [(RunType.DATASET_TRIGGERED, 0, 1), (RunType.DATASET_TRIGGERED, 1, 0), (RunType.MANUAL, 1, 1)],

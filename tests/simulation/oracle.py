@@ -91,7 +91,8 @@ class Oracle:
         if actor in ("person", "deletion"):
             return
         if was in FINISHED:
-            require(actor == "scheduler" and "removed" in (was, state), "a result is lost", *evidence)
+            is_overruled = (was, state) == ("upstream_failed", "skipped") and rules.is_ruled_out(seen, instance)
+            require(actor == "scheduler" and ("removed" in (was, state) or is_overruled), "a result is lost", *evidence)
         if was in ("restarting", "shutdown"):
             allowed = {"none", "shutdown"} if was == "restarting" else {"success", "failed", "skipped"}
             require(state in allowed, "a clear or a mark is lost", *evidence)
