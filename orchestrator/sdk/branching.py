@@ -58,8 +58,12 @@ def _rule_out(ti: TaskInstance, task_ids: Iterable[str]) -> None:
 
 def _within_reach(ti: TaskInstance, task_ids: set[str]) -> set[str]:
     """One instance of a map speaks only for its own item, so only for its index of the next mapped tasks."""
-    after = task_ids & ti.task.downstream_task_ids
-    reached = {task_id for task_id in after if ti.task.dag.get_task(task_id).get_needs_expansion()}
+    dag, after = ti.task.dag, task_ids & ti.task.downstream_task_ids
+    if dag.dialect == 3 and ti.task.is_mapped:
+        reached, limit = set(), "in dialect 3, a mapped task can skip others only from inside a mapped group"
+    else:
+        reached = {task_id for task_id in after if dag.get_task(task_id).get_needs_expansion()}
+        limit = "a mapped task can skip only tasks that are mapped too"
     if beyond := sorted(after - reached):
-        ti.log.warning("Not skipping %s: a mapped task can skip only tasks that are mapped too.", ", ".join(beyond))
+        ti.log.warning("Not skipping %s: %s.", ", ".join(beyond), limit)
     return reached

@@ -85,16 +85,14 @@ class KeywordList(ExpandInput):
         return _length_of(self.value)
 
     def arguments(self, context: AnyContext, from_tasks: set[int]) -> Mapping[str, Any]:
-        index, is_output = context["ti"].map_index, isinstance(self.value, XComArg)
-        items = self.value.items_in(context) if is_output else self.value
+        """As in Airflow, the values in a dict are templates even if a task returned it."""
+        index = context["ti"].map_index
+        items = self.value.items_in(context) if isinstance(self.value, XComArg) else self.value
         chosen = _resolved(items[index], context, set())
         if not isinstance(chosen, Mapping) or not all(isinstance(name, str) for name in chosen):
             raise InvalidArguments(
                 f"expand_kwargs() needs dicts with string keys, but item {index} is {chosen!r:.200}."
             )
-        if is_output or isinstance(items[index], XComArg):
-            from_tasks.update(map(id, chosen.values()))
-            return chosen
         return {name: _resolved(value, context, from_tasks) for name, value in chosen.items()}
 
 

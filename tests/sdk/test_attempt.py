@@ -242,15 +242,16 @@ def test_branches(bench, choice, skips, error):
 
 
 @pytest.mark.parametrize("decider", [task_decorator.branch, task_decorator.short_circuit])
-def test_a_mapped_instance_skips_only_the_next_mapped_tasks(bench, decider):
+@pytest.mark.parametrize(("dialect", "paired"), [(2, ("paired",)), (3, ())])
+def test_a_mapped_instance_skips_only_the_next_mapped_tasks(bench, decider, dialect, paired):
     gate = decider(lambda item: None, task_id="gate")
-    with DAG("d") as dag:
+    with DAG("d", dialect=dialect) as dag:
         a_lane = task_group(lambda item: gate(item) >> calling(print, "a", dag=dag) >> calling(print, "b", dag=dag))
         a_lane.override(group_id="g").expand(item=[1, 2])
         [dag.get_task("g.gate"), gate.expand(item=[1, 2])] >> calling(print, "outside", dag=dag)
         dag.get_task("gate") >> PythonOperator.partial(task_id="paired").expand(python_callable=[print, print])
     assert bench.attempt(dag.get_task("g.gate"), 1).skips == ("g.a",)
-    assert bench.attempt(dag.get_task("gate"), 1).skips == ("paired",)
+    assert bench.attempt(dag.get_task("gate"), 1).skips == paired
 
 
 def test_asset_updates_carry_extras_and_aliases(bench):
