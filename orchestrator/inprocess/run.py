@@ -12,13 +12,13 @@ from pathlib import Path
 from typing import Any
 
 from msgspec.structs import replace
+from sqlalchemy import Connection
 
 from orchestrator.actions.trigger import check_conf
 from orchestrator.clock import utcnow
 from orchestrator.errors import UserError, did_you_mean
 from orchestrator.inprocess import waiting
 from orchestrator.inprocess.home import database, date_and_interval, debug, serving
-from orchestrator.model.graph import Instance
 from orchestrator.model.orders import DagCallback, Outcome, Usage
 from orchestrator.model.runs import run_id_for
 from orchestrator.model.states import SLEEPING, RunState, RunType, TaskState
@@ -92,14 +92,15 @@ class _TestRun:
             )
             (self._status,) = runs.statuses(tx, [run_pk])
             self.record = replace(runs.record(tx, run_pk), logical_date=date)
-            self._graph = runs.graph(tx, run_pk, version_id, db.settings.core.max_map_length)
-        self._ready: list[Instance] = []
+            self._load_graph(tx)
         self._closed = threading.Event()
         self._heart = threading.Thread(target=self._beat, name="heartbeat", daemon=True)
         self._heart.start()
 
     def drive(self, mark_success: re.Pattern[str] | None, post_mortem: bool) -> None:
         while True:
+            if self._graph.must_fail_fast:
+                self._fail_fast()
             self._graph.settle()
             self._ready += self._graph.take_scheduled()
             if live := self._claim_next():
@@ -134,6 +135,18 @@ class _TestRun:
         while not self._db.is_sqlite and not self._closed.wait(self._me.beat_interval):
             with contextlib.suppress(*Trouble), self._db.write() as tx:
                 self._me.beat(tx)
+
+    def _fail_fast(self) -> None:
+        teardowns = {task.task_id for task in self._graph.plan.spec.tasks if task.is_teardown}
+        if self._graph.has_work_besides(teardowns):
+            reason = "Another task has failed (fail_fast)."
+            with self._db.write() as tx:
+                interventions.halt(tx, self.record.id, reason, utcnow(), live_as=TaskState.FAILED, spare=teardowns)
+                self._load_graph(tx)
+
+    def _load_graph(self, tx: Connection) -> None:
+        self._graph = runs.graph(tx, self.record.id, self._status.version_id, self._db.settings.core.max_map_length)
+        self._ready = [instance for instance in self._graph if instance.state is TaskState.SCHEDULED]
 
     def _claim_next(self) -> LiveTry | None:
         now = utcnow()

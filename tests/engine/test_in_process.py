@@ -92,6 +92,22 @@ def test_a_long_test_shows_other_machines_that_it_lives(home):
     assert test.wait() == 0
 
 
+def test_a_test_fails_fast_too(sqlite_home):
+    source = """
+        from orchestrator import DAG, task
+
+        def step(name):
+            return task(lambda: 1 / (name != "broken"), task_id=name)()
+
+        with DAG("fast", schedule=None, fail_fast=True):
+            [step("broken"), step("beside")] >> step("after") >> step("tidy").as_teardown()
+    """
+    sqlite_home.write_dag("fast", source)
+    sqlite_home.orch("dags", "test", "fast", check=False)
+    states = sqlite_home.states("fast")
+    assert states == {"broken": "failed", "beside": "skipped", "after": "skipped", "tidy": "success"}
+
+
 def test_a_debugger_works(sqlite_home):
     sqlite_home.write_dag("flow", FLOW)
     sqlite_home.env["DEBUG"] = "1"
