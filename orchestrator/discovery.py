@@ -20,11 +20,16 @@ Rule = Callable[[str], bool]
 
 
 def find_dag_files(folder: Path, settings: Settings) -> list[Path]:
+    return [folder / name for name in find_dag_names(folder, settings)]
+
+
+def find_dag_names(folder: Path, settings: Settings) -> list[str]:
+    """Relative to the folder. As plain text, since the scheduler looks through thousands again and again."""
     if folder.is_file():
-        return [folder]
+        return ["."]
     found = _walk(str(folder), "", [], {os.path.realpath(folder)}, settings.core.dag_ignore_file_syntax)
     safe_mode = settings.core.dag_discovery_safe_mode
-    return [Path(path) for path in sorted(found) if not safe_mode or _mentions_dags(path, stamp(path))]
+    return sorted(name for name, path in found if not safe_mode or _mentions_dags(path, stamp(path)))
 
 
 def dag_module_name(relative: str) -> str:
@@ -33,7 +38,8 @@ def dag_module_name(relative: str) -> str:
     return f"orch_dag_{hashlib.sha256(os.fsencode(relative)).hexdigest()[:12]}_{stem}"
 
 
-def _walk(folder: str, relative: str, rules: list[Rule], above: set[str], syntax: str) -> Iterator[str]:
+def _walk(folder: str, relative: str, rules: list[Rule], above: set[str], syntax: str) -> Iterator[tuple[str, str]]:
+    """The relative name and the whole path of each file."""
     try:
         entries = list(os.scandir(folder))
     except OSError:
@@ -50,7 +56,7 @@ def _walk(folder: str, relative: str, rules: list[Rule], above: set[str], syntax
             continue
         if not is_folder:
             if entry.name.endswith((".py", ".zip")) and entry.is_file():
-                yield entry.path
+                yield name, entry.path
         elif (real := os.path.realpath(entry.path)) not in above:
             yield from _walk(entry.path, name, rules, above | {real}, syntax)
 
@@ -92,7 +98,8 @@ def _mentions_dags(path: str, _stamp: str) -> bool:
             with zipfile.ZipFile(path) as archive:
                 modules = (name for name in archive.namelist() if name.endswith(".py") and "/" not in name)
                 return any(looks_like_dag(archive.read(name)) for name in modules)
-        return looks_like_dag(Path(path).read_bytes())
+        with open(path, "rb", buffering=0) as file:
+            return looks_like_dag(file.read())
     except zipfile.BadZipFile:
         return False
     except OSError:

@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from orchestrator import wire
 from orchestrator.children.calls import StoreCalls
 from orchestrator.clock import utcnow
-from orchestrator.discovery import find_dag_files
+from orchestrator.discovery import find_dag_names
 from orchestrator.freshness import Checker, device_of, digest_of_settings, environment_differs, stamp
 from orchestrator.model.orders import FileError, Parsed
 from orchestrator.parsing.imports import Importer
@@ -62,9 +62,7 @@ class Folder:
         """Start on every file that is new or out of date, and on those in `also`."""
         if self.is_settled:
             self._batch_started = time.monotonic()
-        folder = self.db.settings.dags_folder
-        found = [os.path.relpath(path, folder) for path in find_dag_files(folder, self.db.settings)]
-        found = list(filter(str.isprintable, found))
+        found = list(filter(str.isprintable, find_dag_names(self.db.settings.dags_folder, self.db.settings)))
         if not found and self._report_if_away():
             return
         self._gone = self._known.keys() - set(found)

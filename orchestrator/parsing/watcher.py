@@ -72,8 +72,9 @@ class Watcher:
                 may_scan = now + max(0.05, cost * 5)
                 must_scan = now + min(max(cost / SCAN_SHARE, RESCAN_SECONDS[0]), RESCAN_SECONDS[1])
             folder.advance()
-            if folder.is_settled or now - started > BATCH_SECONDS + 1:
+            if not self.has_caught_up.is_set() and (folder.is_settled or now - started > BATCH_SECONDS + 1):
                 self.has_caught_up.set()
+                must_scan = min(must_scan, now + RESCAN_SECONDS[0])
             if not folder.is_settled:
                 last_busy = now
             elif now - last_busy > IDLE_SECONDS:
@@ -87,7 +88,8 @@ class Watcher:
         started = time.thread_time()
         if asked:
             folder.reload()  # A command may have parsed, or deleted a DAG, meanwhile.
-        folder.scan([file for file in asked if file], by_age=True)
+        # After a restart, what has not changed must not keep the scheduler waiting.
+        folder.scan([file for file in asked if file], by_age=self.has_caught_up.is_set())
         return time.thread_time() - started
 
     def _listen(self) -> None:

@@ -1,9 +1,9 @@
 """What the parser has learned of each file, and the DAGs and versions that follow from it."""
 
 import hashlib
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import sqlalchemy as sa
@@ -25,6 +25,16 @@ class KnownFile(NamedTuple):
 
 
 _FILES = sa.select(*(dag_file.c[name] for name in KnownFile._fields))
+_FILE = _FILES.where(dag_file.c.path == sa.bindparam("path"))
+_BROKEN = sa.select(dag_file.c.path, dag_file.c.error, dag_file.c.dag_ids, dag_file.c.parsed_at).where(
+    dag_file.c.error.is_not(None)
+)
+_COUNT_BROKEN = _BROKEN.with_only_columns(sa.func.count())
+_DAG = sa.select(dag).where(dag.c.dag_id == sa.bindparam("dag_id"))
+_VERSION = sa.select(dag_version.c.id).where(
+    dag_version.c.dag_id == sa.bindparam("dag_id"), dag_version.c.hash == sa.bindparam("hash")
+)
+_SOURCE = sa.select(source.c.hash).where(source.c.hash == sa.bindparam("hash"))
 _HASHES = sa.select(dag_file.c.path, dag_file.c.source_hash).where(
     dag_file.c.path.in_(sa.bindparam("paths", expanding=True))
 )
@@ -39,6 +49,15 @@ def hashes(tx: Connection, paths: Collection[str]) -> dict[str, str]:
     return {row.path: row.source_hash for row in tx.execute(_HASHES, {"paths": list(paths)})}
 
 
+def broken(tx: Connection, most: int | None = None) -> Sequence[sa.Row[*tuple[Any, ...]]]:
+    """By path."""
+    return tx.execute(_BROKEN.order_by(dag_file.c.path).limit(most)).all()
+
+
+def count_broken(tx: Connection) -> int:
+    return tx.execute(_COUNT_BROKEN).scalar_one()
+
+
 def lock(tx: Connection) -> None:
     """A command may parse beside a scheduler. They take turns to write."""
     vendors.of(tx).take_turn(tx, "files")
@@ -46,7 +65,7 @@ def lock(tx: Connection) -> None:
 
 def save(tx: Connection, path: str, parsed: Parsed, now: datetime, *, pause_new: bool) -> None:
     """A file that fails keeps the DAGs that it had. A DAG id stays with the file that had it first."""
-    before = known(tx, [path]).get(path)
+    before = tx.execute(_FILE, {"path": path}).first()
     error, dag_ids = parsed.error, tuple(each.spec.dag_id for each in parsed.dags)
     if error:
         dag_ids = tuple(dict.fromkeys((*dag_ids, *(before.dag_ids if before else ()))))
@@ -60,11 +79,12 @@ def save(tx: Connection, path: str, parsed: Parsed, now: datetime, *, pause_new:
             error = error or FileError(message=clash)
         else:
             saved.append(each.spec.dag_id)
-    others = (dag.c.file == path, dag.c.is_active, dag.c.dag_id.not_in(saved))
-    if before and parsed.error:
-        _change_dags(tx, (*others, ~dag.c.is_broken), is_broken=True)
-    elif before:
-        _deactivate(tx, others)
+    if before:
+        others = (dag.c.file == path, dag.c.is_active, dag.c.dag_id.not_in(saved))
+        if parsed.error:
+            _change_dags(tx, (*others, ~dag.c.is_broken), is_broken=True)
+        else:
+            _deactivate(tx, others)
     row = {
         "source_hash": parsed.source_hash,
         "reads": parsed.reads,
@@ -97,10 +117,9 @@ def describe_source(content: bytes) -> tuple[str, str]:
 def save_version(tx: Connection, spec: DagSpec, source_hash: str, text: str, now: datetime) -> int:
     encoded = msgspec.json.encode(spec)
     version_hash = hashlib.sha256(source_hash.encode() + encoded).hexdigest()
-    same = sa.select(dag_version.c.id).where(dag_version.c.dag_id == spec.dag_id, dag_version.c.hash == version_hash)
-    if (version_id := tx.scalar(same)) is not None:
+    if (version_id := tx.scalar(_VERSION, {"dag_id": spec.dag_id, "hash": version_hash})) is not None:
         return int(version_id)
-    if tx.scalar(sa.select(source.c.hash).where(source.c.hash == source_hash)) is None:
+    if tx.scalar(_SOURCE, {"hash": source_hash}) is None:
         tx.execute(sa.insert(source), {"hash": source_hash, "text": text})
     row = {"dag_id": spec.dag_id, "hash": version_hash, "source_hash": source_hash, "spec": encoded.decode()}
     return int(tx.execute(sa.insert(dag_version), row | {"created_at": now}).inserted_primary_key[0])  # type: ignore[index]
@@ -116,7 +135,7 @@ def _save_dag(
 ) -> str | None:
     """Returns the other file, if one owns the id."""
     spec = parsed.spec
-    before = tx.execute(sa.select(dag).where(dag.c.dag_id == spec.dag_id)).mappings().first()
+    before = tx.execute(_DAG, {"dag_id": spec.dag_id}).mappings().first()
     if before and before["is_active"] and before["file"] != path:
         return str(before["file"])
     columns = _columns(path, parsed, save_version(tx, spec, file.source_hash, file.source, now))

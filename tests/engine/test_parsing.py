@@ -2,10 +2,11 @@
 
 import shutil
 import zipfile
+from datetime import UTC, datetime
 
 import pytest
 
-from orchestrator.store import dags, files
+from orchestrator.store import dags, files, schema
 
 
 def dag_file(dag_id, top="", task="pass", schedule="None"):
@@ -71,7 +72,7 @@ def test_a_helper_that_is_added_or_edited_is_used_at_once(home):
     for count, word in enumerate(("one", "two"), start=1):
         home.write_dag("helper", f"WORD = {word!r}")
         home.wait_for(lambda: status(home, "helped"))
-        home.orch("dags", "trigger", "helped")
+        home.cli("dags", "trigger", "helped")
         home.finished_runs("helped", count)
     assert home.notes("helped") == ["one", "two"]
 
@@ -92,7 +93,7 @@ def test_a_file_is_parsed_again_when_what_it_read_changes(home, kind):
     home.wait_for(lambda: status(home, f"{kind}_old"))
     assert known(home, f"{kind}.py").reads.volatile is None
     if kind == "variable":
-        home.orch("variables", "set", "name", "new")
+        home.cli("variables", "set", "name", "new")
     else:
         (folder / ("name" if kind == "data" else "flag")).write_text("new")
     home.wait_for(lambda: status(home, f"{kind}_new"), timeout=20)
@@ -115,13 +116,13 @@ def test_a_try_waits_for_a_broken_file_and_uses_no_retry(home):
     good = dag_file("'mended'", task="wait_at('mended')").replace("    work()", "    work() >> work()")
     home.write_dag("mended", good)
     home.wait_for(lambda: status(home, "mended"))
-    home.orch("dags", "trigger", "mended")
+    home.cli("dags", "trigger", "mended")
     home.wait_for(lambda: home.states("mended").get("work") == "running" and home.log("mended", "work"))
     home.write_dag("mended", good + "def half_written(")
     home.wait_for(lambda: status(home, "mended").is_broken)
     home.open_gate("mended")
     home.wait_for(lambda: "up_for_reschedule" in home.states("mended").values())
-    assert "mended" in [dag["dag_id"] for dag in home.json("dags", "list")]
+    assert "mended" in [dag["dag_id"] for dag in home.cli.json("dags", "list")]
     home.write_dag("mended", good)
     assert home.finished_runs("mended")[0].state == "success"
     assert [each.try_number for each in home.instances("mended").values()] == [1, 1]
@@ -158,7 +159,19 @@ def test_a_folder_that_is_away_drops_nothing(sqlite_home):
     runs = home.finished_runs("only")
     shutil.move(home.dags, home.path / "away")
     assert "not mounted" in error_of(home, "only.py").message
-    assert [dag["dag_id"] for dag in home.json("dags", "list")] == ["only"]
+    assert [dag["dag_id"] for dag in home.cli.json("dags", "list")] == ["only"]
     shutil.move(home.path / "away", home.dags)
     home.wait_for(lambda: not status(home, "only").is_broken)
     assert (home.runs("only"), known(home, "only.py").error) == (runs, None)
+
+
+def test_a_restart_schedules_before_it_parses_what_has_only_grown_old(sqlite_home):
+    home, long_ago = sqlite_home, datetime(2024, 1, 1, tzinfo=UTC)
+    home.write_dag("old", dag_file("'old'"))
+    home.orch("dags", "list")  # The first import leaves a __pycache__ among the plugins, which is a change.
+    home.orch("dags", "trigger", "old")
+    with home.db.write() as tx:
+        tx.execute(schema.dag_file.update().values(parsed_at=long_ago))
+    home.start_scheduler()
+    home.wait_for(lambda: known(home, "old.py").parsed_at > long_ago)
+    assert home.finished_runs("old")[0].start_date < known(home, "old.py").parsed_at
