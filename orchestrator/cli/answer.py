@@ -1,12 +1,14 @@
-import json
+"""`orch tasks answer`."""
+
+from typing import Any
 
 import click
 
 from orchestrator.actions import answer as answering
 from orchestrator.cli.home import actor
 from orchestrator.cli.lookup import find_instance, find_run, open_with_dag
+from orchestrator.cli.options import json_object, map_index_option
 from orchestrator.cli.output import notice, printable
-from orchestrator.errors import UserError
 from orchestrator.model.questions import Question
 
 
@@ -14,10 +16,12 @@ from orchestrator.model.questions import Question
 @click.argument("dag_id")
 @click.argument("task_id")
 @click.argument("run", required=False)
-@click.option("--map-index", type=int, default=-1, help="For a mapped task.")
+@map_index_option
 @click.option("-c", "--choose", multiple=True, metavar="OPTION", help="Repeat it if the task allows several.")
-@click.option("-p", "--params", default="{}", metavar="JSON", help="Values for the params that it asks for.")
-def answer(dag_id: str, task_id: str, run: str | None, map_index: int, choose: tuple[str, ...], params: str) -> None:
+@click.option("-p", "--params", callback=json_object, metavar="JSON", help="Values for the params that it asks for.")
+def answer(
+    dag_id: str, task_id: str, run: str | None, map_index: int, choose: tuple[str, ...], params: dict[str, Any] | None
+) -> None:
     """Answer a task that waits for a person. Without --choose, show its question.
 
     RUN is a run id or a date; the latest run by default.
@@ -28,11 +32,7 @@ def answer(dag_id: str, task_id: str, run: str | None, map_index: int, choose: t
     if not choose:
         _show(answering.question_of(db, instance))
         return
-    try:
-        inputs = dict(**json.loads(params))
-    except (ValueError, TypeError):
-        raise UserError('--params must be a JSON object, such as {"amount": 3}.') from None
-    answering.answer(db, instance, choose, inputs, actor())
+    answering.answer(db, instance, choose, params or {}, actor())
     notice(f"Answered {task_id} in {instance.run_id}.")
 
 

@@ -3,6 +3,7 @@
 import gc
 import importlib
 import io
+import re
 import sys
 from types import ModuleType
 from typing import Any
@@ -14,6 +15,7 @@ from orchestrator.cli.table import ACTION_FLAGS, ALIASES, COMMANDS, GROUPS, NOT_
 from orchestrator.errors import UserError, closest
 
 EXIT_INTERRUPTED = 130
+_NEGATIVE_NUMBER = re.compile(r"-\d*\.?\d+")
 
 
 class LazyGroup(click.Group):
@@ -53,6 +55,8 @@ class LazyGroup(click.Group):
             return name, command, rest
         if garbled := [arg for arg in rest if arg != arg.encode(errors="replace").decode()]:
             ctx.fail(f"Argument {rest.index(garbled[0]) + 1} of {name} is not valid text in this terminal's encoding.")
+        # A negative number is a value, as in `variables set offset -5`.
+        command.context_settings["ignore_unknown_options"] = any(map(_NEGATIVE_NUMBER.fullmatch, rest))
         return name, command, _with_dashes(command, rest)
 
     def _path_of(self, name: str) -> str:

@@ -16,7 +16,7 @@ from orchestrator.cli.clear import dry_run_option, print_some
 from orchestrator.cli.dates import default_zone, parse_date
 from orchestrator.cli.home import actor, open_parsed_home
 from orchestrator.cli.options import confirm, subdir_option, yes_option
-from orchestrator.cli.output import count, notice, output_option
+from orchestrator.cli.output import notice, output_option
 from orchestrator.cli.trigger import conf_option
 from orchestrator.cli.why import in_words
 from orchestrator.clock import utcnow
@@ -25,6 +25,7 @@ from orchestrator.model.states import RunState
 from orchestrator.scheduler.service import serve
 from orchestrator.store import backfills, leadership
 from orchestrator.store.database import Database, Trouble
+from orchestrator.wording import counted
 
 QUIET_SECONDS = 2.0
 """After this long in which no run has ended, it looks at why."""
@@ -97,7 +98,7 @@ def backfill(
     if dry_run or not plan.work:
         return
     if steps[Step.RESET]:
-        confirm(f"Reset {count(steps[Step.RESET], 'existing run')}?", yes=yes)
+        confirm(f"Reset {counted(steps[Step.RESET], 'existing run')}?", yes=yes)
     _Watch(db, action.start_backfill(db, plan, actor()), len(plan.work)).to_the_end()
 
 
@@ -120,7 +121,7 @@ def _show(plan: BackfillPlan, output: str, *, in_full: bool) -> Counter[Step]:
     )
     print_some(rows, len(plan.runs), output, in_full=in_full)
     steps, now = Counter(run.step for run in plan.runs), utcnow()
-    notice(f"{count(len(plan.runs), 'run')}: {', '.join(f'{number:,} to {step}' for step, number in steps.items())}.")
+    notice(f"{counted(len(plan.runs), 'run')}: {', '.join(f'{number:,} to {step}' for step, number in steps.items())}.")
     if not plan.work:
         notice("They have all succeeded. To run them again, pass --reset-dagruns.")
     elif open_ended := [run.tick.end for run in plan.work if run.tick.end > now]:
@@ -186,7 +187,7 @@ class _Watch:
         """Without a terminal, a line for each tenth."""
         progress = self._progress
         share = progress.finished / (progress.total or 1)
-        text = f"{progress.finished:,} of {count(progress.total, 'run')} done"
+        text = f"{progress.finished:,} of {counted(progress.total, 'run')} done"
         text += "".join(
             f", {n:,} {state}" for state in (RunState.RUNNING, RunState.FAILED) if (n := progress.runs[state])
         )
@@ -204,12 +205,12 @@ class _Watch:
     def _cancel(self) -> None:
         can_finish = leadership.current(self._db) is not None and not self._dead_end
         deleted = action.cancel_backfill(self._db, self._progress.id, actor(), finish_started=can_finish)
-        resume = f"Removed {count(deleted, 'run')} that had not started. The same command carries on from here."
+        resume = f"Removed {counted(deleted, 'run')} that had not started. The same command carries on from here."
         if self._dead_end:
             notice(in_words(self._dead_end))
             raise UserError(f"The backfill cannot go on. {resume}")
         running = self._progress.runs[RunState.RUNNING] if can_finish else 0
-        notice(f"Stopped. {resume}" + f" The scheduler finishes {count(running, 'started run')}." * bool(running))
+        notice(f"Stopped. {resume}" + f" The scheduler finishes {counted(running, 'started run')}." * bool(running))
         sys.exit(EXIT_INTERRUPTED)
 
     def _report(self) -> None:
@@ -218,7 +219,9 @@ class _Watch:
             with self._db.read() as tx:
                 (first,) = backfills.run_ids(tx, progress.id, [RunState.FAILED], 1)
             notice(in_words(explain.explain_run(self._db, progress.dag_id, first, zone=default_zone())))
-            raise UserError(f"{failed:,} of {count(progress.total, 'run')} failed. The same command tries those again.")
+            raise UserError(
+                f"{failed:,} of {counted(progress.total, 'run')} failed. The same command tries those again."
+            )
         if progress.total < self._expected:
-            gone = count(self._expected - progress.total, "run")
+            gone = counted(self._expected - progress.total, "run")
             raise UserError(f"Meanwhile, someone else has cleared, deleted or taken over {gone} of this backfill.")

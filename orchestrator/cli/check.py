@@ -8,8 +8,9 @@ import click
 
 from orchestrator.check.findings import Finding
 from orchestrator.check.folder import check_folder
-from orchestrator.cli.output import count, output_option, print_rows, printable
+from orchestrator.cli.output import output_option, print_rows, printable
 from orchestrator.config import settings
+from orchestrator.wording import counted
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan", "ok": "green"}
 
@@ -44,14 +45,14 @@ def _show(findings: list[Finding]) -> None:
         place = printable(finding.file) + (f":{finding.line}" if finding.line else "")
         click.echo(f"{place}: {click.style(finding.level, fg=_COLOURS[finding.level])}: {printable(finding.message)}")
     levels: Counter[str] = Counter(finding.level for finding in findings)
-    problems = ", ".join(count(levels[level], level) for level in ("error", "warning"))
-    click.echo(f"\n{count(levels['ok'], 'DAG')} loaded; {problems}.")
+    problems = ", ".join(counted(levels[level], level) for level in ("error", "warning"))
+    click.echo(f"\n{counted(levels['ok'], 'DAG')} loaded; {problems}.")
     if providers := sorted({finding.provider for finding in findings if finding.provider}):
         click.echo(f"Install the providers: orch providers install {' '.join(providers)}")
     if modules := sorted({finding.module for finding in findings if finding.module}):
         click.echo(f"Install the packages that have these modules: {', '.join(modules)}")
     if dependent := sum(finding.kind == "dialect" for finding in findings):
         click.echo(
-            f"The dates of {count(dependent, 'DAG')} depend on the dialect. Set [core] dag_dialect to the version of "
+            f"The dates of {counted(dependent, 'DAG')} depend on the dialect. Set [core] dag_dialect to the version of "
             "Airflow that they were written for; `orch import-airflow` does."
         )

@@ -14,13 +14,14 @@ from orchestrator.cli.dates import DATE, END_DATE
 from orchestrator.cli.home import actor, open_home, open_parsed_home
 from orchestrator.cli.lookup import find_run
 from orchestrator.cli.options import confirm, subdir_option, yes_option
-from orchestrator.cli.output import Row, count, notice, output_option, print_rows
+from orchestrator.cli.output import Row, notice, output_option, print_rows
 from orchestrator.cli.pause import dags_matching
 from orchestrator.cli.why import warn_if_held_up
 from orchestrator.errors import NotFound
 from orchestrator.model.states import LIVE, RunState, TaskState
 from orchestrator.store import dags
 from orchestrator.store.database import Database
+from orchestrator.wording import counted
 
 MOST_SHOWN = 40
 
@@ -127,8 +128,8 @@ def delete(dag_id: str, run_id: str | None, yes: bool) -> None:
         dag = dags.get(tx, dag_id)
         run_id = None if run_id is None else find_run(tx, dag_id, run_id).run_id
     footprint = deleting.preview_delete(db, dag_id, run_id)
-    what = f"{run_id} of {dag_id}, with" if run_id else f"{dag_id}, with {count(footprint.runs, 'run')},"
-    confirm(f"Delete {what} {count(footprint.instances, 'task instance')} and their logs?", yes=yes)
+    what = f"{run_id} of {dag_id}, with" if run_id else f"{dag_id}, with {counted(footprint.runs, 'run')},"
+    confirm(f"Delete {what} {counted(footprint.instances, 'task instance')} and their logs?", yes=yes)
     if run_id:
         deleting.delete_run(db, dag_id, run_id, actor())
     else:
@@ -192,7 +193,7 @@ def print_some(rows: Iterable[Row], total: int, output: str, *, in_full: bool, e
 
 def _summary(impacts: list[Impact]) -> str:
     chosen = [target for impact in impacts for target in impact.chosen]
-    text = f"{count(len(chosen), 'task instance')} in {count(len({target.run.id for target in chosen}), 'run')}"
+    text = f"{counted(len(chosen), 'task instance')} in {counted(len({target.run.id for target in chosen}), 'run')}"
     if live := sum(target.state in LIVE for target in chosen):
         text += f", stopping {live:,} running"
     if freed := sum(len(impact.freed) for impact in impacts):

@@ -9,8 +9,8 @@ import click
 
 from orchestrator.actions.ticks import ticks_to_run
 from orchestrator.cli.home import open_home, open_parsed_home
-from orchestrator.cli.options import subdir_option, within_dags_folder
-from orchestrator.cli.output import Row, count, notice, output_option, print_record, print_rows
+from orchestrator.cli.options import only_under_option, subdir_option
+from orchestrator.cli.output import Row, notice, output_option, print_record, print_rows
 from orchestrator.clock import utcnow
 from orchestrator.errors import NotFound
 from orchestrator.model import values
@@ -18,18 +18,17 @@ from orchestrator.model.runs import DagStatus
 from orchestrator.model.spec import DagSpec
 from orchestrator.model.timetables import Continuous
 from orchestrator.parsing.folder import refresh
-from orchestrator.store import dags, listings
+from orchestrator.store import dags, files, listings
 from orchestrator.store.database import Database
+from orchestrator.wording import counted
 
 _BRIEF = ("dag_id", "file", "owners", "is_paused", "dialect", "schedule")
 _COLUMNS = (*_BRIEF, "fileloc", "has_import_errors", "tags", "description")
 
-_only_under = click.option("-S", "-sd", "--subdir", callback=within_dags_folder, help="Only files under this path.")
-
 
 @click.command()
 @click.option("--columns", help=f"Some of these, with commas between: {', '.join(_COLUMNS)}.")
-@_only_under
+@only_under_option
 @output_option
 def list_dags(columns: str | None, subdir: Path | None, output: str) -> None:
     chosen = [name.strip() for name in (columns or "").split(",") if name.strip()]
@@ -71,7 +70,7 @@ def details(dag_id: str, output: str) -> None:
 
 
 @click.command()
-@_only_under
+@only_under_option
 @output_option
 def list_import_errors(subdir: Path | None, output: str) -> None:
     """List the files that fail to import, and why. Exits with 1 if there are any."""
@@ -113,7 +112,7 @@ def next_execution(dag_id: str, num_executions: int, output: str) -> None:
 
 
 @click.command()
-@_only_under
+@only_under_option
 def reserialize(subdir: Path | None) -> None:
     """Parse every file again, changed or not."""
     db = open_home()
@@ -121,7 +120,7 @@ def reserialize(subdir: Path | None) -> None:
         paths = [path for path in listings.files(tx) if _is_under(path, subdir)]
     refresh(db, also=paths)
     with db.read() as tx:
-        click.echo(f"Found {count(sum(_is_under(row['file'], subdir) for row in listings.dags(tx)), 'DAG')}.")
+        click.echo(f"Found {counted(sum(_is_under(row['file'], subdir) for row in listings.dags(tx)), 'DAG')}.")
     _mention_import_errors(db, subdir)
 
 
@@ -148,11 +147,12 @@ def _located(db: Database, rows: Iterable[Row], subdir: Path | None) -> Iterator
 
 
 def _import_errors(db: Database, subdir: Path | None) -> list[Row]:
+    folder = db.settings.dags_folder
     with db.read() as tx:
         return [
-            {"filepath": row["fileloc"], "line": error.line, "error": error.message, "traceback": error.traceback}
-            for row in _located(db, listings.import_errors(tx), subdir)
-            if (error := row["error"])
+            {"filepath": f"{folder}/{path}", "line": error.line, "error": error.message, "traceback": error.traceback}
+            for path, error, *_ in files.broken(tx)
+            if _is_under(path, subdir)
         ]
 
 
@@ -164,4 +164,4 @@ def _error_in_full(row: Row) -> str:
 
 def _mention_import_errors(db: Database, subdir: Path | None) -> None:
     if errors := _import_errors(db, subdir):
-        notice(f"{count(len(errors), 'file')} failed to import. `orch dags list-import-errors` says why.")
+        notice(f"{counted(len(errors), 'file')} failed to import. `orch dags list-import-errors` says why.")

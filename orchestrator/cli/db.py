@@ -1,5 +1,6 @@
 """`orch db`."""
 
+import os
 import time
 from pathlib import Path
 
@@ -88,6 +89,27 @@ def reset(yes: bool, skip_init: bool) -> None:
     if not skip_init:
         open_home()
     click.echo("The database is empty.")
+
+
+@click.command()
+def shell() -> None:
+    """Open sqlite3, psql or mysql on the database. Its tables are orch's own, and a change to them is not checked."""
+    url = open_home(may_be_older=True).engine.url
+    # A password goes in the environment, where other users cannot see it.
+    match url.get_backend_name():
+        case "sqlite":
+            command, secrets = ["sqlite3", str(url.database)], {}
+        case "postgresql":
+            address = url._replace(drivername="postgresql", password=None).difference_update_query(["password"])
+            command, secrets = ["psql", str(address)], {"PGPASSWORD": url.password or url.query.get("password")}
+        case _:
+            given = {"host": url.host, "port": url.port, "user": url.username, "socket": url.query.get("unix_socket")}
+            flags = [f"--{name}={value}" for name, value in given.items() if value]
+            command, secrets = ["mysql", *flags, str(url.database)], {"MYSQL_PWD": url.password}
+    try:
+        os.execvpe(command[0], command, os.environ | {name: str(text) for name, text in secrets.items() if text})
+    except FileNotFoundError:
+        raise UserError(f"{command[0]}, the database's client, is not installed.") from None
 
 
 def _add(target: Path) -> bool:

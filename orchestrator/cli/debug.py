@@ -1,6 +1,5 @@
 """Running authors' code in this process, where a debugger can reach it."""
 
-import json
 import os
 import re
 from datetime import datetime
@@ -11,7 +10,7 @@ import click
 from orchestrator import inprocess
 from orchestrator.cli.dates import DATE, parse_date
 from orchestrator.cli.home import open_parsed_home
-from orchestrator.cli.options import map_index_option, subdir_option
+from orchestrator.cli.options import json_object, map_index_option, subdir_option
 from orchestrator.cli.output import notice
 from orchestrator.errors import NotFound, UserError
 from orchestrator.model.records import RunRecord
@@ -19,16 +18,6 @@ from orchestrator.model.states import RunState, TaskState
 from orchestrator.sdk import link
 from orchestrator.store import runs
 from orchestrator.store.database import Database
-
-
-def _json_object(ctx: click.Context, param: click.Parameter, written: str | None) -> dict[str, Any] | None:
-    try:
-        value = None if written is None else json.loads(written)
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"it is not JSON ({error}).") from None
-    if not isinstance(value, dict | None):
-        raise click.BadParameter("""it must be a JSON object, like '{"key": "value"}'.""")
-    return value
 
 
 def _pattern(ctx: click.Context, param: click.Parameter, written: str | None) -> re.Pattern[str] | None:
@@ -45,7 +34,7 @@ _post_mortem_option = click.option("-m", "-pm", "--post-mortem", is_flag=True, h
 @click.command()
 @click.argument("dag_id")
 @click.argument("logical_date", type=DATE, required=False)
-@click.option("-c", "--conf", callback=_json_object, help="The run's conf and params, as a JSON object.")
+@click.option("-c", "--conf", callback=json_object, help="The run's conf and params, as a JSON object.")
 @click.option("--mark-success-pattern", callback=_pattern, help="Count the tasks whose id matches as done.")
 @_post_mortem_option
 @subdir_option
@@ -59,8 +48,8 @@ def test_dag(dag_id: str, logical_date: datetime | None, **options: Any) -> None
 @click.argument("dag_id")
 @click.argument("task_id")
 @_run_argument
-@click.option("-t", "-tp", "--task-params", callback=_json_object, help="Params, as a JSON object.")
-@click.option("--env-vars", callback=_json_object, help="Environment variables, as a JSON object.")
+@click.option("-t", "-tp", "--task-params", callback=json_object, help="Params, as a JSON object.")
+@click.option("--env-vars", callback=json_object, help="Environment variables, as a JSON object.")
 @click.option("-n", "-dr", "--dry-run", is_flag=True, help="Only render its templated fields.")
 @_post_mortem_option
 @map_index_option

@@ -10,8 +10,9 @@ from orchestrator.airflow_import.report import Remark, Report
 from orchestrator.airflow_import.source import open_source
 from orchestrator.airflow_import.takeover import Takeover
 from orchestrator.cli.home import actor
-from orchestrator.cli.output import count, notice, printable
+from orchestrator.cli.output import notice, printable
 from orchestrator.config import settings
+from orchestrator.wording import counted
 
 
 @click.command()
@@ -27,7 +28,7 @@ def import_airflow(airflow_home: Path, database: str | None, dry_run: bool, over
     airflow, ours = AirflowHome(airflow_home), settings()
     with open_source(airflow, database) as source:
         runs = source.count("dag_run")
-        notice(f"Reading Airflow {source.generation} in {airflow.path}, which has {count(runs, 'run')}.")
+        notice(f"Reading Airflow {source.generation} in {airflow.path}, which has {counted(runs, 'run')}.")
         takeover = Takeover(airflow, source, dry_run=dry_run, overwrite=overwrite)
         is_hidden = not sys.stderr.isatty()
         try:
@@ -41,7 +42,7 @@ def import_airflow(airflow_home: Path, database: str | None, dry_run: bool, over
 
 
 def _show(report: Report, verb: str) -> None:
-    brought = ", ".join(count(number, noun) for noun, number in report.brought.items() if number)
+    brought = ", ".join(counted(number, noun) for noun, number in report.brought.items() if number)
     click.echo(f"{verb} {brought or 'nothing new'}.")
     for title, remarks in (("Left behind", report.left_behind), ("To look at", report.to_look_at)):
         if remarks:

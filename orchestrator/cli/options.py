@@ -1,7 +1,9 @@
 """Options and questions that several commands share."""
 
+import json
 import sys
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -31,7 +33,18 @@ def confirm(question: str, *, yes: bool) -> None:
         raise UserError("Nothing was changed.")
 
 
-def within_dags_folder(ctx: click.Context, param: click.Parameter, written: str | None) -> Path | None:
+def json_object(ctx: click.Context, param: click.Parameter, written: str | None) -> dict[str, Any] | None:
+    example = """Write it like '{"key": "value"}'."""
+    try:
+        value = None if written is None else json.loads(written.removeprefix("\ufeff"))
+    except (ValueError, RecursionError) as error:
+        raise click.BadParameter(f"it is not JSON ({error}). {example}") from None
+    if not isinstance(value, dict | None):
+        raise click.BadParameter(f"it must be a JSON object. {example}")
+    return value
+
+
+def _within_dags_folder(ctx: click.Context, param: click.Parameter, written: str | None) -> Path | None:
     """The path relative to the dags folder."""
     if written is None:
         return None
@@ -42,5 +55,8 @@ def within_dags_folder(ctx: click.Context, param: click.Parameter, written: str 
     return path.relative_to(folder)
 
 
-subdir_option = click.option("-S", "-sd", "--subdir", hidden=True, expose_value=False, callback=within_dags_folder)
+only_under_option = click.option(
+    "-S", "-sd", "--subdir", callback=_within_dags_folder, help="Only files under this path."
+)
+subdir_option = click.option("-S", "-sd", "--subdir", hidden=True, expose_value=False, callback=_within_dags_folder)
 """Airflow's hint on where to look for a DAG. Within the dags folder an id is enough, so it is only checked."""

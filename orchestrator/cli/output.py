@@ -36,10 +36,6 @@ def notice(text: str) -> None:
     click.echo(text, err=True)
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
-
-
 def print_rows(rows: Iterable[Row], output: str, *, empty: str = "Nothing found.", brief: Sequence[str] = ()) -> None:
     """`brief` names the columns of the table, where all would be too wide; the other formats have them all."""
     batches = _batches(iter(rows))

@@ -9,11 +9,12 @@ from orchestrator.actions.selection import matching
 from orchestrator.cli.home import actor, open_parsed_home
 from orchestrator.cli.lookup import open_with_dag
 from orchestrator.cli.options import confirm, subdir_option, yes_option
-from orchestrator.cli.output import count, notice, output_option, print_rows
+from orchestrator.cli.output import notice, output_option, print_rows
 from orchestrator.cli.why import warn_if_held_up
 from orchestrator.errors import UserError
 from orchestrator.store import dags
 from orchestrator.store.database import Database
+from orchestrator.wording import counted
 
 _regex_option = click.option("--treat-dag-id-as-regex", "is_regex", is_flag=True, help="Every DAG whose id matches.")
 
@@ -65,7 +66,7 @@ def dags_matching(db: Database, pattern: str) -> list[str]:
 
 def _agreed(db: Database, pattern: str, verb: str, *, yes: bool) -> list[str]:
     dag_ids = dags_matching(db, pattern)
-    confirm(f"{verb} {count(len(dag_ids), 'DAG')} ({', '.join(dag_ids)})?", yes=yes)
+    confirm(f"{verb} {counted(len(dag_ids), 'DAG')} ({', '.join(dag_ids)})?", yes=yes)
     return dag_ids
 
 

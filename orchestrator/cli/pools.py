@@ -25,7 +25,7 @@ def get(name: str, output: str) -> None:
     print_rows([_row(actions.get_pool(open_home(), name))], output)
 
 
-@click.command(context_settings={"ignore_unknown_options": True})  # So that -1 is a number.
+@click.command()
 @click.argument("name")
 @click.argument("slots", type=int)
 @click.argument("description", required=False)

@@ -7,8 +7,9 @@ from typing import Any
 import click
 
 from orchestrator.actions.documents import MAX_BYTES, Imported, format_of, to_json
-from orchestrator.cli.output import count, notice
+from orchestrator.cli.output import notice
 from orchestrator.errors import UserError
+from orchestrator.wording import counted
 
 file_argument = click.argument("file", type=click.Path(dir_okay=False, allow_dash=True, readable=False))
 
@@ -32,7 +33,7 @@ def write_export(file: str, text: str, number: int, noun: str) -> None:
             opened.write(text)
     except OSError as error:
         raise UserError(f"{file} cannot be written: {error.strerror}.") from None
-    notice(f"Exported {count(number, noun)} to {file}.")
+    notice(f"Exported {counted(number, noun)} to {file}.")
 
 
 def write_json_export(file: str, document: dict[str, Any], noun: str) -> None:
@@ -42,6 +43,6 @@ def write_json_export(file: str, document: dict[str, Any], noun: str) -> None:
 
 
 def report_import(result: Imported, noun: str, hint: str = "") -> None:
-    click.echo(f"Imported {count(len(result.written), noun)}.")
+    click.echo(f"Imported {counted(len(result.written), noun)}.")
     if result.skipped:
-        notice(f"Kept {count(len(result.skipped), f'existing {noun}')}: {', '.join(result.skipped)}.{hint}")
+        notice(f"Kept {counted(len(result.skipped), f'existing {noun}')}: {', '.join(result.skipped)}.{hint}")

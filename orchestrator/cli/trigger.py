@@ -1,6 +1,5 @@
 """Starting a run by hand."""
 
-import json
 from datetime import datetime
 
 import click
@@ -8,7 +7,7 @@ import click
 from orchestrator.actions import trigger as action
 from orchestrator.cli.dates import DATE
 from orchestrator.cli.home import actor, open_parsed_home
-from orchestrator.cli.options import subdir_option
+from orchestrator.cli.options import json_object, subdir_option
 from orchestrator.cli.output import notice, output_option, print_rows
 from orchestrator.cli.why import warn_if_held_up
 from orchestrator.clock import utcnow
@@ -19,10 +18,8 @@ _COLUMNS = ("dag_id", "run_id", "state", "logical_date", "data_interval_start", 
 
 
 def _encoded(ctx: click.Context, param: click.Parameter, written: str | None) -> str | None:
-    try:
-        return None if written is None else values.dumps(json.loads(written.removeprefix("\ufeff")))
-    except (ValueError, RecursionError) as error:
-        raise click.BadParameter(f"""it is not JSON ({error}). Write it like '{{"key": "value"}}'.""") from None
+    conf = json_object(ctx, param, written)
+    return None if conf is None else values.dumps(conf)
 
 
 conf_option = click.option("-c", "--conf", callback=_encoded, help="The run's conf and params, as a JSON object.")

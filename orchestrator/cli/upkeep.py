@@ -10,13 +10,14 @@ from orchestrator.actions import clean as cleaning
 from orchestrator.cli.dates import DATE
 from orchestrator.cli.home import actor, open_home
 from orchestrator.cli.options import confirm, yes_option
-from orchestrator.cli.output import count, notice
+from orchestrator.cli.output import notice
 from orchestrator.config import settings
 from orchestrator.errors import UserError
 from orchestrator.store import audit, workers
 from orchestrator.store.cipher import KEY_FILE
 from orchestrator.store.upkeep import backup as backups
 from orchestrator.store.upkeep import rotation
+from orchestrator.wording import counted
 from orchestrator.worker.burial import bury
 
 Names = tuple[str, ...]
@@ -102,4 +103,4 @@ def rotate_key() -> None:
         click.echo(f"The first key in {source} is now the one that encrypts.")
     else:
         notice("The first key in [core] fernet_key is in use already. To change it, put a new one in front.")
-    click.echo(f"Encrypted {count(rotation.reseal_all(db), 'secret')} anew. None is left under an older key.")
+    click.echo(f"Encrypted {counted(rotation.reseal_all(db), 'secret')} anew. None is left under an older key.")

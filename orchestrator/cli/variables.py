@@ -45,7 +45,7 @@ def get(key: str, default: str | None, as_json: bool) -> None:
 @click.option("--description", help="What it is for.")
 @click.option("-j", "--json", "as_json", is_flag=True, help="Store the value as a JSON string, in quotes.")
 def set_(key: str, value: str, description: str | None, as_json: bool) -> None:
-    """Set a variable. Put `--` before a value that starts with a dash."""
+    """Set a variable. Put `--` before a value that starts with a dash and is no number."""
     actions.set_variable(open_home(), key, json.dumps(value) if as_json else value, description, actor())
     click.echo(f"Set variable {key}.")
 

@@ -72,9 +72,8 @@ def in_words(answers: Iterable[Answer]) -> str:
 
 def _suggest_broken_files(tx: Connection) -> None:
     """A DAG whose file has never imported is not known at all."""
-    errors = sorted((path, file.error.message) for path, file in files.known(tx).items() if file.error)
-    for path, message in errors[:MOST_NAMED]:
-        notice(printable(f"{path} fails to import: {message}"))
+    for file in files.broken(tx, MOST_NAMED):
+        notice(printable(f"{file.path} fails to import: {file.error.message}"))
 
 
 def _row(answer: Answer) -> Row:

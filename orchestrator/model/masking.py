@@ -31,15 +31,15 @@ def is_sensitive(name: str, extra_words: str = "") -> bool:
 
 
 def secrets_within(value: object, extra_words: str = "", is_secret: bool = False) -> Iterator[str]:
-    """The strings that parsed JSON holds, at any depth, under names that sound secret."""
+    """The strings and numbers that parsed JSON holds, at any depth, under names that sound secret."""
     if isinstance(value, dict):
         for name, item in value.items():
             yield from secrets_within(item, extra_words, is_secret or is_sensitive(name, extra_words))
     elif isinstance(value, list):
         for item in value:
             yield from secrets_within(item, extra_words, is_secret)
-    elif is_secret and isinstance(value, str):
-        yield value
+    elif is_secret and not isinstance(value, bool | None):
+        yield str(value)
 
 
 def _spellings(secret: str) -> Iterator[str]:

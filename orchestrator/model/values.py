@@ -68,7 +68,7 @@ def plain(text: str) -> Any:
             return timedelta(*node["value"]).total_seconds()
         return node["value"] if TAG in node else node
 
-    return json.loads(text, object_hook=simplify)
+    return json.loads(text, object_hook=simplify if TAG in text else None)
 
 
 def with_text_keys(text: str) -> str:

@@ -27,11 +27,6 @@ def files(tx: Connection) -> list[str]:
     return list(tx.scalars(sa.select(dag_file.c.path)))
 
 
-def import_errors(tx: Connection) -> Iterator[Row]:
-    query = sa.select(dag_file.c.path.label("file"), dag_file.c.error).where(dag_file.c.error.is_not(None))
-    return _stream(tx, query.order_by(dag_file.c.path))
-
-
 def dag_runs(tx: Connection, query: RunQuery) -> Iterator[Row]:
     """Newest first."""
     columns = (run.dag_id, run.run_id, run.state, run.run_type, run.logical_date, run.run_after)

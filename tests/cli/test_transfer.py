@@ -39,6 +39,12 @@ def exported(orch, kind):
     return json.loads(orch(kind, "export", "-").stdout)
 
 
+def test_a_negative_number_is_a_value_and_a_misspelt_flag_is_not(lite):
+    lite("variables", "set", "offset", "-5", "--description", "Hours")
+    assert lite("variables", "get", "offset").stdout == "-5\n"
+    assert "--jsn" in lite.error("variables", "set", "offset", "--jsn", code=2)
+
+
 def test_variables_come_back_from_an_export_exactly(orch, tmp_path):
     for key, value in AWKWARD.items():
         orch("variables", "set", key, value)

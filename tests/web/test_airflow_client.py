@@ -97,6 +97,8 @@ def test_a_finished_run(api):
     assert (link.name, link.href) == ("Console", "https://example.com/announce")
 
     assert [entry.key for entry in api.XCom.get_xcom_entries(*place, "extract").xcom_entries] == [
+        "api_key",
+        "login",
         "return_value",
         "stats/daily",
     ]

@@ -10,6 +10,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from orchestrator import logs
 from orchestrator.web.api import OPERATIONS, outputs
+from tests.support.web import add_user, bearer
 
 FIRST = "/dags/shop/dagRuns/first"
 EXTRACT = f"{FIRST}/taskInstances/extract"
@@ -61,6 +62,24 @@ def test_nan_is_still_json(shop):
     entry = f"{EXTRACT}/xcomEntries/stats/daily"
     assert shop.api("GET", entry, stringify="false")["value"] == {"mean": "NaN", "rows": 3}
     assert shop.api("GET", entry)["value"] == "{'mean': nan, 'rows': 3}"
+
+
+def test_a_viewer_cannot_read_what_the_pages_mask(shop):
+    secret = {"next": {"token": "73019254"}}
+    shop.api("POST", "/dags/by_month/dagRuns", {"dag_run_id": "secretive", "conf": secret})
+    shop.api("POST", "/datasets/events", {"dataset_uri": "s3://shop/keys", "extra": secret})
+    viewer = bearer(shop.home, add_user(shop.home, "viewer", "onlooker").username)
+    xcoms = [
+        f"{EXTRACT}/xcomEntries/{key}?stringify={way}" for key in ("login", "api_key") for way in ("true", "false")
+    ]
+    runs = ["/dags/by_month/dagRuns", "/dags/by_month/dagRuns/secretive"]
+    for path in (*xcoms, *runs, "/datasets/events", "/dags/by_month/details"):
+        assert "73019254" in json.dumps(shop.api("GET", path)), path
+        seen = shop.request("GET", f"/api/v1{path}", headers=viewer).data.decode()
+        assert "***" in seen and "73019254" not in seen, path
+    harmless = shop.request("GET", f"/api/v1{EXTRACT}/xcomEntries/stats/daily", headers=viewer)
+    assert harmless.json()["value"] == "{'mean': nan, 'rows': 3}"
+    shop.api("DELETE", "/users/onlooker", status=204)
 
 
 def test_a_long_log_comes_in_pieces_that_split_no_character(shop):

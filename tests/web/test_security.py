@@ -348,7 +348,9 @@ def test_secrets_are_on_no_page_and_not_in_the_database(app, home, tokens):
         client.post("/api/v1/connections", json=connection),
         client.post("/api/v1/variables", json={"key": "API_KEY", "value": "s3cret-three"}),
         client.post("/api/v1/variables", json={"key": "lake", "value": '[{"Password": "s3cret-four"}]'}),
+        client.post("/api/v1/variables", json={"key": "safe", "value": '{"password": 73019254}'}),
     ]
+    assert written.pop().json["value"] == "***"
     assert [answer.status_code for answer in written] == [200, 200, 200]
     shown = {address: answer.text for address, answer in every_page(app, admin) if not address.endswith("/export")}
     assert [address for address, text in shown.items() if "s3cret" in text] == []

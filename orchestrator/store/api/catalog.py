@@ -32,15 +32,19 @@ class AuditFilter(NamedTuple):
 
 def dag_ids(
     tx: Connection, page: Page, *, pattern: str | None, tags: Collection[str], only_active: bool, paused: bool | None
-) -> list[str]:
-    """All that match, in the page's order. Any one of the tags is enough."""
-    query = sa.select(dag.c.dag_id, dag.c.tags).where(*equal(dag.c.is_paused, paused))
+) -> tuple[Sequence[str], int]:
+    """Any one of the tags is enough."""
+    query = sa.select(dag.c.dag_id).where(*equal(dag.c.is_paused, paused))
     if only_active:
         query = query.where(dag.c.is_active)
     if pattern:
         query = query.where(dag.c.dag_id.ilike(f"%{pattern}%"))
-    rows, wanted = tx.execute(ordered(query, page, _DAG_ORDERS)), set(tags)
-    return [row.dag_id for row in rows if not wanted or wanted.intersection(row.tags)]
+    if not tags:
+        rows, total = fetch(tx, query, page, _DAG_ORDERS)
+        return [row.dag_id for row in rows], total
+    tagged, wanted = tx.execute(ordered(query.add_columns(dag.c.tags), page, _DAG_ORDERS)), set(tags)
+    found = [row.dag_id for row in tagged if not wanted.isdisjoint(row.tags)]
+    return page.of(found), len(found)
 
 
 def dag_rows(tx: Connection, wanted: Sequence[str]) -> list[Row]:
@@ -53,11 +57,6 @@ def source_of(tx: Connection, file: str) -> str | None:
     query = sa.select(source.c.text).select_from(dag.join(dag_version).join(source)).where(dag.c.file == file)
     text: str | None = tx.scalar(query.order_by(dag.c.is_active.desc(), dag_version.c.id.desc()).limit(1))
     return text
-
-
-def failing_files(tx: Connection) -> Sequence[Row]:
-    query = sa.select(dag_file.c.path, dag_file.c.error, dag_file.c.parsed_at)
-    return tx.execute(query.where(dag_file.c.error.is_not(None)).order_by(dag_file.c.path)).all()
 
 
 def warned_dags(tx: Connection, dag_id: str | None) -> Sequence[Row]:

@@ -100,10 +100,6 @@ def xcom_keys(tx: Connection, chosen: Filter, map_index: int | None, key: str | 
     return tx.execute(in_order.limit(page.limit).offset(page.offset)).all(), count(tx, query)
 
 
-def xcom_entry(tx: Connection, instance_pk: int, key: str) -> Row | None:
-    return tx.execute(sa.select(xcom).where(xcom.c.instance_pk == instance_pk, xcom.c.key == key)).first()
-
-
 def _of_runs(chosen: Filter) -> list[Condition]:
     return [*among(run.dag_id, chosen.dag_ids), *among(run.run_id, chosen.run_ids)]
 

@@ -57,7 +57,7 @@ def fetch_by_key(
     """For long tables: only the keys are sorted and skipped, and `whole` is read for those on the page."""
     found, total = fetch(tx, keys, page, orders)
     key = keys.selected_columns[0]
-    rows = {row.id: row for row in tx.execute(whole.where(key.in_([pk for (pk,) in found])))}
+    rows = {row.id: row for row in tx.execute(whole.where(key.in_([pk for (pk,) in found]))).all()}
     return [rows[pk] for (pk,) in found if pk in rows], total
 
 

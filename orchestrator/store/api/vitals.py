@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 from orchestrator.model.states import FINISHED, OCCUPYING, RunState, TaskState
 from orchestrator.store import dags
 from orchestrator.store.api.paging import Row
-from orchestrator.store.schema import dag, dag_file, dag_run, task_instance
+from orchestrator.store.schema import dag, dag_run, task_instance
 
 run, ti = dag_run.c, task_instance.c
 UNDER_WAY = [state for state in TaskState if state not in FINISHED and state is not TaskState.NONE]
@@ -31,10 +31,6 @@ def pool_slots(tx: Connection) -> dict[str, Counter[TaskState]]:
 def dag_counts(tx: Connection) -> Counter[str]:
     standing = sa.case((dag.c.is_broken, "broken"), (dag.c.is_paused, "paused"), else_="active")
     return Counter(tx.scalars(sa.select(standing).where(dag.c.is_active)))
-
-
-def import_errors(tx: Connection) -> int:
-    return tx.execute(sa.select(sa.func.count()).where(dag_file.c.error.is_not(None))).scalar_one()
 
 
 def run_counts(tx: Connection) -> Counter[RunState]:

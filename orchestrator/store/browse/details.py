@@ -30,9 +30,8 @@ def xcoms(tx: Connection, instance_pk: int, longest: int, page: Slice) -> Sequen
     return tx.execute(page.of(select.order_by(xcom.c.key))).all()
 
 
-def xcom_value(tx: Connection, instance_pk: int, key: str) -> str | None:
-    value: str | None = tx.scalar(sa.select(xcom.c.value).where(xcom.c.instance_pk == instance_pk, xcom.c.key == key))
-    return value
+def xcom_entry(tx: Connection, instance_pk: int, key: str) -> Row | None:
+    return tx.execute(sa.select(xcom).where(xcom.c.instance_pk == instance_pk, xcom.c.key == key)).first()
 
 
 def versions(tx: Connection, dag_id: str) -> Sequence[Row]:

@@ -32,14 +32,18 @@ class RunFilter(NamedTuple):
 
 def runs_page(tx: Connection, chosen: RunFilter, page: Slice) -> Sequence[Row]:
     """By date within one DAG, and else as they were made."""
+    # Among all DAGs the index of states gives no order, and a run that has succeeded is never far.
+    is_common = chosen.state is RunState.SUCCESS and not chosen.dag_id
     query = RunQuery(
         dag_ids=(chosen.dag_id,) if chosen.dag_id else None,
-        states=(chosen.state,) if chosen.state else None,
+        states=(chosen.state,) if chosen.state and not is_common else None,
         run_types=(chosen.run_type,) if chosen.run_type else None,
         until=chosen.until,
     )
     order = [run.sort_date.desc(), run.id.desc()] if chosen.dag_id else [run.id.desc()]
     keys = sa.select(run.id).where(*runs.matching(query)).order_by(*order)
+    if is_common:
+        keys = keys.where(unindexed(run.state) == chosen.state)
     if chosen.backfill_id:
         keys = keys.where(run.backfill_id == chosen.backfill_id)
     on_page = page.of(keys).subquery().select()  # MySQL takes no LIMIT directly under IN.

@@ -1,52 +1,19 @@
-"""The list of DAGs, and what is wrong with their files."""
+"""The latest runs of the DAGs on the front page."""
 
 import functools
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
-from typing import NamedTuple
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from orchestrator.model.states import UNFINISHED_RUN, RunState, TaskState
-from orchestrator.store.browse.common import Row, unindexed
-from orchestrator.store.schema import dag, dag_file, dag_run, task_instance
+from orchestrator.model.states import RunState, TaskState
+from orchestrator.store.browse.common import Row
+from orchestrator.store.schema import dag_file, dag_run, task_instance
 
 RECENT_RUNS = 12
 
 run, ti = dag_run.c, task_instance.c
-
-
-class Listed(NamedTuple):
-    dag_id: str
-    description: str | None
-    owners: tuple[str, ...]
-    tags: tuple[str, ...]
-    is_paused: bool
-    is_active: bool
-    has_failed: bool | None
-    """Whether its latest run to have ended is failed."""
-    is_running: bool
-
-
-_HAS_FAILED = (
-    sa.select(run.state == RunState.FAILED)
-    .where(run.dag_id == dag.c.dag_id, unindexed(run.state).not_in(UNFINISHED_RUN))
-    .order_by(run.sort_date.desc())
-    .limit(1)
-)
-_LISTED = sa.select(
-    *(dag.c[name] for name in Listed._fields[:-2]),
-    _HAS_FAILED.scalar_subquery(),
-    dag.c.dag_id.in_(sa.select(run.dag_id).where(run.state == RunState.RUNNING)),
-)
-_BROKEN = sa.select(dag_file.c.path, dag_file.c.error, dag_file.c.dag_ids, dag_file.c.parsed_at).where(
-    dag_file.c.error.is_not(None)
-)
-
-
-def listed(tx: Connection) -> list[Listed]:
-    return sorted(map(Listed._make, tx.execute(_LISTED).all()), key=lambda each: each.dag_id.casefold())
 
 
 def recent_runs(tx: Connection, dag_ids: Sequence[str]) -> dict[str, list[Row]]:
@@ -67,14 +34,6 @@ def task_counts(tx: Connection, dag_ids: Collection[str], latest_pks: Collection
     for dag_id, state, count in tx.execute(chosen.group_by(run.dag_id, ti.state)):
         counts[dag_id][state] = count
     return counts
-
-
-def broken_files(tx: Connection, most: int | None = None) -> Sequence[Row]:
-    return tx.execute(_BROKEN.order_by(dag_file.c.path).limit(most)).all()
-
-
-def count_broken_files(tx: Connection) -> int:
-    return tx.execute(_BROKEN.with_only_columns(sa.func.count())).scalar_one()
 
 
 def file_of(tx: Connection, path: str) -> Row | None:

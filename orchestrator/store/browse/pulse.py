@@ -12,14 +12,17 @@ from orchestrator.store.schema import asset_event, audit_log, dag_file, dag_run,
 
 run, ti = dag_run.c, task_instance.c
 
-_SHARED = sa.select(
+
+def newest_id(table: sa.Table) -> sa.ScalarSelect[int]:
+    return sa.select(sa.func.max(table.c.id)).scalar_subquery()
+
+
+OF_FILES = (
     sa.select(sa.func.max(dag_file.c.parsed_at)).scalar_subquery(),
     sa.select(sa.func.count()).select_from(dag_file).scalar_subquery(),
-    sa.select(sa.func.count()).where(ti.state.in_(STOPPING)).scalar_subquery(),
 )
-_NEWEST = sa.select(
-    *(sa.select(sa.func.max(each.c.id)).scalar_subquery() for each in (dag_run, audit_log, asset_event))
-)
+_SHARED = sa.select(*OF_FILES, sa.select(sa.func.count()).where(ti.state.in_(STOPPING)).scalar_subquery())
+_NEWEST = sa.select(*map(newest_id, (dag_run, audit_log, asset_event)))
 _NEWEST_OF_DAG = sa.select(
     sa.select(sa.func.max(run.sort_date)).where(run.dag_id == sa.bindparam("dag_id")).scalar_subquery(),
     sa.select(sa.func.max(audit_log.c.id)).where(audit_log.c.dag_id == sa.bindparam("dag_id")).scalar_subquery(),

@@ -10,7 +10,6 @@ from sqlalchemy import Connection
 
 from orchestrator.actions import delete, pause
 from orchestrator.clock import utcnow
-from orchestrator.model import values
 from orchestrator.model.runs import next_tick
 from orchestrator.model.spec import AssetCondition, DagSpec
 from orchestrator.model.states import RunState
@@ -18,6 +17,7 @@ from orchestrator.model.timetables import DeltaIntervals, DeltaTriggers, Never
 from orchestrator.store import dags
 from orchestrator.store.api import catalog, history
 from orchestrator.store.api.paging import Row
+from orchestrator.web import hidden
 from orchestrator.web.access import actor, current_db
 from orchestrator.web.api.files import file_token, location
 from orchestrator.web.api.routing import Api
@@ -116,8 +116,8 @@ class DagStatsCollection(Listing, kw_only=True):
 @api.route("GET", "/dags", "viewer")
 def get_dags(query: DagQuery) -> DagCollection:
     with current_db().read() as tx:
-        found = _chosen(tx, query)
-        return DagCollection(dags=_dags(tx, query.page.of(found)), total_entries=len(found))
+        found, total = _chosen(tx, query)
+        return DagCollection(dags=_dags(tx, found), total_entries=total)
 
 
 @api.route("PATCH", "/dags", "operator")
@@ -125,11 +125,11 @@ def patch_dags(query: DagsPatchQuery, body: DagPatch) -> DagCollection:
     """Pauses or unpauses one page of DAGs. The pattern `~` matches all."""
     Masked(update_mask=query.update_mask).changes(body)
     with current_db().read() as tx:
-        found = _chosen(tx, query)
-    for dag_id in query.page.of(found):
+        found, total = _chosen(tx, query)
+    for dag_id in found:
         _switch(dag_id, body)
     with current_db().read() as tx:
-        return DagCollection(dags=_dags(tx, query.page.of(found)), total_entries=len(found))
+        return DagCollection(dags=_dags(tx, found), total_entries=total)
 
 
 @api.route("GET", "/dags/{dag_id}", "viewer")
@@ -157,7 +157,7 @@ def get_dag_details(dag_id: str, query: Fields) -> DagDetail:
         row, spec = _row_and_spec(tx, dag_id)
     params = {
         name: {
-            "value": param.default and values.plain(param.default),
+            "value": param.default and hidden.for_api(param.default, name),
             "description": param.description,
             "schema": json.loads(param.schema, parse_constant=str),
         }
@@ -192,7 +192,7 @@ def get_dag_stats(query: StatsQuery) -> DagStatsCollection:
     return DagStatsCollection(dags=stats, total_entries=len(stats))
 
 
-def _chosen(tx: Connection, query: DagChoice) -> list[str]:
+def _chosen(tx: Connection, query: DagChoice) -> tuple[Sequence[str], int]:
     pattern = None if query.dag_id_pattern == EVERY else query.dag_id_pattern
     return catalog.dag_ids(
         tx, query.page, pattern=pattern, tags=query.tags, only_active=query.only_active, paused=query.paused

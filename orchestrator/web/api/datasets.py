@@ -8,12 +8,12 @@ from sqlalchemy import Connection
 
 from orchestrator.actions import assets as actions
 from orchestrator.errors import NotFound
-from orchestrator.model import values
 from orchestrator.model.states import RunState
 from orchestrator.store import dags, runs
 from orchestrator.store.api import assets
 from orchestrator.store.api.assets import Asset, EventFilter
 from orchestrator.store.api.paging import Page, Row, sort_and_cut
+from orchestrator.web import hidden
 from orchestrator.web.access import actor, current_db
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.runs import RUN, encoded
@@ -227,7 +227,7 @@ def _events(tx: Connection, chosen: EventFilter, page: Page) -> DatasetEventColl
             dataset_id=number_for(row.uri or row.name),
             dataset_uri=row.uri or row.name,
             timestamp=row.created_at,
-            extra=values.plain(row.extra),
+            extra=hidden.for_api(row.extra),
             source_dag_id=row.dag_id,
             source_run_id=row.run_id,
             source_task_id=row.source_task_id,

@@ -6,6 +6,7 @@ from datetime import datetime
 from flask import Response, request
 
 from orchestrator.errors import NotFound
+from orchestrator.store import files
 from orchestrator.store.api import catalog
 from orchestrator.store.api.paging import sort_and_cut
 from orchestrator.web.access import current_db
@@ -107,5 +108,5 @@ def _import_errors() -> list[DagImportError]:
                 filename=location(path),
                 stack_trace=error.traceback or error.message,
             )
-            for path, error, parsed_at in catalog.failing_files(tx)
+            for path, error, _, parsed_at in files.broken(tx)
         ]

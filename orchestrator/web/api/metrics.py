@@ -8,6 +8,7 @@ from sqlalchemy import Connection
 
 from orchestrator.clock import utcnow
 from orchestrator.model.states import RunState
+from orchestrator.store import files
 from orchestrator.store.api import vitals
 from orchestrator.web.access import current_db, requires
 from orchestrator.web.api.pools import every_pool
@@ -61,7 +62,7 @@ def _of_work(tx: Connection) -> Iterator[Gauge]:
 def _of_dags(tx: Connection) -> Iterator[Gauge]:
     dags = vitals.dag_counts(tx)
     yield "dags", "DAGs that a file defines.", "state", {name: dags[name] for name in ("active", "paused", "broken")}
-    yield "import_errors", "Files that fail to import.", None, {None: vitals.import_errors(tx)}
+    yield "import_errors", "Files that fail to import.", None, {None: files.count_broken(tx)}
     for word, state in (("success", RunState.SUCCESS), ("failure", RunState.FAILED)):
         ends = {dag_id: end.timestamp() for dag_id, end in vitals.latest_ends(tx, state) if end}
         yield f"dag_last_{word}_timestamp_seconds", f"When the latest run that ended in {word} did so.", "dag_id", ends

@@ -9,12 +9,13 @@ from flask import Response
 from msgspec import Meta, Struct
 
 from orchestrator.errors import NotFound
-from orchestrator.model import values
 from orchestrator.model.graph import UNMAPPED
 from orchestrator.model.records import TryKey
 from orchestrator.store import logs
 from orchestrator.store.api import history
+from orchestrator.store.browse import details
 from orchestrator.store.database import Database
+from orchestrator.web import hidden
 from orchestrator.web.access import current_db
 from orchestrator.web.api.files import wants_json
 from orchestrator.web.api.instances import TASK, check_exists, find
@@ -106,10 +107,10 @@ def get_xcom_entry(dag_id: str, dag_run_id: str, task_id: str, xcom_key: str, qu
     """The value as Python prints it, or with `stringify=false` as the nearest JSON."""
     with current_db().read() as tx:
         instance = find(tx, dag_id, dag_run_id, task_id, query.map_index)
-        entry = history.xcom_entry(tx, instance.id, xcom_key)
+        entry = details.xcom_entry(tx, instance.id, xcom_key)
     if entry is None:
         raise NotFound(f"XCom of {task_id} with the key", xcom_key)
-    value = str(values.loads(entry.value)) if query.stringify else values.plain(entry.value)
+    value = (hidden.as_python_for_api if query.stringify else hidden.for_api)(entry.value, xcom_key)
     return XCom(**_about(instance, entry), value=value)
 
 
@@ -117,9 +118,8 @@ def get_xcom_entry(dag_id: str, dag_run_id: str, task_id: str, xcom_key: str, qu
 def get_extra_links(dag_id: str, dag_run_id: str, task_id: str, query: OfInstance) -> Response | ExtraLinkCollection:
     """Each link also stands under its own name, which is where Airflow's server puts it."""
     with current_db().read() as tx:
-        links = find(tx, dag_id, dag_run_id, task_id, query.map_index).links or {}
-    web_links = {name: href for name, href in links.items() if href.lower().startswith(("http://", "https://"))}
-    return as_json(web_links | {"extra_links": [ExtraLink(*link) for link in web_links.items()]})
+        links = hidden.web_links(find(tx, dag_id, dag_run_id, task_id, query.map_index).links)
+    return as_json(links | {"extra_links": [ExtraLink(*link) for link in links.items()]})
 
 
 def _about(instance: Any, entry: Any) -> dict[str, Any]:

@@ -14,6 +14,7 @@ from orchestrator.model.states import RunState, RunType
 from orchestrator.store import dags, runs
 from orchestrator.store.api import history
 from orchestrator.store.api.paging import Page, Row
+from orchestrator.web import hidden
 from orchestrator.web.access import actor, current_db
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.shapes import (
@@ -188,7 +189,7 @@ def shown(run: Row) -> DagRun:
         data_interval_end=run.data_interval_end,
         start_date=run.start_date,
         end_date=run.end_date,
-        conf=values.plain(run.conf),
+        conf=hidden.for_api(run.conf),
         note=run.note,
     )
 

@@ -7,8 +7,9 @@ from flask import Blueprint, render_template
 
 from orchestrator.store import listings
 from orchestrator.store.browse import history
+from orchestrator.web import hidden
 from orchestrator.web.access import current_db, requires
-from orchestrator.web.views import forms, prose
+from orchestrator.web.views import forms
 from orchestrator.web.views.live import live
 
 pages = Blueprint("assets", __name__)
@@ -32,5 +33,5 @@ def events() -> str:
     place = forms.wanted_slice()
     with current_db().read() as tx:
         page = forms.fetched(history.asset_events_page(tx, forms.text("dataset"), place), place)
-    extras = {event.id: prose.stored_value(event.extra) for event in page.rows}
+    extras = {event.id: hidden.for_page(event.extra) for event in page.rows}
     return render_template("dataset_events.html", page=page, extras=extras)

@@ -15,9 +15,9 @@ from orchestrator.store import backfills
 from orchestrator.web.access import actor, current_db, requires
 from orchestrator.web.views import forms, params, times, urls
 from orchestrator.web.views.dag import Shown, render
-from orchestrator.web.views.frame import counted
 from orchestrator.web.views.interventions import MOST_LISTED
 from orchestrator.web.views.live import live
+from orchestrator.wording import counted
 
 pages = Blueprint("backfills", __name__)
 

@@ -15,8 +15,9 @@ from orchestrator.model.timetables import Continuous, Never
 from orchestrator.store import dags
 from orchestrator.store.browse import history, overview
 from orchestrator.store.browse.common import Row, Slice
+from orchestrator.web import hidden
 from orchestrator.web.access import current_db, requires
-from orchestrator.web.views import forms, prose, times
+from orchestrator.web.views import forms, times
 from orchestrator.web.views.live import live
 
 RUNS_TO_PICK_FROM = 25
@@ -91,7 +92,7 @@ def details(dag_id: str) -> str:
     with current_db().read() as tx:
         dag = Shown.load(tx, dag_id)
         params = {
-            name: (param, prose.stored_value(param.default or "null", name)) for name, param in dag.spec.params.items()
+            name: (param, hidden.for_page(param.default or "null", name)) for name, param in dag.spec.params.items()
         }
         tasks = forms.paged(dag.spec.tasks)
         return render(tx, "dag/details.html", dag, answers=answers, params=params, page=tasks)

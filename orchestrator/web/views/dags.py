@@ -3,16 +3,18 @@
 from collections import Counter
 from collections.abc import Callable
 from enum import StrEnum, auto
+from functools import cached_property
 from typing import NamedTuple
 
-from flask import Blueprint, render_template
+from flask import Blueprint, current_app, render_template
 from markupsafe import Markup, escape
+from sqlalchemy import Connection
 
 from orchestrator.model.states import TaskState
-from orchestrator.store import dags
+from orchestrator.store import dags, files
 from orchestrator.store.browse import overview
 from orchestrator.store.browse.common import Row
-from orchestrator.store.browse.overview import Listed
+from orchestrator.store.browse.roster import Listed, Roster
 from orchestrator.web.access import current_db, requires
 from orchestrator.web.views import forms, times, urls
 from orchestrator.web.views.dag import Shown
@@ -47,20 +49,55 @@ class Line(NamedTuple):
     tasks: Counter[TaskState]
 
 
+class _Shelves:
+    """All DAGs, sorted out once for as long as none of them changes."""
+
+    def __init__(self, listed: dict[str, Listed]) -> None:
+        self.listed = listed
+        in_order = [listed[dag_id] for dag_id in sorted(listed, key=str.casefold)]
+        self.by_status = {status: list(filter(test, in_order)) for status, test in _HAS_STATUS.items()}
+        self.tags = sorted({tag for each in self.by_status[Status.ALL] for tag in each.tags})
+        self.owners = sorted({owner for each in self.by_status[Status.ALL] for owner in each.owners})
+
+    @classmethod
+    def current(cls, tx: Connection) -> "_Shelves":
+        kept = current_app.extensions
+        listed = kept.setdefault("roster", Roster()).read(tx)
+        shelves: _Shelves | None = kept.get("shelves")
+        if shelves is None or shelves.listed is not listed:
+            shelves = kept["shelves"] = cls(listed)
+        return shelves
+
+    @cached_property
+    def _texts(self) -> list[tuple[Listed, str]]:
+        every = self.listed.values()
+        return [(each, forms.searchable(each.dag_id, each.description, *each.tags, *each.owners)) for each in every]
+
+    def search(self, words: str, tag: str, owner: str) -> dict[Status, list[Listed]]:
+        if not (words or tag or owner):
+            return self.by_status
+        texts = self._texts
+        for word in words.casefold().split():
+            texts = [pair for pair in texts if word in pair[1]]
+        found = {
+            each.dag_id for each, _ in texts if (not tag or tag in each.tags) and (not owner or owner in each.owners)
+        }
+        return {status: [each for each in shelf if each.dag_id in found] for status, shelf in self.by_status.items()}
+
+
 @pages.get("/")
 @requires("viewer")
 @live
 def index() -> str:
     status = forms.choice("status", Status) or Status.ALL
     with current_db().read() as tx:
-        everything = overview.listed(tx)
-        found = _searched(everything)
-        page = forms.paged(list(filter(_HAS_STATUS[status], found)))
+        shelves = _Shelves.current(tx)
+        found = shelves.search(*map(forms.text, ("q", "tag", "owner")))
+        page = forms.paged(found[status])
         dag_ids = [each.dag_id for each in page.rows]
         runs = overview.recent_runs(tx, dag_ids)
         tasks = overview.task_counts(tx, dag_ids, [recent[-1].id for recent in runs.values() if recent])
         shown = {each.dag_id: Shown(each, dags.plan(tx, each.version_id)) for each in dags.statuses(tx, dag_ids)}
-    active = [each for each in everything if each.is_active]
     return render_template(
         "dags.html",
         page=page,
@@ -70,10 +107,10 @@ def index() -> str:
             if one.dag_id in shown
         ],
         status=status,
-        counts={each: sum(1 for _ in filter(test, found)) for each, test in _HAS_STATUS.items()},
-        has_any=bool(everything),
-        tags=sorted({tag for each in active for tag in each.tags}),
-        owners=sorted({owner for each in active for owner in each.owners}),
+        counts={each: len(shelf) for each, shelf in found.items()},
+        has_any=bool(shelves.listed),
+        tags=shelves.tags,
+        owners=shelves.owners,
         folder=current_db().settings.dags_folder,
     )
 
@@ -83,7 +120,7 @@ def index() -> str:
 @live
 def import_errors() -> str:
     with current_db().read() as tx:
-        return render_template("import_errors.html", page=forms.paged(overview.broken_files(tx)))
+        return render_template("import_errors.html", page=forms.paged(files.broken(tx)))
 
 
 @pages.get("/shortcuts")
@@ -101,14 +138,3 @@ def _strip(dag_id: str, runs: list[Row]) -> Markup:
         for _, _, run_id, state, date in runs
     )
     return Markup("".join(marks))
-
-
-def _searched(everything: list[Listed]) -> list[Listed]:
-    words, tag, owner = map(forms.text, ("q", "tag", "owner"))
-    return [
-        each
-        for each in everything
-        if (not tag or tag in each.tags)
-        and (not owner or owner in each.owners)
-        and (not words or forms.matches(words, each.dag_id, each.description, *each.tags, *each.owners))
-    ]

@@ -83,8 +83,12 @@ def paged(everything: Sequence[Item], size: int = PAGE_SIZE) -> Page[Item]:
 
 def matches(wanted: str, *texts: str | None) -> bool:
     """Whether each word of a search is in one of the texts, in any letter case."""
-    searched = "\n".join(filter(None, texts)).casefold() if wanted else ""
+    searched = searchable(*texts) if wanted else ""
     return all(word in searched for word in wanted.casefold().split())
+
+
+def searchable(*texts: str | None) -> str:
+    return "\n".join(filter(None, texts)).casefold()
 
 
 def is_submitted() -> bool:

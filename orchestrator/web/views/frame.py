@@ -8,11 +8,11 @@ from flask import Flask, Response, request
 
 from orchestrator import __version__
 from orchestrator.model.states import RunState, RunType, TaskState
-from orchestrator.store import leadership
-from orchestrator.store.browse import overview
+from orchestrator.store import files, leadership
 from orchestrator.store.browse.common import Row
 from orchestrator.web.access import current_db
 from orchestrator.web.views import prose, times, urls
+from orchestrator.wording import counted
 
 _NAMED_FILES = 3
 _BYTE_UNITS = ("bytes", "kB", "MB", "GB", "TB")
@@ -38,13 +38,9 @@ def register(app: Flask) -> None:
 def alerts() -> Alerts:
     leader = leadership.current(current_db())
     with current_db().read() as tx:
-        count = overview.count_broken_files(tx)
-        first = list(overview.broken_files(tx, _NAMED_FILES)) if count else []
+        count = files.count_broken(tx)
+        first = list(files.broken(tx, _NAMED_FILES)) if count else []
     return Alerts(leader is not None and not leader.backfills_only, count, first)
-
-
-def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def words(name: Any) -> str:

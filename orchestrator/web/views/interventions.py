@@ -14,8 +14,8 @@ from orchestrator.model.states import LIVE, RunState, TaskState
 from orchestrator.store import runs
 from orchestrator.web.access import actor, current_db, requires
 from orchestrator.web.views import forms, urls
-from orchestrator.web.views.frame import counted
 from orchestrator.web.views.tasks import find_instance
+from orchestrator.wording import counted
 
 MOST_LISTED = 200
 

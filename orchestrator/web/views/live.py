@@ -8,6 +8,7 @@ import functools
 import hashlib
 import threading
 import time
+import zlib
 from collections.abc import Callable
 from typing import Any
 
@@ -24,7 +25,7 @@ BUSY_CLOCK_SECONDS = 3
 IDLE_CLOCK_SECONDS = 30
 """A page is rendered again at least this often, for the durations and distances in time that it shows."""
 TURN_SECONDS = 0.5
-"""Open pages are rendered one at a time, so that they cannot crowd out a click. After this wait, one asks again."""
+"""Open pages are rendered in turn, so that they cannot crowd out a click. After this wait, one asks again."""
 _UNCHANGED = ("", 204)
 
 View = Callable[..., ResponseReturnValue]
@@ -35,7 +36,8 @@ class _Monitor:
         self._db = db
         self._lock = threading.Lock()
         self._good_until = 0.0
-        self.turn = threading.Semaphore()
+        # Pages about everything change with every task, and must not hold up those about one DAG.
+        self.turn_of_all, self.turn_of_dag = threading.Semaphore(), threading.Semaphore()
 
     def read(self, dag_id: str | None) -> str:
         with self._lock:
@@ -59,7 +61,8 @@ class _Monitor:
         if dag_id:
             with self._db.read() as tx:
                 signs, is_busy = pulse.of_dag(tx, self._pulse, dag_id), dag_id in self._pulse.by_dag
-        clock = time.time() // (BUSY_CLOCK_SECONDS if is_busy else IDLE_CLOCK_SECONDS)
+        phase = zlib.crc32((dag_id or "").encode()) / 1000  # So that the clock does not strike for all tabs at once.
+        clock = (time.time() + phase) // (BUSY_CLOCK_SECONDS if is_busy else IDLE_CLOCK_SECONDS)
         return hashlib.sha256(f"{signs} {self._leader} {clock}".encode()).hexdigest()[:16]
 
 
@@ -74,11 +77,12 @@ def live(view: View) -> View:
         g.pulse, seen = monitor.read(path.get("dag_id")), request.headers.get("Orch-Pulse")
         if seen is None:
             return view(**path)
-        if seen == g.pulse or not monitor.turn.acquire(timeout=TURN_SECONDS):
+        turn = monitor.turn_of_dag if "dag_id" in path else monitor.turn_of_all
+        if seen == g.pulse or not turn.acquire(timeout=TURN_SECONDS):
             return _UNCHANGED
         try:
             return view(**path)
         finally:
-            monitor.turn.release()
+            turn.release()
 
     return render_if_changed

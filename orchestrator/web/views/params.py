@@ -9,7 +9,8 @@ from flask import request
 from orchestrator.errors import UserError
 from orchestrator.model import values
 from orchestrator.model.spec import ParamSpec
-from orchestrator.web.views import forms, prose, times
+from orchestrator.web import hidden
+from orchestrator.web.views import forms, times
 
 _JSON_TYPES = {bool: "boolean", int: "integer", float: "number", str: "string"}
 _PICKERS = {"date": "date", "time": "time", "date-time": "datetime-local"}
@@ -49,7 +50,7 @@ class Field:
             return "json"
         if self.schema.get("format") == "multiline" or "\n" in str(self.value):
             return "multiline"
-        return "password" if prose.is_secret(self.key) else _PICKERS.get(self.schema.get("format", ""), "text")
+        return "password" if hidden.is_secret(self.key) else _PICKERS.get(self.schema.get("format", ""), "text")
 
     def label_of(self, option: Any) -> str:
         text = option if isinstance(option, str) else json.dumps(option, ensure_ascii=False)

@@ -12,10 +12,6 @@ from markupsafe import Markup, escape
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 
-from orchestrator.model import values
-from orchestrator.model.masking import MASK, is_sensitive
-from orchestrator.web.access import current_db
-
 LONGEST_STYLED = 200_000
 """Characters. Longer text is shown plain, as styling it would take seconds."""
 
@@ -70,23 +66,6 @@ def as_code(value: Any) -> Markup:
 
 def one_line(value: Any) -> str:
     return _printable(json.dumps(value, ensure_ascii=False))
-
-
-def is_secret(name: str) -> bool:
-    return is_sensitive(name, current_db().settings.core.sensitive_var_conn_names)
-
-
-def stored_value(encoded: str, name: str = "") -> Any:
-    """A value of `model.values` for display, without what stands under a name that sounds secret."""
-    return masked(values.plain(encoded), name)
-
-
-def masked(value: Any, name: str = "") -> Any:
-    if is_secret(name):
-        return MASK
-    if isinstance(value, dict):
-        return {key: masked(item, key) for key, item in value.items()}
-    return [masked(item) for item in value] if isinstance(value, list) else value
 
 
 def _printable(text: str) -> str:

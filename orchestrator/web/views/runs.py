@@ -7,8 +7,9 @@ from orchestrator.errors import NotFound
 from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.store import dags
 from orchestrator.store.browse import history, matrix
+from orchestrator.web import hidden
 from orchestrator.web.access import current_db, requires
-from orchestrator.web.views import forms, prose, times
+from orchestrator.web.views import forms, times
 from orchestrator.web.views.dag import Shown, render
 from orchestrator.web.views.live import live
 
@@ -62,7 +63,7 @@ def show(dag_id: str, run_id: str) -> str:
             Shown.load(tx, dag_id),
             run=run,
             answers=answers,
-            conf=prose.stored_value(run.conf),
+            conf=hidden.for_page(run.conf),
             neighbours=history.neighbours(tx, dag_id, run.sort_date),
             counts=matrix.state_counts(tx, run.id, None),
             page=forms.fetched(history.instances_of_run(tx, run.id, None, state, place), place),

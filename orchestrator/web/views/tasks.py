@@ -16,6 +16,7 @@ from orchestrator.model.states import TaskState
 from orchestrator.store import dags, runs
 from orchestrator.store.browse import details, history, matrix
 from orchestrator.store.browse.common import Row
+from orchestrator.web import hidden
 from orchestrator.web.access import current_db, requires
 from orchestrator.web.views import forms, prose, times
 from orchestrator.web.views.dag import Shown, render
@@ -57,7 +58,7 @@ def show(dag_id: str, run_id: str, task_id: str) -> str:
             upstream=plan.upstream.get(task_id, ()),
             tries=tries,
             attempt=attempt,
-            links=_web_links(attempt),
+            links=hidden.web_links(attempt.links if attempt else None),
             part=tab,
             **about,
             **_content(tx, tab, instance, attempt, task),
@@ -84,11 +85,6 @@ def _picked_try(tries: Sequence[Row]) -> Row | None:
     return attempt
 
 
-def _web_links(attempt: Row | None) -> dict[str, str]:
-    links: dict[str, str] = (attempt and attempt.links) or {}
-    return {name: address for name, address in links.items() if address.lower().startswith(("http://", "https://"))}
-
-
 def _content(tx: Connection, tab: Tab, instance: Row, attempt: Row | None, task: TaskSpec | None) -> dict[str, Any]:
     if tab is Tab.RENDERED:
         return {"fields": json.loads((attempt and attempt.rendered) or "{}")}
@@ -99,7 +95,7 @@ def _content(tx: Connection, tab: Tab, instance: Row, attempt: Row | None, task:
         page = forms.fetched(details.xcoms(tx, instance.id, LONGEST_XCOM, place), place)
         return {
             "page": page,
-            "values": {row.key: prose.stored_value(row.value, row.key) for row in page.rows if row.value},
+            "values": {row.key: hidden.for_page(row.value, row.key) for row in page.rows if row.value},
         }
     return {}
 
@@ -109,10 +105,10 @@ def _content(tx: Connection, tab: Tab, instance: Row, attempt: Row | None, task:
 def download_xcom(dag_id: str, run_id: str, task_id: str) -> Response:
     key = forms.raw("key")
     with current_db().read() as tx:
-        value = details.xcom_value(tx, find_instance(tx, dag_id, run_id, task_id).id, key)
-    if value is None:
+        entry = details.xcom_entry(tx, find_instance(tx, dag_id, run_id, task_id).id, key)
+    if entry is None:
         raise NotFound("XCom", key)
-    return forms.download("xcom.json", [json.dumps(prose.stored_value(value, key)).encode()])
+    return forms.download("xcom.json", [json.dumps(hidden.for_page(entry.value, key)).encode()])
 
 
 def find_instance(tx: Connection, dag_id: str, run_id: str, task_id: str) -> Row:

@@ -10,8 +10,8 @@ from orchestrator.store.named import variables
 from orchestrator.web.access import actor, current_db, requires
 from orchestrator.web.hidden import unless_secret
 from orchestrator.web.views import forms
-from orchestrator.web.views.frame import counted
 from orchestrator.web.views.live import live
+from orchestrator.wording import counted
 
 pages = Blueprint("variables", __name__, url_prefix="/variables")
 

@@ -31,6 +31,8 @@ with DAG("shop", schedule=None, start_date=START, tags=["sales", "a,b"], params=
     def extract(ti=None):
         print("读取 orders")
         ti.xcom_push("stats/daily", {"mean": float("nan"), "rows": 3})
+        ti.xcom_push("login", {"user": "shop", "keys": [{"password": 73019254}]})
+        ti.xcom_push("api_key", "73019254")
         return [1, 2, 3]
 
     @task(queue="heavy")
@@ -53,7 +55,7 @@ with DAG("slow", schedule=None, start_date=START):
     def hold():
         wait_at("never")
 
-    hold() >> EmptyOperator(task_id="after")
+    hold() >> EmptyOperator(task_id="after", outlets=[Dataset("s3://shop/keys")])
 
 for dag_id, schedule in {
     "on_orders": [ORDERS],
@@ -64,5 +66,11 @@ for dag_id, schedule in {
     "doomed": None,
     "empty_runs": None,
 }.items():
-    with DAG(dag_id, schedule=schedule, start_date=START, is_paused_upon_creation=dag_id.startswith("by_")):
+    with DAG(
+        dag_id,
+        schedule=schedule,
+        start_date=START,
+        params={"api_key": "73019254"},
+        is_paused_upon_creation=dag_id.startswith("by_"),
+    ):
         EmptyOperator(task_id="only")

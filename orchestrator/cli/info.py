@@ -1,0 +1,35 @@
+"""`orch info`."""
+
+import platform
+import sys
+
+import click
+
+from orchestrator import __version__
+from orchestrator.cli.output import output_option, print_record
+from orchestrator.compat.providers.installer import installed_versions
+from orchestrator.config import settings
+from orchestrator.model.providers import PACKAGE_PREFIX, provider_of
+from orchestrator.store.database import Database
+
+
+@click.command()
+@output_option
+def info(output: str) -> None:
+    """Describe this installation, for a bug report. It shows no password, and does not open the database."""
+    ours, installed = settings(), sorted(installed_versions().items())
+    about = {
+        "version": __version__,
+        "python": f"{platform.python_version()} at {sys.executable}",
+        "system": platform.platform(),
+        "home": ours.home,
+        "dags_folder": ours.dags_folder,
+        "plugins_folder": ours.plugins_folder,
+        "base_log_folder": ours.logs_folder,
+        "database": repr(Database(ours).engine.url.set(query={})),
+        "executor": ours.core.executor,
+        "providers": [
+            f"{provider_of(name)}=={number}" for name, number in installed if name.startswith(PACKAGE_PREFIX)
+        ],
+    }
+    print_record(about, output)
