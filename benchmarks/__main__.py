@@ -6,6 +6,7 @@ import os
 import signal
 import sys
 import tempfile
+import textwrap
 import time
 import traceback
 from datetime import UTC, datetime
@@ -18,12 +19,15 @@ from benchmarks.comparisons import COMPARISONS
 from benchmarks.engines import ENGINES, Lab
 from benchmarks.features import FEATURES
 from benchmarks.home import Invalid
-from benchmarks.scenario import Scenario
+from benchmarks.scenario import Figures, Scenario
+from benchmarks.tabs import IN_BROWSER
+from benchmarks.views import VIEWS
 from orchestrator.processes import adopt_orphans
 from tests.support import postgres
 
-SCENARIOS = {scenario.name: scenario for scenario in (*COMPARISONS, *FEATURES)}
-GROUPS = {"comparisons": COMPARISONS, "features": FEATURES} | {name: (each,) for name, each in SCENARIOS.items()}
+SCENARIOS = {scenario.name: scenario for scenario in (*COMPARISONS, VIEWS, IN_BROWSER, *FEATURES)}
+GROUPS = {"comparisons": COMPARISONS, "web": (VIEWS, IN_BROWSER), "features": FEATURES}
+GROUPS |= {name: (each,) for name, each in SCENARIOS.items()}
 CACHE = Path.home() / ".cache" / "orch-benchmarks"
 
 
@@ -34,7 +38,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="+", choices=GROUPS, default=list(SCENARIOS), metavar="NAME", help="of: %(choices)s")
     add("--engines", nargs="+", choices=ENGINES, default=list(ENGINES), metavar="NAME", help="of: %(choices)s")
     add("--quick", action="store_true", help="tiny sizes, to see that everything runs")
-    add("--window", type=float, metavar="SECONDS", help="how long Airflow's rate and idling are watched: 15, or 3")
+    add("--window", type=float, metavar="SECONDS", help="how long Airflow's rate and idling are watched: 10, or 3")
     add("--results", type=Path, default=CACHE / "results.jsonl", metavar="FILE", help="default: %(default)s")
     add("--table", action="store_true", help="measure nothing, and print what the results file holds")
     return parser.parse_args()
@@ -43,7 +47,7 @@ def parse_arguments() -> argparse.Namespace:
 def measure(lab: Lab, scenario: Scenario, engine_name: str, size: int, quick: bool) -> results.Result:
     click.echo(f"{scenario.name} ({size:,}) on {engine_name}: ", nl=False, err=True)
     began, load = time.monotonic(), os.getloadavg()[0]
-    figures: tuple[float, ...] = ()
+    figures: Figures = ()
     error = None
     with tempfile.TemporaryDirectory(prefix="orch-benchmark-") as folder:
         engine = ENGINES[engine_name](lab, Path(folder), size)
@@ -57,17 +61,24 @@ def measure(lab: Lab, scenario: Scenario, engine_name: str, size: int, quick: bo
             traceback.print_exc()
         finally:
             engine.home.stop()
-    shown = ", ".join(f"{figure:.4g} {row.unit}" for figure, row in zip(figures, scenario.rows, strict=not error))
-    click.echo(f"{shown or 'failed'} (took {time.monotonic() - began:.0f} s)", err=True)
+    pairs = zip(figures, scenario.rows, strict=not error)
+    shown = ", ".join(f"{figure:.4g} {row.unit}" for figure, row in pairs if figure is not None)
+    seconds = round(time.monotonic() - began)
+    click.echo(f"{textwrap.shorten(shown, 100) or 'failed'} (took {seconds} s)", err=True)
     at, machine = datetime.now(UTC).isoformat(timespec="seconds"), results.describe_machine()
-    return results.Result(scenario.name, engine_name, size, quick, at, machine, load, figures, error)
+    return results.Result(scenario.name, engine_name, size, quick, at, machine, load, figures, error, seconds)
 
 
 def measure_all(options: argparse.Namespace) -> bool:
     """Whether every measurement gave a figure."""
     chosen = dict.fromkeys(scenario for name in options.only for scenario in GROUPS[name])
-    plan = [(scenario, engine) for scenario in chosen for engine in scenario.engines if engine in options.engines]
-    engines = {ENGINES[engine] for _, engine in plan}
+    plan = [
+        (scenario, engine, size)
+        for scenario in chosen
+        for engine, size in scenario.runs(options.quick)
+        if {engine, *scenario.also_needs} <= set(options.engines)
+    ]
+    engines = {ENGINES[name] for scenario, engine, _ in plan for name in (engine, *scenario.also_needs)}
     needs_postgres = any(engine.needs_postgres for engine in engines)
     if needs_postgres and not postgres.find_programs():
         raise click.ClickException("PostgreSQL's server is not installed. Install it, or use --engines orch luigi.")
@@ -76,12 +87,11 @@ def measure_all(options: argparse.Namespace) -> bool:
     all_valid = True
     with postgres.Server(durable=True) if needs_postgres else contextlib.nullcontext() as server:
         adopt_orphans()  # Only now, so that PostgreSQL is no descendant, and everything that an engine starts is.
-        lab = Lab(programs, server, options.window or (3 if options.quick else 15))
-        for scenario, engine in plan:
-            for size in scenario.sizes(options.quick):
-                result = measure(lab, scenario, engine, size, options.quick)
-                results.append(options.results, result)
-                all_valid &= not result.error
+        lab = Lab(programs, server, options.window or (3 if options.quick else 10), options.peers.resolve(), CACHE)
+        for scenario, engine, size in plan:
+            result = measure(lab, scenario, engine, size, options.quick)
+            results.append(options.results, result)
+            all_valid &= not result.error
     return all_valid
 
 

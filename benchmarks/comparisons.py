@@ -2,13 +2,15 @@
 
 import time
 from collections.abc import Callable
+from datetime import UTC, datetime
 from itertools import pairwise
 from statistics import median
 from typing import Any
 
+from benchmarks import peers
 from benchmarks.engines import SLOTS, Engine, Server
 from benchmarks.home import Mark
-from benchmarks.scenario import RATE, Beats, Figures, Row, Scenario, Target, Under, spacing
+from benchmarks.scenario import RATE, Beats, Figures, Row, Scenario, Target, Under, airflow, spacing
 
 _SETTLING = 0.5
 """The part of a window that a server gets to come to rest."""
@@ -28,6 +30,12 @@ def rate_of(dag_file: str) -> Callable[[Engine], Figures]:
 def mapped(server: Server) -> Figures:
     """Without the task that makes the list: the one pause after it would weigh too much in a short window."""
     return (_per_second(server.work_through("mapped")[1:]),)
+
+
+def provider(server: Server) -> Figures:
+    lab = server.lab
+    server.home.use_programs(peers.with_provider(lab.programs[server.environment], server.program, lab.peers))
+    return (_per_second(server.work_through("with_provider")),)
 
 
 def run_copies(server: Server, dag_file: str, tasks_in_each: int) -> list[Mark]:
@@ -88,25 +96,24 @@ def many_files(server: Server) -> Figures:
     server.start()
     home.wait_for("the first parse", lambda: home.count("dag") == server.size + 1, pause=0.05)
     first_parse = time.time() - began
-    edit = median(_seconds_until_live(server, number) for number in range(1 if server.is_slow else 5))
+    edit = None if server.is_slow else median(_seconds_until_live(server, number) for number in range(5))
     home.stop()
     listing = server.command("dags", "list")
     server.command("dags", "trigger", "triggered")
+    stopped = datetime.now(UTC)
     restart = _seconds_to_first_task(server, server.start)
+    parsed = None if server.is_slow else home.count("dag_file", f"parsed_at > '{stopped}'")
     home.wait_for("the run to end", lambda: home.count("dag_run", "state = 'success'"))
     home.stop()
-    return first_parse, edit, restart, listing, *_idle_cost(server)
+    return first_parse, edit, restart, parsed, listing, *_idle_cost(server)
 
 
 def commands(server: Server) -> Figures:
-    def seconds(*words: str) -> float:
-        return median(server.command(*words) for _ in range(1 if server.is_slow else 5))
-
     server.home.add_copies("resting", server.size)
     server.prepare()
     server.parse()
-    asked = ("--help", "dags list", "dags list-runs -d resting_0", "tasks list resting_0")
-    return tuple(1000 * seconds(*line.split()) for line in asked)
+    asked = ("--help", "dags list", "variables list")
+    return tuple(1000 * server.usual_seconds(*line.split()) for line in asked)
 
 
 def _per_second(marks: list[Mark]) -> float:
@@ -140,10 +147,6 @@ def _idle_cost(server: Server) -> Figures:
     return server.home.megabytes(), 100 * used / server.lab.window
 
 
-def _airflow(times: float) -> Beats:
-    return Beats(times, "Airflow", ("airflow2", "airflow3"))
-
-
 def _luigi(times: float) -> Beats:
     return Beats(times, "Luigi", ("luigi",))
 
@@ -153,7 +156,7 @@ def _rate(title: str, *targets: Target) -> Row:
 
 
 def _idle_rows(where: str) -> tuple[Row, Row]:
-    return Row(f"Idle {where}: memory", "MB", (_airflow(4),)), Row(f"Idle {where}: CPU", "% of a core", (Under(0.5),))
+    return Row(f"Idle {where}: memory", "MB", (airflow(4),)), Row(f"Idle {where}: CPU", "% of a core", (Under(0.5),))
 
 
 def _scenario(
@@ -166,17 +169,20 @@ _PAIR = ("orch", "airflow2")
 _USUAL = ("orch", "orch-postgres", "airflow2")
 _SERVERS = (*_USUAL, "airflow3")
 _ALL = (*_SERVERS, "luigi")
-_FIFTY = _airflow(50)
+_FIFTY = airflow(50)
 
 COMPARISONS = (
-    _scenario("chain", chain, _ALL, 200, 8, Row("Gap in a chain of {size} tasks", "ms", (_airflow(15), _luigi(1)))),
-    _scenario("fan", rate_of("fan"), _ALL, 1000, 20, _rate("Fan of {size} Python tasks", _airflow(100), _luigi(2))),
+    _scenario("chain", chain, _ALL, 200, 8, Row("Gap in a chain of {size} tasks", "ms", (airflow(15), _luigi(1)))),
+    _scenario("fan", rate_of("fan"), _ALL, 1000, 20, _rate("Fan of {size} Python tasks", airflow(100), _luigi(2))),
     _scenario("catchup", rate_of("catchup"), _SERVERS, 1000, 20, _rate("Catchup of {size} short runs", _FIFTY)),
     _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", _FIFTY)),
     _scenario("taskflow", rate_of("taskflow"), _USUAL, 1000, 20, _rate("{size} TaskFlow tasks with XCom", _FIFTY)),
     _scenario("mapped", mapped, _USUAL, 1000, 20, _rate("{size} mapped tasks", _FIFTY)),
     _scenario("due", due_at_once, _USUAL, 200, 20, _rate("{size} DAGs due at once", _FIFTY)),
     _scenario("pandas", rate_of("with_pandas"), _USUAL, 500, 20, _rate("{size} tasks of a file with pandas", _FIFTY)),
+    _scenario(
+        "provider", provider, _PAIR, 500, 20, Row("{size} tasks of a file with the Amazon provider", RATE, (_FIFTY,))
+    ),
     _scenario(
         "celery",
         celery,
@@ -194,7 +200,7 @@ COMPARISONS = (
         Row("Trigger to task start", "ms", (Under(50),)),
         Row("Cron tick to task start", "ms", (Under(50),)),
     ),
-    _scenario("empty-home", empty_home, _USUAL, 1, 1, Row("Empty home to first task", "s", (_airflow(4),))),
+    _scenario("empty-home", empty_home, _USUAL, 1, 1, Row("Empty home to first task", "s", (airflow(4),))),
     _scenario("idle", idle, _PAIR, 1, 1, *_idle_rows("with the web server")),
     _scenario(
         "files",
@@ -202,10 +208,11 @@ COMPARISONS = (
         _PAIR,
         1000,
         10,
-        Row("First parse of {size} files", "s", (_airflow(10),)),
+        Row("First parse of {size} files", "s", (airflow(10),)),
         Row("Edit to live, among {size} files", "s", (Under(1),)),
         Row("Restart to first task, with {size} files", "s"),
-        Row("`dags list` of {size} files", "s", (_airflow(4),)),
+        Row("Unchanged files parsed by then", "files", (Under(1),)),
+        Row("`dags list` of {size} files", "s", (airflow(4),)),
         *_idle_rows("with {size} files"),
     ),
     _scenario(
@@ -215,8 +222,7 @@ COMPARISONS = (
         10,
         2,
         Row("`--help`", "ms", (Under(100),)),
-        Row("`dags list` of {size} files", "ms", (_airflow(4),)),
-        Row("`dags list-runs`", "ms", (_airflow(4),)),
-        Row("`tasks list`", "ms", (_airflow(4),)),
+        Row("`dags list` of {size} files", "ms", (airflow(4),)),
+        Row("`variables list`", "ms", (airflow(4),)),
     ),
 )

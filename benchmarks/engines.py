@@ -6,6 +6,7 @@ import socket
 import time
 from dataclasses import dataclass, field
 from pathlib import Path
+from statistics import median
 from typing import ClassVar
 
 from benchmarks import peers
@@ -25,6 +26,8 @@ class Lab:
     postgres: postgres.Server | None
     window: float
     """The seconds for which a slow engine's rate, or an idle engine's cost, is watched."""
+    peers: Path
+    cache: Path
     templates: dict[str, str] = field(default_factory=dict)
     """Migrated databases, by engine."""
 
@@ -82,6 +85,9 @@ class Server(Engine):
 
     def command(self, *words: str) -> float:
         return self.home.run(self.program, *words)
+
+    def usual_seconds(self, *words: str) -> float:
+        return median(self.command(*words) for _ in range(1 if self.is_slow else 3))
 
     def service(self, *words: str) -> None:
         self.home.start(self.program, *words)

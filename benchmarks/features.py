@@ -3,14 +3,15 @@
 import time
 from collections.abc import Callable
 from datetime import datetime, timedelta
-from statistics import median
 
 from benchmarks.comparisons import run_copies
-from benchmarks.engines import Server
+from benchmarks.engines import Airflow2, Server
+from benchmarks.history import LAST_DAY, give_history
 from benchmarks.home import Mark
 from benchmarks.scenario import Figures, Grows, Row, Scenario, Under, spacing
 
 _FIRST_DATE = datetime(2020, 1, 1)
+_CLEANED_UNTIL = (LAST_DAY - timedelta(50)).isoformat()
 _PER_TASK = "ms a task"
 SETTLING_SECONDS = 12
 """By then the spare and warm processes of a burst of tries have left."""
@@ -25,8 +26,7 @@ def cost_of(dag_file: str, *modules: str) -> Callable[[Server], Figures]:
 
 
 def many_dags(orch: Server) -> Figures:
-    cost = _milliseconds(run_copies(orch, "ten_due", 10))
-    return cost, 1000 * median(orch.command("dags", "list-runs", "-d", "ten_due_0_0") for _ in range(3))
+    return (_milliseconds(run_copies(orch, "ten_due", 10)),)
 
 
 def assets(orch: Server) -> Figures:
@@ -54,6 +54,46 @@ def large_xcom(orch: Server) -> Figures:
     orch.prepare()
     orch.start()
     return (_milliseconds(orch.finish(2)) / orch.size,)
+
+
+def large_log(orch: Server) -> Figures:
+    orch.home.add("chatty")
+    orch.prepare()
+    orch.start()
+    written = _milliseconds(orch.finish(2))
+    return written / orch.size, 1000 * orch.command("tasks", "logs", "chatty", "talk") / orch.size
+
+
+def plugins(orch: Server) -> Figures:
+    orch.home.add_copies("plugin", orch.size // 10, "plugins")
+    return (_milliseconds(orch.work_through("plugged")),)
+
+
+def stubs(orch: Server) -> Figures:
+    orch.home.add_copies("resting", orch.size)
+    return (orch.command("stubs"),)
+
+
+def upkeep(orch: Server) -> Figures:
+    home = orch.home
+    give_history(orch)
+    before = home.count("task_instance")
+    backup = orch.command("db", "backup", "backup")
+    cleaning = orch.command("db", "clean", "--clean-before-timestamp", _CLEANED_UNTIL, "--skip-archive", "--yes")
+    return _per_thousand(backup, before), _per_thousand(cleaning, before - home.count("task_instance"))
+
+
+def import_airflow(orch: Server) -> Figures:
+    (folder := orch.home.path / "airflow").mkdir()
+    airflow = Airflow2(orch.lab, folder, orch.size)
+    give_history(airflow)
+    orch.home.env |= {name: value for name, value in airflow.home.env.items() if name.startswith("AIRFLOW")}
+    seconds = orch.command("import-airflow", str(folder))
+    theirs, ours = airflow.home.count("task_instance"), orch.home.count("task_instance")
+    airflow.home.stop()
+    if ours != theirs:
+        raise orch.home.invalid(f"{ours} task instances were imported, not {theirs}")
+    return (_per_thousand(seconds, ours),)
 
 
 def backfill(orch: Server) -> Figures:
@@ -91,6 +131,18 @@ def _milliseconds(marks: list[Mark]) -> float:
     return 1000 * spacing(marks)
 
 
+def _per_thousand(seconds: float, task_instances: int) -> float:
+    return 1000 * seconds / (task_instances / 1000)
+
+
+def _bulk(title: str) -> Row:
+    return Row(title, "ms a 1,000 task instances", (Grows(1.5),))
+
+
+def _per_megabyte(title: str) -> Row:
+    return Row(title, "ms a MB", (Grows(1.5),))
+
+
 def _cost(title: str, growth: float = 1.5) -> Row:
     return Row(title, _PER_TASK, (Grows(growth),))
 
@@ -115,13 +167,7 @@ _WIDE = (100, 10_000)
 
 FEATURES = (
     _feature("big-dag", cost_of("fan"), _TEN_TIMES, _cost("Tasks in one DAG")),
-    _feature(
-        "many-dags",
-        many_dags,
-        _TEN_TIMES,
-        _cost("DAGs due at once"),
-        Row("`dags list-runs` of one among them", "ms", (Grows(1.5),)),
-    ),
+    _feature("many-dags", many_dags, _TEN_TIMES, _cost("DAGs due at once")),
     _feature("mapping", cost_of("mapped"), _WIDE, _cost("Mapped tasks", growth=1)),
     _feature("groups", cost_of("groups"), _USUAL, _cost("Tasks in a mapped group")),
     _feature("branching", cost_of("branching"), _USUAL, _cost("Branches and the tasks that they choose")),
@@ -142,7 +188,32 @@ FEATURES = (
     _feature("assets", assets, _USUAL, _cost("DAGs that write an asset or run on one")),
     _feature("timetable", cost_of("timetable"), _USUAL, _cost("Catchup runs of a custom timetable")),
     _feature("trigger-dagrun", cost_of("trigger_dagrun"), _USUAL, _cost("TriggerDagRun tasks and their runs")),
-    _feature("xcom", large_xcom, (1, 50), Row("Megabytes in one XCom", "ms a MB", (Grows(1.5),)), quick_sizes=(1, 2)),
+    _feature("xcom", large_xcom, (1, 50), _per_megabyte("Megabytes in one XCom"), quick_sizes=(1, 2)),
+    _feature(
+        "log",
+        large_log,
+        (10, 100),
+        _per_megabyte("Megabytes that a task prints"),
+        _per_megabyte("`tasks logs` of those"),
+        quick_sizes=(1, 2),
+    ),
+    _feature("sla", cost_of("late"), _USUAL, _cost("Late tasks and their SLA alerts")),
+    _feature("plugins", plugins, _USUAL, _cost("Tasks, with a plugin file for every ten")),
+    _feature(
+        "virtualenv", cost_of("isolated"), (8, 40), _cost("Tasks that each make a virtualenv"), quick_sizes=(2, 8)
+    ),
+    _feature("stubs", stubs, (10, 1000), Row("`stubs`, among DAG files", "s", (Grows(1.5),))),
     _feature("backfill", backfill, _WIDE, _cost("Runs in a backfill"), Row("The whole backfill command", "s")),
     _feature("clear", clear, (7, 365), Row("Days cleared, of ten tasks each", "s"), quick_sizes=(2, 7)),
+    _feature(
+        "upkeep",
+        upkeep,
+        _USUAL,
+        _bulk("`db backup` of DAGs"),
+        _bulk("`db clean` of their older half"),
+        quick_sizes=(20, 40),
+    ),
+    Scenario(
+        "import", import_airflow, (_bulk("`import-airflow` of DAGs"),), ("orch",), (20, 200), (20, 40), ("airflow2",)
+    ),
 )

@@ -1,189 +1,240 @@
-"""Fills a home with history: by default 1,000 DAGs and a million task instances.
+"""Gives orch or Airflow the same past: as many DAGs as the size, and a thousand task instances for each.
 
-    python -m benchmarks.history /tmp/big-home [--dags 1000] [--runs 100]
-
-The rows are written straight into the database, and no files stand behind the DAGs. A scheduler would therefore
-retire them all: serve this home with `orch webserver` alone.
+The engine parses the files itself. The runs are then written straight into its tables, by SQL.
 """
 
-import argparse
-import os
-import random
+import base64
+import contextlib
+import hashlib
+import json
+import shutil
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
+from urllib.parse import quote
 
 import sqlalchemy as sa
 
+from benchmarks.dags import seasoned_shapes as shapes
+from benchmarks.engines import Airflow, Server
+from benchmarks.home import SOURCES
 from orchestrator import config, logs
-from orchestrator.clock import utcnow
-from orchestrator.model.orders import Parsed, ParsedDag
-from orchestrator.model.plan import Plan
 from orchestrator.model.records import TryKey
-from orchestrator.model.runs import run_id_for
-from orchestrator.model.spec import DagDates, DagSpec, GroupSpec, TaskSpec
-from orchestrator.model.states import FAILURES, RunState, RunType, TaskState
-from orchestrator.model.ticks import Tick
-from orchestrator.model.timetables import CronIntervals
-from orchestrator.store import dags, files, schema
-from orchestrator.store.database import Database
-from orchestrator.store.setup import open_database
+from orchestrator.store.setup import REVISION
 
-TREE_DAG = "warehouse_500_tasks"
-GRAPH_DAG = "lakehouse_1000_tasks"
-DAY = timedelta(days=1)
-_TEAMS = ("billing", "growth", "logistics", "ml", "search", "security", "数据平台", "support")
-_SUBJECTS = ("orders", "events", "invoices", "sessions", "inventory", "refunds", "features")
-_VERBS = ("extract", "validate", "clean", "join", "score", "aggregate", "load", "publish", "audit", "notify")
-
-Row = dict[str, Any]
+DAYS = 365
+FIRST_DAY = datetime(2024, 1, 1, tzinfo=UTC)
+LAST_DAY = FIRST_DAY + timedelta(DAYS - 1)
+_KEY = base64.urlsafe_b64encode(bytes(32)).decode()
+"""The same for every home, so that a kept database opens in a new one."""
+_FAILING_LAYER = 2
 
 
-def ordinary_dag_id(number: int) -> str:
-    return f"{_TEAMS[number % len(_TEAMS)]}_{_SUBJECTS[number % len(_SUBJECTS)]}_{number:04}"
+class Instance(NamedTuple):
+    dag_id: str
+    run_id: str
+    task_id: str
+
+    @property
+    def run_page(self) -> str:
+        return quote(f"/dags/{self.dag_id}/runs/{self.run_id}")
+
+    @property
+    def page(self) -> str:
+        return f"{self.run_page}/tasks/{self.task_id}"
+
+    @property
+    def run_in_api(self) -> str:
+        return quote(f"/api/v1/dags/{self.dag_id}/dagRuns/{self.run_id}")
+
+    @property
+    def in_api(self) -> str:
+        return f"{self.run_in_api}/taskInstances/{self.task_id}"
 
 
-def seed(db: Database, dag_count: int = 1000, run_count: int = 100) -> None:
-    """Ordinary DAGs have ten tasks. `TREE_DAG` and `GRAPH_DAG` count towards `dag_count`."""
-    chance = random.Random(0)
-    shapes = [(TREE_DAG, 500, 20, min(run_count, 50)), (GRAPH_DAG, 1000, 25, min(run_count, 3))]
-    shapes += [(ordinary_dag_id(number), 10, 2, run_count) for number in range(dag_count - len(shapes))]
-    for dag_id, task_count, width, runs in shapes:
-        with db.write() as tx:
-            _add_dag(tx, _spec(dag_id, task_count, width, chance), runs, chance)
-    with db.write() as tx:
-        tx.execute(sa.delete(schema.inbox))
-        if not db.is_sqlite:
-            tx.exec_driver_sql("analyze")
+def latest_instance(number: int, size: int) -> Instance:
+    """The first task of the last run of the DAG with that number."""
+    shape = shapes.shape_of(number, size)
+    run_id = f"scheduled__{LAST_DAY.replace(minute=shape.minute).isoformat()}"
+    return Instance(shape.dag_id, run_id, shape.layers()[0][0])
 
 
-def write_log(settings: config.Settings, key: TryKey, megabytes: int) -> None:
-    """A log that ends in a traceback."""
-    line = b"[2026-01-01T00:00:00+0000] {load.py:41} INFO - Copied batch %06d of the orders table to the warehouse\n"
-    block = b"".join(line % number for number in range(11_000))
-    with open(logs.open_for_append(str(logs.path_of(settings, key))), "wb") as log:
-        while log.tell() < megabytes << 20:
-            log.write(block)
-        log.write(b"[2026-01-01T00:10:00+0000] {attempt.py:1} ERROR - Task failed with exception\n")
+def give_history(server: Server) -> None:
+    server.home.add("seasoned_shapes")
+    server.home.add_copies("seasoned", server.size // shapes.IN_A_FILE)
+    server.configure("core", fernet_key=_KEY)
+    is_airflow, kept = isinstance(server, Airflow), _kept_database(server)
+    if not is_airflow and kept.exists():
+        shutil.copy(kept, server.home.path / "orchestrator.db")
+        server.parse()
+        return
+    server.prepare()
+    server.parse()
+    with _writing(server) as connection:
+        _describe(connection, server.size)
+        for statement in _FOR_AIRFLOW if is_airflow else _FOR_ORCH:
+            connection.execute(sa.text(statement))
+    if not is_airflow:
+        for outdated in kept.parent.glob(f"history-{server.size}-*"):
+            outdated.unlink()
+        shutil.copy(server.home.path / "orchestrator.db", kept.with_suffix(".part")).rename(kept)
+
+
+def give_log(server: Server, instance: Instance, megabytes: int) -> None:
+    """One that ends in a traceback."""
+    if isinstance(server, Airflow):
+        path = server.home.path.joinpath("logs", *map("{}={}".format, instance._fields, instance), "attempt=1.log")
+    else:
+        path = logs.path_of(config.load(server.home.path, server.home.env), TryKey(*instance, -1, 1))
+    line = b"[2024-01-01T00:00:00.000+0000] {load.py:41} INFO - Copied batch %06d of the orders to the warehouse\n"
+    block = b"".join(line % number for number in range(10_000))
+    with open(logs.open_for_append(str(path)), "wb") as log:
+        log.writelines([block] * megabytes)
+        log.write(b"[2024-01-01T00:10:00.000+0000] {load.py:43} ERROR - Task failed with exception\n")
         log.write(b'Traceback (most recent call last):\n  File "load.py", line 43, in load\nOSError: disk full\n')
 
 
-def _spec(dag_id: str, task_count: int, width: int, chance: random.Random) -> DagSpec:
-    """Layers of `width` tasks, each of which feeds two of the next layer."""
-    names = [f"{_VERBS[at // width % len(_VERBS)]}_{at:03}" for at in range(task_count)]
-    layers = [names[at : at + width] for at in range(0, task_count, width)]
-    team, is_grouped = chance.choice(_TEAMS), dag_id == TREE_DAG
-    tasks = [
-        TaskSpec(
-            task_id=name,
-            operator="PythonOperator",
-            owner=team,
-            group=f"stage_{depth:02}" if is_grouped else None,
-            downstream=tuple(dict.fromkeys((below[at], below[(at + 1) % width]))) if below else (),
-        )
-        for depth, (layer, below) in enumerate(zip(layers, [*layers[1:], []], strict=True))
-        for at, name in enumerate(layer)
-    ]
-    return DagSpec(
-        dag_id=dag_id,
-        tasks=tuple(tasks),
-        timetable=CronIntervals(f"{chance.randrange(60)} 0 * * *"),
-        catchup=False,
-        groups=tuple(GroupSpec(group_id=name, label=name) for name in dict.fromkeys(t.group for t in tasks) if name),
-        description=f"Keeps the {chance.choice(_SUBJECTS)} tables fresh for the {team} team",
-        tags=(team, chance.choice(("daily", "critical", "experimental"))),
-    )
+def give_xcom(server: Server, instance: Instance, megabytes: int) -> None:
+    value = json.dumps([{"id": f"{n:08}", "text": "x" * 68} for n in range(megabytes * 10_000)])
+    statement = _AIRFLOW_XCOM if isinstance(server, Airflow) else _ORCH_XCOM
+    with _writing(server) as connection:
+        connection.execute(sa.text(statement), {"value": value, **instance._asdict()})
 
 
-def _add_dag(tx: sa.Connection, spec: DagSpec, run_count: int, chance: random.Random) -> None:
-    now = utcnow()
-    latest, _ = spec.timetable.manual_interval(now - timedelta(hours=3))
-    ticks = [Tick(start + DAY, start, start + DAY) for start in (latest - DAY * ago for ago in range(run_count)[::-1])]
-    source = "".join(f'{task.task_id} = PythonOperator(task_id="{task.task_id}", dag=dag)\n' for task in spec.tasks)
-    source_hash, source = files.describe_source(f'dag = DAG("{spec.dag_id}")\n{source}'.encode())
-    parsed = ParsedDag(spec=spec, dates=DagDates(start=latest - DAY * run_count))
-    file = Parsed(dags=(parsed,), source=source, source_hash=source_hash)
-    files.save(tx, f"{spec.dag_id}.py", file, now, pause_new=chance.random() < 0.1)
-    version_id, plan = dags.get(tx, spec.dag_id).version_id, Plan(spec)
-    usual_seconds = {task_id: chance.lognormvariate(3, 0.8) for task_id in plan.tasks}
-    instances = []
-    for tick in ticks:
-        is_running = tick is ticks[-1] and chance.random() < 0.05
-        of_run = list(_instances(plan, tick.run_after, usual_seconds, chance, is_running=is_running))
-        run = _run(spec, tick, of_run, is_running=is_running) | {"version_id": version_id}
-        run_pk = tx.scalar(sa.insert(schema.dag_run).returning(schema.dag_run.c.id), run)
-        instances += [row | {"run_pk": run_pk} for row in of_run]
-    if ticks:
-        dags.set_last_tick(tx, spec.dag_id, ticks[-1])
-        tx.execute(sa.insert(schema.task_instance), instances)
-        _add_tries(tx, spec.dag_id, source_hash)
+def _kept_database(server: Server) -> Path:
+    """Ten million task instances take a minute to write, and seconds to copy."""
+    files = [path.read_text() for path in sorted(SOURCES.glob("seasoned*.py"))]
+    digest = hashlib.sha256(repr((REVISION, _PAST_RUNS, _FOR_ORCH, files)).encode()).hexdigest()[:12]
+    server.lab.cache.mkdir(parents=True, exist_ok=True)
+    return server.lab.cache / f"history-{server.size}-{digest}.db"
 
 
-def _instances(
-    plan: Plan, began: datetime, usual_seconds: dict[str, float], chance: random.Random, *, is_running: bool
-) -> Iterator[Row]:
-    task_ids = list(plan.tasks)
-    doomed = chance.choice(task_ids) if is_running or chance.random() < 0.06 else None
-    held_up = plan.descendants([doomed]) if doomed else set()
-    ends: dict[str, datetime] = {}
-    for task_id in task_ids:
-        row: Row = dict.fromkeys(("queued_at", "start_date", "end_date", "worker_id", "reason"))
-        row |= {"task_id": task_id, "try_number": 0}
-        if task_id in held_up:
-            yield row | {"state": TaskState.NONE if is_running else TaskState.UPSTREAM_FAILED}
-            continue
-        queued = max((ends[above] for above in plan.upstream[task_id]), default=began)
-        start = queued + timedelta(seconds=chance.expovariate(0.5))
-        slowness = 4 if chance.random() < 0.02 else chance.uniform(0.85, 1.15)
-        ends[task_id] = start + timedelta(seconds=usual_seconds[task_id] * slowness)
-        row |= {"try_number": 1, "queued_at": queued, "start_date": start}
-        if task_id != doomed:
-            yield row | {"state": TaskState.SUCCESS, "end_date": ends[task_id]}
-        elif is_running:
-            yield row | {"state": TaskState.RUNNING, "worker_id": "seeded"}
-        else:
-            yield row | {"state": TaskState.FAILED, "end_date": ends[task_id], "reason": "OSError: disk full"}
+@contextlib.contextmanager
+def _writing(server: Server) -> Iterator[sa.Connection]:
+    engine = sa.create_engine(str(server.home.database_url), isolation_level="AUTOCOMMIT", poolclass=sa.NullPool)
+    with engine.connect() as connection:
+        yield connection
 
 
-def _run(spec: DagSpec, tick: Tick, instances: list[Row], *, is_running: bool) -> Row:
-    has_failed = any(row["state"] in FAILURES for row in instances)
-    return {
-        "dag_id": spec.dag_id,
-        "run_id": run_id_for(RunType.SCHEDULED, spec.dialect, tick.start, tick.run_after),
-        "run_type": RunType.SCHEDULED,
-        "state": RunState.RUNNING if is_running else RunState.FAILED if has_failed else RunState.SUCCESS,
-        "conf": "{}",
-        **dict.fromkeys(("logical_date", "data_interval_start", "sort_date"), tick.start),
-        **dict.fromkeys(("data_interval_end", "run_after", "queued_at", "start_date"), tick.end),
-        "end_date": None if is_running else max(row["end_date"] or tick.end for row in instances),
+def _describe(connection: sa.Connection, size: int) -> None:
+    """Temporary tables that say what happened, in neither engine's terms. Times are in seconds."""
+    every = [shapes.shape_of(number, size) for number in range(size)]
+    days = [FIRST_DAY + timedelta(day) for day in range(DAYS)]
+    kinds = {_kind(shape): shape for shape in every}
+    tables = {
+        "past_day (day integer, name text, midnight bigint)": [
+            (at, f"{day:%Y-%m-%d}", int(day.timestamp())) for at, day in enumerate(days)
+        ],
+        "past_dag (number integer, dag_id text, kind text, runs integer, minute integer, mm text)": [
+            (number, shape.dag_id, _kind(shape), shape.runs, shape.minute, f"{shape.minute:02}")
+            for number, shape in enumerate(every)
+        ],
+        "past_task (kind text, outcome text, task_id text, state text, tries integer, began integer, took integer)": [
+            (kind, outcome, *task)
+            for kind, shape in kinds.items()
+            for outcome in _OUTCOMES
+            for task in _tasks(shape, outcome)
+        ],
     }
+    for table, rows in tables.items():
+        name = table.partition(" ")[0]
+        connection.execute(sa.text(f"create temporary table {table}"))
+        insert = sa.text(f"insert into {name} values ({', '.join(f':v{at}' for at in range(len(rows[0])))})")
+        connection.execute(insert, [{f"v{at}": value for at, value in enumerate(row)} for row in rows])
+    connection.execute(sa.text("create index past_task_order on past_task (kind, outcome, task_id)"))
+    connection.execute(sa.text(_PAST_RUNS))
 
 
-def _add_tries(tx: sa.Connection, dag_id: str, source_hash: str) -> None:
-    ti = schema.task_instance.c
-    copied = {name: ti[name] for name in ("try_number", "state", "queued_at", "start_date", "end_date")}
-    given = {"source_hash": source_hash, "hostname": "worker-1", "cpu_seconds": 1.5, "peak_memory": 80 << 20}
-    columns = {"instance_pk": ti.id, "error": ti.reason, **copied, **{n: sa.literal(v) for n, v in given.items()}}
-    started = sa.select(*columns.values()).join(schema.dag_run).where(schema.dag_run.c.dag_id == dag_id)
-    tx.execute(sa.insert(schema.task_try).from_select(list(columns), started.where(ti.try_number > 0)))
+def _kind(shape: shapes.Shape) -> str:
+    return f"{shape.tasks}/{shape.width}"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("home", type=Path, help="a new folder")
-    parser.add_argument("--dags", type=int, default=1000)
-    parser.add_argument("--runs", type=int, default=100, help="of each ordinary DAG")
-    arguments = parser.parse_args()
-    db = open_database(config.load(arguments.home.absolute(), os.environ))
-    with db.read() as tx:
-        if dags.statuses(tx):
-            parser.error(f"the database of {arguments.home} already holds DAGs")
-    seed(db, arguments.dags, arguments.runs)
-    with db.read() as tx:
-        count = tx.scalar(sa.select(sa.func.count()).select_from(schema.task_instance))
-    print(f"{arguments.home} holds {arguments.dags:,} DAGs and {count:,} task instances.")
+_OUTCOMES = {"success": "success", "failed": "upstream_failed", "running": None}
+"""The state of a run, and of the tasks below the one that decides it."""
 
 
-if __name__ == "__main__":
-    main()
+def _tasks(shape: shapes.Shape, outcome: str) -> Iterator[tuple[str, str | None, int, int | None, int | None]]:
+    for depth, layer in enumerate(shape.layers()):
+        for at, task_id in enumerate(layer):
+            state = outcome if (depth, at) == (_FAILING_LAYER, 0) else "success"
+            if depth > _FAILING_LAYER and outcome != "success":
+                yield task_id, _OUTCOMES[outcome], 0, None, None
+            else:
+                yield task_id, state, 1, 60 * depth + at % 5, None if state == "running" else 5 + (depth + at) * 7 % 40
+
+
+# One run in 17 has failed, and one DAG in 20 is running. The runs stand in the order of their days, as real ones do.
+_PAST_RUNS = f"""
+    create temporary table past_run as
+    select row_number() over (order by day, number) as id, dag_id, kind, (number * 3 + day * 7) % 10 as delay,
+        'scheduled__' || name || 'T00:' || mm || ':00+00:00' as run_id,
+        midnight + 60 * minute as logical, midnight + 60 * minute + 86400 as due,
+        case when day = {DAYS - 1} and number % 20 = 19 then 'running'
+            when (number * 5 + day) % 17 = 0 then 'failed' else 'success' end as outcome
+    from past_day join past_dag on day >= {DAYS} - runs
+    order by day, number
+""".replace(":00", r"\:00")
+_RUN_TIMES = ("logical", "logical", "due", "due", "due", "case when outcome <> 'running' then due + 1500 end")
+_RUN_COLUMNS = "data_interval_start, data_interval_end, queued_at, start_date, end_date"
+_INSTANCE_TIMES = ("due + began", "due + began + 1", "due + began + 1 + took + delay")
+_INSTANCES = "past_run r cross join past_task t where (t.kind, t.outcome) = (r.kind, r.outcome)"
+
+
+def _in_sqlite(*seconds: str) -> str:
+    return ", ".join(f"datetime({each}, 'unixepoch') || '.000000'" for each in seconds)
+
+
+def _in_postgres(*seconds: str) -> str:
+    return ", ".join(f"to_timestamp({each})" for each in seconds)
+
+
+_FOR_ORCH = (
+    "pragma journal_mode = off",
+    "pragma synchronous = off",
+    "pragma cache_size = -1000000",
+    f"""insert into dag_run (id, dag_id, run_id, run_type, state, conf, version_id, revision, is_test,
+            sort_date, run_after, logical_date, {_RUN_COLUMNS})
+        select id, dag_id, run_id, 'scheduled', outcome, '{{}}', version_id, 0, 0,
+            {_in_sqlite("logical", "due", *_RUN_TIMES)}
+        from past_run cross join dag using (dag_id)""",
+    f"""insert into task_instance (run_pk, task_id, map_index, state, try_number, tries_before_clear, try_is_open,
+            reschedules, worker_id, reason, queued_at, start_date, end_date)
+        select id, task_id, -1, coalesce(state, 'none'), tries, 0, 0, 0, case state when 'running' then 'gone' end,
+            case state when 'failed' then 'OSError: disk full' end, {_in_sqlite(*_INSTANCE_TIMES)}
+        from {_INSTANCES}""",
+    """insert into task_try (instance_pk, try_number, state, hostname, cpu_seconds, peak_memory, error,
+            queued_at, start_date, end_date)
+        select id, 1, state, 'worker-1', 1.5, 80000000, reason, queued_at, start_date, end_date
+        from task_instance where try_number = 1""",
+    "delete from inbox",
+    "pragma journal_mode = wal",
+)
+_FOR_AIRFLOW = (
+    "set session_replication_role = replica",  # Leaves out the checks of foreign keys.
+    "set work_mem = '256MB'",
+    f"""insert into dag_run (id, dag_id, run_id, run_type, state, external_trigger, clear_number, log_template_id,
+            updated_at, execution_date, {_RUN_COLUMNS})
+        select id, dag_id, run_id, 'scheduled', outcome, false, 0, (select max(id) from log_template),
+            {_in_postgres("due", *_RUN_TIMES)}
+        from past_run""",
+    "select setval('dag_run_id_seq', max(id)) from dag_run",
+    f"""insert into task_instance (dag_id, run_id, task_id, map_index, state, try_number, max_tries, hostname, unixname,
+            pool, pool_slots, queue, priority_weight, operator, duration,
+            updated_at, queued_dttm, start_date, end_date)
+        select dag_id, run_id, task_id, -1, state, tries, 0, 'worker-1', 'airflow',
+            'default_pool', 1, 'default', 1, 'BashOperator', took + delay,
+            {_in_postgres("due", *_INSTANCE_TIMES)}
+        from {_INSTANCES} order by id""",
+    "vacuum analyze",
+    "checkpoint",
+)
+_IS_INSTANCE = "dag_id = :dag_id and run_id = :run_id"
+_ORCH_XCOM = f"""
+    insert into xcom (instance_pk, key, value, created_at)
+    select task_instance.id, 'return_value', :value, task_instance.end_date
+    from dag_run join task_instance on run_pk = dag_run.id where {_IS_INSTANCE} and task_id = :task_id"""
+_AIRFLOW_XCOM = f"""
+    insert into xcom (dag_run_id, dag_id, run_id, task_id, map_index, key, value, timestamp)
+    select id, dag_id, run_id, :task_id, -1, 'return_value', convert_to(:value, 'utf8'), end_date
+    from dag_run where {_IS_INSTANCE}"""

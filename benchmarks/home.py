@@ -45,7 +45,7 @@ class Home:
         self.database_url: str | None = None
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env |= _NO_TELEMETRY | {"BENCHMARK_SIZE": str(size), "BENCHMARK_FOLDER": str(path), "LC_NUMERIC": "C"}
-        self.env["PATH"] = f"{programs}{os.pathsep}{self.env['PATH']}"
+        self.use_programs(programs)
         self._services: list[subprocess.Popen[bytes]] = []
         self._log = path / "output.log"
         self._marks = path / "marks"
@@ -55,13 +55,17 @@ class Home:
         self._readers: dict[str, sa.Engine] = {}
         self.add("probe")
 
+    def use_programs(self, folder: Path) -> None:
+        self.env["PATH"] = f"{folder}{os.pathsep}{self.env['PATH']}"
+
     def add(self, *names: str) -> None:
         for name in names:
             shutil.copy(SOURCES / f"{name}.py", self.dags)
 
-    def add_copies(self, name: str, count: int) -> None:
+    def add_copies(self, name: str, count: int, folder: str = "dags") -> None:
+        (self.path / folder).mkdir(exist_ok=True)
         for number in range(count):
-            shutil.copy(SOURCES / f"{name}.py", self.dags / f"{name}_{number}.py")
+            shutil.copy(SOURCES / f"{name}.py", self.path / folder / f"{name}_{number}.py")
 
     # Processes
 

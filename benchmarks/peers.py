@@ -10,6 +10,7 @@ import click
 import orchestrator
 
 ORCH = "orch"
+PROVIDER = "apache-airflow-providers-amazon==9.39.0"
 REQUIREMENTS = {
     ORCH: ["pandas"],
     "af2": [
@@ -40,6 +41,25 @@ def prepare(name: str, peers: Path) -> Path:
     sources = [str(root / "lib"), *(orchestrator.__path__ if name == ORCH else [])]
     # Some packages ship templates that are not valid Python, so the exit code means nothing.
     subprocess.run([python, "-m", "compileall", "-qq", *sources], capture_output=True, check=False)
+    return python.parent
+
+
+def with_provider(programs: Path, program: str, peers: Path) -> Path:
+    """An environment on top of that of `programs`. In there, the provider would slow down every other measurement."""
+    root = peers / f"{program}-amazon"
+    python, launcher, installed = root / "bin" / "python", root / "bin" / program, root / "benchmark-requirements.txt"
+    if not python.exists():
+        venv.create(root, symlinks=True)
+    ours, below = (next(each.glob("lib/python*/site-packages")) for each in (root, programs.parent))
+    (ours / "below.pth").write_text(f"import site; site.addsitedir({str(below)!r})\n")
+    launcher.write_text(f"#!{python}\n" + (programs / program).read_text().partition("\n")[2])
+    launcher.chmod(0o755)
+    if not installed.exists() or installed.read_text() != PROVIDER:
+        if program == ORCH:
+            subprocess.run([launcher, "providers", "install", PROVIDER], stdout=sys.stderr, check=True)
+        else:
+            _install(python, [PROVIDER, *REQUIREMENTS["af2"]])
+        installed.write_text(PROVIDER)
     return python.parent
 
 

@@ -1,6 +1,6 @@
 """Results as Markdown tables."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from itertools import zip_longest
 
 from benchmarks.comparisons import COMPARISONS
@@ -8,24 +8,32 @@ from benchmarks.engines import ENGINES
 from benchmarks.features import FEATURES
 from benchmarks.results import Result
 from benchmarks.scenario import RATE, Beats, Grows, Row, Scenario, Target, Under
+from benchmarks.tabs import IN_BROWSER
+from benchmarks.views import VIEWS
 
 Results = dict[tuple[str, str, int], Result]
 Columns = dict[str, Result | None]
 """A scenario's results: by engine for a comparison, and as "small" and "large" for a feature."""
 
+_MISSED = "**missed**"
 _JUDGEMENT = ["ratio", "target", ""]
+_OF_VIEWS = ["page, call or command", "unit", "orch", "Airflow 2.11", "orch, ten times the size", "faster", "grows"]
 
 
 def render(results: Results, quick: bool) -> str:
     if not results:
         return "There are no results yet."
     titles = [engine.title for engine in ENGINES.values()]
-    compared = [line for each in COMPARISONS for line in _comparison(each, results, quick)]
+    compared = [line for each in COMPARISONS for line in _comparison(each, results, quick, ENGINES)]
     alone = [line for each in FEATURES for line in _feature(each, results, quick)]
     failures = [each for each in results.values() if each.error]
     parts = [
         "These are the --quick sizes: they show that the benchmarks run, and nothing about speed." if quick else "",
         _table(["work", "unit", *titles, *_JUDGEMENT], compared),
+        _table(_OF_VIEWS, list(_views(results, quick))),
+        _table(
+            ["95th percentile", "unit", "orch", *_JUDGEMENT], list(_comparison(IN_BROWSER, results, quick, ["orch"]))
+        ),
         _table(["orch alone", "sizes", "unit", "small", "large", *_JUDGEMENT], alone),
         "\n".join(f"- {each.scenario} ({each.size:,}) failed on {each.engine}: {each.error}" for each in failures),
         f"Hardware: {'; '.join(sorted({each.machine for each in results.values()}))}.",
@@ -33,9 +41,9 @@ def render(results: Results, quick: bool) -> str:
     return "\n\n".join(filter(None, parts))
 
 
-def _comparison(scenario: Scenario, results: Results, quick: bool) -> Iterator[list[str]]:
+def _comparison(scenario: Scenario, results: Results, quick: bool, engines: Iterable[str]) -> Iterator[list[str]]:
     (size,) = scenario.sizes(quick)
-    columns = {engine: results.get((scenario.name, engine, size)) for engine in ENGINES}
+    columns = {engine: results.get((scenario.name, engine, size)) for engine in engines}
     for index, row in enumerate(scenario.rows):
         yield from _lines([row.title.format(size=f"{size:,}")], row, index, columns)
 
@@ -47,12 +55,31 @@ def _feature(scenario: Scenario, results: Results, quick: bool) -> Iterator[list
         yield from _lines([row.title, f"{small:,} and {large:,}"], row, index, columns)
 
 
+def _views(results: Results, quick: bool) -> Iterator[list[str]]:
+    """One line for both targets, which names only a miss."""
+    small, large = VIEWS.sizes(quick)
+    keys = {"orch": ("orch", small), "airflow2": ("airflow2", small), "large": ("orch", large)}
+    columns = {name: results.get((VIEWS.name, *key)) for name, key in keys.items()}
+    for index, row in enumerate(VIEWS.rows if any(columns.values()) else ()):
+        figures, cells = _cells(index, columns)
+        figures |= {"small": figures["orch"]} if "orch" in figures else {}
+        judged = [judge(target, row.unit, figures) for target in row.targets]
+        ratios = [f"{ratio}, {verdict}" if verdict == _MISSED else ratio for ratio, _, verdict in judged]
+        yield [row.title, row.unit, *cells, *["", *ratios][-2:]]
+
+
+def _cells(index: int, columns: Columns) -> tuple[dict[str, float], list[str]]:
+    given = {name: result.figures[index] for name, result in columns.items() if result and not result.error}
+    figures = {name: figure for name, figure in given.items() if figure is not None}
+    failed = {name for name, result in columns.items() if result and result.error}
+    return figures, [_number(figures[name]) if name in figures else "failed" * (name in failed) for name in columns]
+
+
 def _lines(heading: list[str], row: Row, index: int, columns: Columns) -> Iterator[list[str]]:
     """One for each target."""
     if not any(columns.values()):
         return
-    figures = {name: result.figures[index] for name, result in columns.items() if result and not result.error}
-    cells = [_number(figures[name]) if name in figures else "failed" if columns[name] else "" for name in columns]
+    figures, cells = _cells(index, columns)
     first = [*heading, row.unit, *cells]
     for start, target in zip_longest([first], row.targets):
         yield (start or [""] * len(first)) + (judge(target, row.unit, figures) if target else ["", "", ""])
@@ -77,12 +104,12 @@ def judge(target: Target, unit: str, figures: dict[str, float]) -> list[str]:
             if figures.keys() >= {"small", "large"}:
                 ratio = figures["large"] / figures["small"]
                 met = ratio <= times
-    verdict = "not measured" if met is None else "met" if met else "**missed**"
+    verdict = "not measured" if met is None else "met" if met else _MISSED
     return ["" if ratio is None else f"{_number(ratio)}×", wanted, verdict]
 
 
 def _number(value: float) -> str:
-    return f"{value:,.{0 if value >= 100 else 1 if value >= 10 else 2}f}"
+    return f"{value:,.{0 if value >= 100 or not value else 1 if value >= 10 else 2}f}"
 
 
 def _table(heading: list[str], lines: list[list[str]]) -> str:

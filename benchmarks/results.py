@@ -17,9 +17,11 @@ class Result(msgspec.Struct, frozen=True):
     machine: str
     load: float
     """The load average beforehand, which tells whether the machine was quiet."""
-    figures: tuple[float, ...] = ()
+    figures: tuple[float | None, ...] = ()
     """One for each row of the scenario."""
     error: str | None = None
+    seconds: float = 0
+    """How long the whole measurement took."""
 
 
 def append(path: Path, result: Result) -> None:

@@ -1,5 +1,6 @@
 """What is measured, and what it is held to."""
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -9,7 +10,8 @@ from benchmarks.home import Invalid, Mark
 RATE = "tasks/s"
 """The one unit in which more is better."""
 
-Figures = tuple[float, ...]
+Figures = tuple[float | None, ...]
+"""None where an engine has no such thing."""
 
 
 @dataclass(frozen=True)
@@ -56,9 +58,26 @@ class Scenario:
     engines: tuple[str, ...]
     full_sizes: tuple[int, ...]
     quick_sizes: tuple[int, ...]
+    also_needs: tuple[str, ...] = ()
+    """Engines that `measure` sets up itself."""
 
     def sizes(self, quick: bool) -> tuple[int, ...]:
         return self.quick_sizes if quick else self.full_sizes
+
+    def runs(self, quick: bool) -> list[tuple[str, int]]:
+        """Engines and sizes. Only orch goes on to a second size."""
+        sizes = self.sizes(quick)
+        return [(engine, size) for engine in self.engines for size in (sizes if engine == "orch" else sizes[:1])]
+
+
+def airflow(times: float) -> Beats:
+    return Beats(times, "Airflow", ("airflow2", "airflow3"))
+
+
+def timed(act: Callable[..., object], *arguments: Any) -> float:
+    began = time.perf_counter()
+    act(*arguments)
+    return time.perf_counter() - began
 
 
 def spacing(marks: list[Mark]) -> float:
