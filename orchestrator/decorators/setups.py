@@ -9,9 +9,9 @@ from orchestrator.decorators.base import Task
 from orchestrator.decorators.flavours import task
 from orchestrator.decorators.groups import GroupFactory
 from orchestrator.sdk import scope
+from orchestrator.sdk.brackets import Bracket
 from orchestrator.sdk.dependencies import Node
 from orchestrator.sdk.exceptions import InvalidDefinition
-from orchestrator.sdk.teardown import Bracket
 
 AnyTask = Task[..., Any]
 

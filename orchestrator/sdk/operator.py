@@ -27,9 +27,9 @@ from orchestrator.sdk.arguments import (
 )
 from orchestrator.sdk.dependencies import add_edge
 from orchestrator.sdk.exceptions import InvalidDefinition, TaskDeferralError, TaskDeferralTimeout, TaskDeferred
-from orchestrator.sdk.graph import TaskNode
 from orchestrator.sdk.log import LoggingMixin
 from orchestrator.sdk.params import ParamsDict
+from orchestrator.sdk.task_node import TaskNode
 from orchestrator.sdk.templating import AnyContext, Templater, references_in
 from orchestrator.sdk.xcom import XCOM_RETURN_KEY
 from orchestrator.sdk.xcom_arg import PlainXComArg

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from orchestrator.sdk.brackets import Bracket
     from orchestrator.sdk.dag import DAG
     from orchestrator.sdk.groups import TaskGroup
-    from orchestrator.sdk.teardown import Bracket
 
 dags: list[DAG] = []
 groups: list[TaskGroup] = []

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NoReturn, Self
 
 from orchestrator.model.spec import Length
 from orchestrator.sdk.arguments import NOTSET
+from orchestrator.sdk.brackets import OpensBracket
 from orchestrator.sdk.dependencies import Nodes
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition, XComNotFound
-from orchestrator.sdk.teardown import OpensBracket
 from orchestrator.sdk.templating import AnyContext, Resolvable, references_in
 from orchestrator.sdk.xcom import XCOM_RETURN_KEY, LazySequence, MappedOutput
 

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Self, cast
 
 from orchestrator.model.rules import TriggerRule
 from orchestrator.model.spec import Length
+from orchestrator.sdk.brackets import OpensBracket
 from orchestrator.sdk.dependencies import Nodes, as_nodes
 from orchestrator.sdk.exceptions import InvalidDefinition
-from orchestrator.sdk.teardown import OpensBracket
 
 if TYPE_CHECKING:
     from orchestrator.sdk.dag import DAG
