@@ -109,10 +109,6 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         except AirflowException as error:
             self._give_up(error)
 
-    def _wait_for(self, trigger: Any) -> NoReturn:
-        """Defer until `execute_complete`."""
-        self.defer(trigger=trigger, method_name="execute_complete", timeout=timedelta(seconds=self.timeout))
-
     def _give_up(self, error: BaseException) -> NoReturn:
         if self.soft_fail:
             raise AirflowSkipException(f"{error} It is skipped, because of soft_fail.") from None
@@ -140,6 +136,38 @@ class BaseSensorOperator(BaseOperator, SkipMixin):
         shortest = max(self.poke_interval * 2.0 ** min(pokes - 2, _MOST_DOUBLINGS), 1)
         pause = min(shortest * (1 + random.Random().random()), self.timeout - waited)
         return min(pause, self.max_wait.total_seconds()) if self.max_wait else pause
+
+
+class DeferrableSensor(BaseSensorOperator):
+    """With `deferrable`, it pokes once, and leaves the rest of the wait to a trigger."""
+
+    def __init__(
+        self,
+        *,
+        deferrable: bool = False,
+        start_from_trigger: bool = False,
+        trigger_kwargs: dict[str, Any] | None = None,
+        **kwargs: Any,
+    ) -> None:
+        """The last two ask Airflow to spare a process. One costs so little here that the task just defers."""
+        super().__init__(**kwargs)
+        self.deferrable = deferrable
+
+    def execute(self, context: Context) -> Any:
+        if not self.deferrable:
+            return super().execute(context)
+        if not self._try_poke(context):
+            self.defer(trigger=self._trigger(context), method_name="execute_complete", timeout=self._longest_deferral())
+        return None
+
+    def execute_complete(self, context: Context, event: Any = None) -> None:
+        self.log.info("The sensor's condition is met.")
+
+    def _trigger(self, context: Context) -> Any:
+        raise NotImplementedError
+
+    def _longest_deferral(self) -> float | None:
+        return self.timeout
 
 
 def poke_mode_only(cls: type[BaseSensorOperator]) -> type[BaseSensorOperator]:

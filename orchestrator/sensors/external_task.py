@@ -14,7 +14,7 @@ from orchestrator.sdk import link
 from orchestrator.sdk.arguments import as_count, as_list
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import AirflowException, AirflowSkipException, InvalidDefinition
-from orchestrator.sensors.base import BaseSensorOperator
+from orchestrator.sensors.base import DeferrableSensor
 from orchestrator.triggers.external_task import Verdict, WorkflowTrigger, state_names
 
 
@@ -26,7 +26,7 @@ class ExternalTaskNotFoundError(AirflowException):
     """`check_existence` found no such DAG, task or group."""
 
 
-class ExternalTaskSensor(BaseSensorOperator):
+class ExternalTaskSensor(DeferrableSensor):
     """Waits for tasks, a group, or else the whole run of another DAG with the same logical date.
 
     `execution_delta` is subtracted from that date; `execution_date_fn` turns it into one or several others.
@@ -49,7 +49,6 @@ class ExternalTaskSensor(BaseSensorOperator):
         execution_date_fn: Callable[..., Any] | None = None,
         check_existence: bool = False,
         poll_interval: float = 2.0,
-        deferrable: bool = False,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
@@ -68,18 +67,10 @@ class ExternalTaskSensor(BaseSensorOperator):
         self.execution_date_fn = execution_date_fn
         self.check_existence = check_existence
         self.poll_interval = poll_interval
-        self.deferrable = deferrable
         self._check_states()
 
     def poke(self, context: Context) -> bool:
         return self._settle(self._trigger(context).verdict())
-
-    def execute(self, context: Context) -> Any:
-        if not self.deferrable:
-            return super().execute(context)
-        if not self._try_poke(context):
-            self._wait_for(self._trigger(context))
-        return None
 
     def execute_complete(self, context: Context, event: Any = None) -> None:
         self._settle(event["status"])

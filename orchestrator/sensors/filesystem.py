@@ -6,7 +6,7 @@ from typing import Any
 from orchestrator.sdk.connection import find_connection
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.hooks import BaseHook
-from orchestrator.sensors.base import BaseSensorOperator
+from orchestrator.sensors.base import DeferrableSensor
 from orchestrator.triggers.file import FileTrigger, find_file
 
 
@@ -30,7 +30,7 @@ class FSHook(BaseHook):
         return self.basepath
 
 
-class FileSensor(BaseSensorOperator):
+class FileSensor(DeferrableSensor):
     """Waits until the glob `filepath` matches a file, or a folder that holds one. `recursive` enables `**`."""
 
     template_fields = ("filepath", "fs_conn_id")
@@ -42,17 +42,12 @@ class FileSensor(BaseSensorOperator):
         filepath: str | os.PathLike[str],
         fs_conn_id: str = FSHook.default_conn_name,
         recursive: bool = False,
-        deferrable: bool = False,
-        start_from_trigger: bool = False,
-        trigger_kwargs: dict[str, Any] | None = None,
         **kwargs: Any,
     ) -> None:
-        """The last two ask Airflow to spare a process. One costs so little here that the task just defers."""
         super().__init__(**kwargs)
         self.filepath = filepath
         self.fs_conn_id = fs_conn_id
         self.recursive = recursive
-        self.deferrable = deferrable
 
     @property
     def path(self) -> str:
@@ -64,12 +59,5 @@ class FileSensor(BaseSensorOperator):
         self.log.info("Found %s" if found else "Nothing matches %s yet", found or pattern)
         return found is not None
 
-    def execute(self, context: Context) -> Any:
-        if not self.deferrable:
-            return super().execute(context)
-        if not self._try_poke(context):
-            self._wait_for(FileTrigger(os.path.abspath(self.path), self.recursive, self.poke_interval))
-        return None
-
-    def execute_complete(self, context: Context, event: Any = None) -> None:
-        self.log.info("Found %s", self.filepath)
+    def _trigger(self, context: Context) -> FileTrigger:
+        return FileTrigger(os.path.abspath(self.path), self.recursive, self.poke_interval)

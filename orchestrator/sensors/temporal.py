@@ -8,27 +8,18 @@ from orchestrator.operators.calendar import Days, WeekDay, date_of_run
 from orchestrator.sdk import timezone
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import InvalidArguments
-from orchestrator.sensors.base import DEFAULT_TIMEOUT, BaseSensorOperator
+from orchestrator.sensors.base import DEFAULT_TIMEOUT, BaseSensorOperator, DeferrableSensor
 from orchestrator.triggers.temporal import DateTimeTrigger
 
 
-class _MomentSensor(BaseSensorOperator):
+class _MomentSensor(DeferrableSensor):
     """Waits for a moment that is known beforehand. With `deferrable`, it does so with no process at all."""
 
     always_defers = False
 
-    def __init__(
-        self,
-        *,
-        deferrable: bool = False,
-        end_from_trigger: bool = False,
-        start_from_trigger: bool = False,
-        trigger_kwargs: dict[str, Any] | None = None,
-        **kwargs: Any,
-    ) -> None:
-        """The last two ask Airflow to spare a process. One costs so little here that the task just defers."""
+    def __init__(self, *, end_from_trigger: bool = False, **kwargs: Any) -> None:
         super().__init__(**kwargs)
-        self.deferrable = deferrable or self.always_defers
+        self.deferrable = self.deferrable or self.always_defers
         self.end_from_trigger = end_from_trigger
 
     def moment(self, context: Context) -> datetime:
@@ -39,18 +30,12 @@ class _MomentSensor(BaseSensorOperator):
         self.log.info("Waiting for %s", moment.isoformat())
         return timezone.utcnow() >= moment
 
-    def execute(self, context: Context) -> Any:
-        if not self.deferrable:
-            return super().execute(context)
-        if not self.poke(context):
-            trigger = DateTimeTrigger(self.moment(context), end_from_trigger=self.end_from_trigger)
-            # A deferred wait may well be for more than the default week.
-            timeout = None if self.timeout == DEFAULT_TIMEOUT else self.timeout
-            self.defer(trigger=trigger, method_name="execute_complete", timeout=timeout)
-        return None
+    def _trigger(self, context: Context) -> DateTimeTrigger:
+        return DateTimeTrigger(self.moment(context), end_from_trigger=self.end_from_trigger)
 
-    def execute_complete(self, context: Context, event: Any = None) -> None:
-        return None
+    def _longest_deferral(self) -> float | None:
+        """A wait for a known moment may well be for more than the default week."""
+        return None if self.timeout == DEFAULT_TIMEOUT else self.timeout
 
 
 class DateTimeSensor(_MomentSensor):
