@@ -236,7 +236,7 @@ TABLE: dict[str, tuple[str, ...]] = {
     "utils.timezone sdk.timezone": (".sdk.timezone: *",),
     "utils.context sdk.definitions.context": (_CONTEXT, ".compat.utilities: context_merge get_parsing_context"),
     "utils.dag_parsing_context": (".compat.utilities: get_parsing_context",),
-    "utils.dates": (".compat.utilities: days_ago", ".compat.rarities: cron_presets", "datetime: datetime timedelta"),
+    "utils.dates": (".compat.utilities: days_ago", ".model.cron: cron_presets=PRESETS", "datetime: datetime timedelta"),
     "utils utils.decorators": (".compat.utilities: apply_defaults",),
     "utils.edgemodifier sdk.definitions.edges": (_LABELS,),
     "utils.email": (

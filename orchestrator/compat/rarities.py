@@ -8,15 +8,6 @@ from typing import Any
 
 from orchestrator.sdk.configuration import conf
 
-cron_presets = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@quarterly": "0 0 1 */3 *",
-    "@yearly": "0 0 1 1 *",
-}
-
 
 def mkdirs(path: str, mode: int) -> None:
     os.makedirs(path, mode, exist_ok=True)

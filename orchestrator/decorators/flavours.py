@@ -68,26 +68,17 @@ class TaskDecoratorCollection(Flavour):
     branch_virtualenv = Flavour(operators._BranchPythonVirtualenvDecoratedOperator)
     branch_external_python = Flavour(operators._BranchExternalPythonDecoratedOperator)
 
-    def __init__(self) -> None:
-        super().__init__(operators._PythonDecoratedOperator)
-        self._finders: list[Callable[[str], Callable[..., Any] | None]] = [providers.task_decorator]
-
     def register(self, name: str, decorator: Callable[..., Any]) -> None:
         """Add `@task.NAME`. `task_decorator_factory` makes such a decorator from an operator."""
         if name in dir(type(self)):
             raise InvalidDefinition(f"@task.{name} exists already.")
         setattr(self, name, decorator)
 
-    def add_finder(self, find: Callable[[str], Callable[..., Any] | None]) -> None:
-        """Have `find(NAME)` asked for any `@task.NAME` that is unknown, so that it is loaded only when used."""
-        self._finders.append(find)
-
     def __getattr__(self, name: str) -> Callable[..., Any]:
         if name.startswith("_"):
             raise AttributeError(name)
-        for find in self._finders:
-            if decorator := find(name):
-                return decorator
+        if decorator := providers.task_decorator(name):
+            return decorator
         if provider := BY_TASK_DECORATOR.get(name):
             raise AttributeError(f"@task.{name} comes from a provider that is not installed. {advice(provider)}")
         known = [each for each in dir(self) if not each.startswith("_")]
@@ -122,4 +113,4 @@ def _skipping(should_skip: Condition, message: str) -> Callable[[AnyTask], AnyTa
     return decorate
 
 
-task = TaskDecoratorCollection()
+task = TaskDecoratorCollection(operators._PythonDecoratedOperator)

@@ -180,5 +180,3 @@ SkipTask = AirflowSkipException
 FailTask = AirflowFailException
 SensorTimeout = AirflowSensorTimeout
 Reschedule = AirflowRescheduleException
-TaskTimeout = AirflowTaskTimeout
-TaskTerminated = AirflowTaskTerminated

@@ -1,5 +1,6 @@
 """What the decorators add to a DAG while its file is read."""
 
+import copy
 from collections.abc import Mapping
 from datetime import datetime
 from typing import TypedDict
@@ -9,7 +10,6 @@ import pytest
 from orchestrator.decorators import asset, dag, setup, task, task_group, teardown
 from orchestrator.decorators.base import DecoratedOperator, task_decorator_factory
 from orchestrator.decorators.dags import sdk_dag
-from orchestrator.decorators.flavours import TaskDecoratorCollection
 from orchestrator.decorators.setups import context_wrapper
 from orchestrator.operators.bash import BashOperator
 from orchestrator.sdk import scope
@@ -193,15 +193,13 @@ def test_other_kinds_can_be_added(current):
     def remote(python_callable=None, **kwargs):
         return task_decorator_factory(python_callable, decorated_operator_class=Remote, **kwargs)
 
-    kinds = TaskDecoratorCollection()
+    kinds = copy.copy(task)
     kinds.register("remote", remote)
-    kinds.add_finder({"found": remote}.get)
 
     @kinds.remote(cwd="/")
     def work():
         return 1
 
     assert work().operator.get_python_source() == "def work():\n    return 1\n"
-    assert kinds.found is remote
     with pytest.raises(AttributeError, match="Did you mean 'branch'"):
         kinds.brunch(len)
