@@ -1,6 +1,8 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+# A file's tests stay together, because they often share one scheduler.
+PYTEST := $(BIN)/pytest -n auto --dist loadfile
 
 .PHONY: run test test-mariadb lint install constraints providers provider-pins
 
@@ -8,10 +10,10 @@ run: $(INSTALLED)  ## Run the examples in dags/, on SQLite, with this folder as 
 	ORCH_HOME="$${ORCH_HOME:-$(CURDIR)}" exec $(BIN)/orch standalone
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n auto
+	$(PYTEST)
 
 test-mariadb: $(INSTALLED)  ## The tests that depend on the database, once more.
-	ORCH_TEST_DATABASES=mariadb $(BIN)/pytest -n auto $(addprefix tests/,actions cli engine operations web)
+	ORCH_TEST_DATABASES=mariadb $(PYTEST) $(addprefix tests/,actions cli engine operations web)
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check .

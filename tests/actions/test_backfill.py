@@ -1,3 +1,4 @@
+import contextlib
 import signal
 from datetime import UTC, datetime
 
@@ -5,6 +6,8 @@ import pytest
 
 from orchestrator.actions.backfill import BackfillRequest, cancel_backfill, preview_backfill, progress, start_backfill
 from orchestrator.errors import UserError
+from tests.support.databases import CHOSEN, new_database
+from tests.support.home import Home
 
 DAGS = """
 from airflow.timetables.base import DagRunInfo, DataInterval, Timetable
@@ -32,7 +35,8 @@ with DAG("chained", max_active_runs=2, **LATER):
 with DAG("hourly", **LATER | {"schedule": "@hourly"}):
     empty("a")
 
-with DAG("offbeat", schedule=timedelta(1), start_date=datetime(2024, 1, 1, 16, 45), catchup=False):
+with DAG("offbeat", schedule=timedelta(1), start_date=datetime(2024, 1, 1, 16, 45), catchup=False,
+         is_paused_upon_creation=True):
     empty("a")
 
 with DAG("overtaken", **days(3), is_paused_upon_creation=True):
@@ -59,8 +63,17 @@ with DAG("custom", **LATER | {"schedule": EvenDays()}):
 @pytest.fixture(scope="module")
 def home(module_home, write_dags):
     write_dags(module_home, DAGS)
-    module_home.orch("dags", "list")
+    module_home.start_scheduler()
+    module_home.finished_runs("bystander")
     return module_home
+
+
+@pytest.fixture(params=CHOSEN)
+def lone(request, tmp_path, write_dags):
+    """A home with no scheduler."""
+    with contextlib.closing(Home(tmp_path, new_database(request, request.param))) as home:
+        write_dags(home, DAGS)
+        yield home
 
 
 def command(dag_id, first, last, *flags):
@@ -92,24 +105,23 @@ def test_it_fails_with_its_runs_then_repeats_only_what_failed(home):
 
     home.orch(*command("flaky", 1, 1, "--reset-dagruns", "-y", "-c", '{"again": true}'))
     assert (days(home, "flaky.a").count(1), home.runs("flaky")[0].conf) == (2, '{"again":true}')
-    assert home.runs("bystander") == []
 
 
 def test_a_bare_date_is_a_whole_day_and_a_dry_run_makes_nothing(home):
-    rows = home.json(*command("hourly", 1, 2, "--dry-run"))
+    rows = home.cli.json(*command("hourly", 1, 2, "--dry-run"))
     assert (len(rows), rows[-1]["logical_date"], home.runs("hourly")) == (48, "2024-01-02T23:00:00+00:00", [])
 
 
 def test_a_delta_is_filled_in_step_with_its_scheduled_runs(home):
-    (scheduled,) = home.json("dags", "next-execution", "offbeat")
-    rows = home.json("dags", "backfill", "offbeat", "-s", scheduled["ds"], "-e", scheduled["ds"], "--dry-run")
+    (scheduled,) = home.cli.json("dags", "next-execution", "offbeat")
+    rows = home.cli.json("dags", "backfill", "offbeat", "-s", scheduled["ds"], "-e", scheduled["ds"], "--dry-run")
     assert [row["logical_date"] for row in rows] == [scheduled["logical_date"]]
 
 
 def test_a_date_that_it_has_filled_is_no_longer_due(home):
     home.orch(*command("overtaken", 1, 2, "--mark-success"))
-    assert [row["ds"] for row in home.json("dags", "next-execution", "overtaken", "-n", "3")] == ["2024-01-03"]
-    assert "due since 2024-01-04" in home.orch("why", "overtaken").stdout
+    assert [row["ds"] for row in home.cli.json("dags", "next-execution", "overtaken", "-n", "3")] == ["2024-01-03"]
+    assert "due since 2024-01-04" in home.cli("why", "overtaken").stdout
 
 
 def test_it_runs_backwards(home):
@@ -130,24 +142,6 @@ def test_a_failed_past_ends_it_rather_than_hangs_it(home):
     assert days(home, "chained.a") == [1, 2, 3, 4, 5]
 
 
-def test_ctrl_c_stops_its_tries_and_the_same_command_resumes(home):
-    backfill = home.start(*command("alone", 1, 4))
-    home.wait_for(lambda: days(home, "alone.a") == [1, 2])
-    backfill.send_signal(signal.SIGINT)
-    assert (backfill.wait(), states(home, "alone")) == (130, ["success", "running"])
-    home.wait_for(lambda: not home.processes())
-    home.open_gate("alone")
-    home.orch(*command("alone", 1, 4))
-    assert (days(home, "alone.a"), states(home, "alone")) == ([1, 2, 2, 3, 4], ["success"] * 4)
-
-
-def test_a_long_one_is_made_in_batches_and_can_be_cancelled(home):
-    plan = preview_backfill(home.db, request("hourly", "2023-01-01", "2023-01-31T23:00"))
-    backfill_id = start_backfill(home.db, plan, "me")
-    assert progress(home.db, backfill_id).runs == {"queued": 31 * 24}
-    assert (cancel_backfill(home.db, backfill_id, "me"), home.runs("hourly")) == (31 * 24, [])
-
-
 @pytest.mark.parametrize(
     ("asked", "cause"),
     [
@@ -164,9 +158,7 @@ def test_a_range_that_cannot_be_filled_is_an_error(home, asked, cause):
         preview_backfill(home.db, asked)
 
 
-def test_under_a_scheduler_a_slow_run_holds_one_place_and_outlives_ctrl_c(home):
-    scheduler = home.start_scheduler()
-    home.finished_runs("bystander")
+def test_a_slow_run_holds_one_place_and_outlives_ctrl_c(home):
     backfill = home.start(*command("slow", 1, 6))
     home.wait_for(lambda: states(home, "slow") == ["running"] + ["success"] * 5)
     backfill.send_signal(signal.SIGINT)
@@ -174,5 +166,25 @@ def test_under_a_scheduler_a_slow_run_holds_one_place_and_outlives_ctrl_c(home):
     home.open_gate("slow")
     home.finished_runs("slow", 6)
     assert (states(home, "slow"), len(days(home, "slow.a"))) == (["success"] * 6, 6)
-    scheduler.terminate()
-    scheduler.wait()
+
+
+def test_with_no_scheduler_it_runs_only_itself_and_resumes_after_ctrl_c(lone):
+    home = lone
+    backfill = home.start(*command("alone", 1, 4))
+    home.wait_for(lambda: days(home, "alone.a") == [1, 2])
+    backfill.send_signal(signal.SIGINT)
+    assert (backfill.wait(), states(home, "alone")) == (130, ["success", "running"])
+    home.wait_for(lambda: not home.processes())
+    home.open_gate("alone")
+    home.orch(*command("alone", 1, 4))
+    assert (days(home, "alone.a"), states(home, "alone")) == ([1, 2, 2, 3, 4], ["success"] * 4)
+    assert home.runs("bystander") == []
+
+
+def test_a_long_one_is_made_in_batches_and_can_be_cancelled(lone):
+    home = lone
+    home.cli("dags", "list")
+    plan = preview_backfill(home.db, request("hourly", "2023-01-01", "2023-01-31T23:00"))
+    backfill_id = start_backfill(home.db, plan, "me")
+    assert progress(home.db, backfill_id).runs == {"queued": 31 * 24}
+    assert (cancel_backfill(home.db, backfill_id, "me"), home.runs("hourly")) == (31 * 24, [])

@@ -64,7 +64,7 @@ def home(sqlite_module_home, write_dags):
     write_dags(sqlite_module_home, DAGS)
     sqlite_module_home.configure("core.dags_are_paused_at_creation", True)
     sqlite_module_home.orch("backfill", "shapes", "-s", "2024-01-01", "-e", "2024-01-03", "--mark-success")
-    sqlite_module_home.orch("backfill", "lanes", "-s", "2024-01-01", check=False)
+    assert sqlite_module_home.orch("backfill", "lanes", "-s", "2024-01-01", check=False).returncode == 1
     return sqlite_module_home
 
 
@@ -140,19 +140,18 @@ def test_a_mistaken_choice_is_named(home, choice, cause):
 
 
 @pytest.mark.parametrize(
-    ("words", "cause"),
+    ("words", "code", "cause"),
     [
-        (["clear", "shapes"], "Pass --yes"),
-        (["clear", "shapes", "--run-id", "", "-y"], "no run of shapes"),
-        (["tasks", "mark", "shapes", "failed", "-y"], "Say which runs"),
-        (["trigger_dag", "shapes", "-c", "{'a': 1}"], "not JSON"),
-        (["backfill", "shapes", "-s", "2024-01-01", "--reset-dagruns"], "Pass --yes"),
-        (["backfill", "shapes", "-s", "2024-01-01", "-t", "a"], "has no --task-regex"),
+        (["clear", "shapes"], 1, "Pass --yes"),
+        (["clear", "shapes", "--run-id", "", "-y"], 1, "no run of shapes"),
+        (["tasks", "mark", "shapes", "failed", "-y"], 2, "Say which runs"),
+        (["trigger_dag", "shapes", "-c", "{'a': 1}"], 2, "not JSON"),
+        (["backfill", "shapes", "-s", "2024-01-01", "--reset-dagruns"], 1, "Pass --yes"),
+        (["backfill", "shapes", "-s", "2024-01-01", "-t", "a"], 2, "has no --task-regex"),
     ],
 )
-def test_a_refused_command_changes_nothing(home, words, cause):
-    done = home.orch(*words, check=False)
-    assert (bool(done.returncode), cause in done.stderr, "Traceback" in done.stderr) == (True, True, False)
+def test_a_refused_command_changes_nothing(home, words, code, cause):
+    assert cause in home.cli(*words, code=code).stderr
     assert [run.state for run in home.runs("shapes")] == ["success"] * 3
 
 
@@ -174,7 +173,7 @@ def test_a_mistaken_trigger_is_named(home, fields, cause):
 
 
 def test_a_trigger_infers_the_interval_and_says_what_is_in_its_way(home):
-    warnings = home.orch("dags", "trigger", "typed", "-e", "2024-01-05T12:00").stderr
+    warnings = home.cli("dags", "trigger", "typed", "-e", "2024-01-05T12:00").stderr
     assert ("typed is paused" in warnings, "No scheduler is running" in warnings) == (True, True)
     (run,) = home.runs("typed")
     assert run.run_id == "manual__2024-01-05T12:00:00+00:00"
@@ -188,7 +187,7 @@ def test_a_run_of_dialect_3_needs_no_date(home):
 
 def test_unpause_counts_the_runs_that_it_starts(home):
     trigger(home.db, NewRun(dag_id="month", logical_date=day(9)), "me")
-    told = home.orch("unpause", "month").stderr
+    told = home.cli("unpause", "month").stderr
     assert "starts 30 runs now, from 2024-01-01T00:00:00+00:00 and carries on with 1 unfinished run" in told
     assert preview_unpause(home.db, "current").due == 1
     backlog = preview_unpause(home.db, "minutely")
@@ -214,5 +213,5 @@ def test_a_long_backlog_is_put_to_a_person_but_not_to_a_script(home):
 
     assert answer("none") == (True, True)
     assert answer("latest") == (False, False)
-    assert "--from-latest" in home.orch("unpause", "minutely").stderr
+    assert "--from-latest" in home.cli("unpause", "minutely").stderr
     assert preview_unpause(home.db, "minutely").needs_consent

@@ -14,7 +14,7 @@ from orchestrator.store import dags
 @pytest.fixture(scope="module")
 def home(module_home):
     shutil.copytree(Path(__file__).with_name("dags"), module_home.dags, dirs_exist_ok=True)
-    module_home.orch("pools", "set", "two", 2, "")
+    module_home.cli("pools", "set", "two", 2, "")
     module_home.start_scheduler()
     module_home.finished_runs("lanes")
     return module_home
@@ -79,8 +79,8 @@ def test_each_index_of_a_mapped_group_is_judged_on_its_own_upstream(home):
 def test_a_cleared_map_takes_its_new_length(home):
     home.finished_runs("resized")
     for size, expected in ((1, ["success", "removed", "removed"]), (4, ["success"] * 4)):
-        home.orch("variables", "set", "size", size)
-        home.orch("tasks", "clear", "resized", "--yes")
+        home.cli("variables", "set", "size", size)
+        home.cli("tasks", "clear", "resized", "--yes")
         home.finished_runs("resized")
         assert [state for name, state in home.states("resized").items() if name != "items"] == expected
 
@@ -105,14 +105,14 @@ def test_a_sensors_time_out_counts_from_its_first_start_until_a_clear(home):
     assert home.finished_runs("sensor_dies")[0].state == "failed"
     assert home.instances("sensor_dies")["sensor"].try_number == 2
     assert len(set(home.notes("first_start"))) == 1
-    home.orch("tasks", "clear", "sensor_dies", "--yes")
+    home.cli("tasks", "clear", "sensor_dies", "--yes")
     home.wait_for(lambda: len(set(home.notes("first_start"))) == 2)
 
 
 def test_a_clear_cancels_the_trigger_and_an_event_resumes_the_task(home):
     home.wait_for(lambda: home.notes("own_trigger") == ["waits"])
     assert home.states("defers") == {"own": "deferred"}
-    home.orch("tasks", "clear", "defers", "--yes")
+    home.cli("tasks", "clear", "defers", "--yes")
     home.wait_for(lambda: sorted(home.notes("own_trigger")) == ["ends", "waits", "waits"])
     home.open_gate("own_trigger")
     assert home.finished_runs("defers")[0].state == "success"
@@ -145,4 +145,4 @@ def test_in_dialect_2_a_skip_calls_the_success_callback(home):
 
 def test_json_gives_no_state_as_null_as_airflow_does(home):
     home.finished_runs("run_timeout")
-    assert [row["state"] for row in home.json("tasks", "list-instances", "run_timeout", "-t", "span")] == [None]
+    assert [row["state"] for row in home.cli.json("tasks", "list-instances", "run_timeout", "-t", "span")] == [None]

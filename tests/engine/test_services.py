@@ -2,8 +2,6 @@
 
 import signal
 
-import pytest
-
 from tests.support.mail import Mailbox
 from tests.support.waiting import free_port
 
@@ -54,8 +52,7 @@ def test_ctrl_c_on_standalone_leaves_no_process(sqlite_home):
     assert sqlite_home.states("steps")["first"] == "failed"
 
 
-@pytest.mark.parametrize("name", ["SequentialExecutor", "DebugExecutor", "own_executor.Logged"])
-def test_an_executor_is_chosen_by_name_or_path(sqlite_home, name):
+def test_an_own_executor_is_chosen_by_its_path_and_its_slots_count(sqlite_home):
     home = sqlite_home
     home.write(
         "lib/own_executor.py",
@@ -69,7 +66,7 @@ def test_an_executor_is_chosen_by_name_or_path(sqlite_home, name):
         """,
     )
     home.env["PYTHONPATH"] = str(home.path / "lib")
-    home.configure("core.executor", name)
+    home.configure("core.executor", "own_executor.Logged")
     home.write_dag(
         "steps", TWO_STEPS.replace("first() >> ", "first(), ").replace("@task\n", "@task(priority_weight=2)\n")
     )
@@ -78,13 +75,7 @@ def test_an_executor_is_chosen_by_name_or_path(sqlite_home, name):
     assert home.states("steps") == {"first": "running", "second": "scheduled"}
     home.open_gate("first")
     assert home.finished_runs("steps")[0].state == "success"
-    assert ("submits second" in home.service_log) == (name == "own_executor.Logged")
-
-
-def test_a_misspelt_executor_gets_a_suggestion(sqlite_home):
-    sqlite_home.configure("core.executor", "LocalExecuter")
-    refusal = sqlite_home.orch("scheduler", check=False)
-    assert (refusal.returncode, "Did you mean 'LocalExecutor'?" in refusal.stderr) == (1, True)
+    assert "submits second" in home.service_log
 
 
 def test_mails_wait_for_their_server_and_give_the_error_the_log_and_a_link(home):

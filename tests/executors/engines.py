@@ -8,6 +8,7 @@ import sys
 import pytest
 from cryptography.fernet import Fernet
 
+from orchestrator.actions.explain import explain_task
 from tests.support.home import PROBE, Home
 from tests.support.waiting import free_port
 
@@ -82,8 +83,8 @@ class Cluster:
         address = self.home.settings.dask.cluster_address
         return machine.python("dask", "worker", address, "--nthreads", 8, "--no-nanny", *_PRIVATE, *options)
 
-    def why(self, *words):
-        return " ".join(self.home.orch("why", *words).stdout.split())
+    def why(self, dag_id, task_id):
+        return " ".join(answer.text for answer in explain_task(self.home.db, dag_id, None, task_id))
 
     def _serve(self, port, process):
         self.home.wait_for(lambda: listens(port))

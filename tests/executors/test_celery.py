@@ -10,21 +10,10 @@ from airflow.decorators import task
 from probe import note, wait_at
 
 with DAG("{name}", schedule="@once", start_date=datetime(2024, 1, 1)):
-    @task(queue="{queue}")
-    def work():
-        note("{name}", "{version}")
-        wait_at("{name}")
-    work()
-"""
-DEFAULTS = """
-from datetime import datetime
-from airflow import DAG
-from airflow.decorators import task
-
-with DAG("plain", schedule="@once", start_date=datetime(2024, 1, 1)):
-    @task
+    @task(**{options})
     def work(task=None):
-        print(f"{task.owner}'s task on {task.queue}")
+        note("{name}", ["{version}", task.owner, task.queue])
+        wait_at("{name}")
     work()
 """
 SLOW_IMPORT = """
@@ -44,14 +33,16 @@ with DAG("warm", schedule="@once", start_date=datetime(2024, 1, 1)):
 """
 
 
-def write(home, name, queue="default", version="new"):
-    home.write_dag(name, DAG.format(name=name, queue=queue, version=version))
+def write(home, name, version="new", **options):
+    home.write_dag(name, DAG.format(name=name, options=options, version=version))
 
 
 def test_what_a_task_waits_for_is_said_and_nothing_is_lost(cluster):
     home = cluster.home
     start_broker = cluster.use_celery()
     home.configure("scheduler.task_instance_heartbeat_timeout", 5)
+    home.configure("operators.default_queue", "etl")
+    home.configure("operators.default_owner", "data")
     write(home, "picky", queue="gpu")
     home.write_dag("warm", SLOW_IMPORT)
     worker = cluster.machine("worker")
@@ -93,23 +84,7 @@ def test_what_a_task_waits_for_is_said_and_nothing_is_lost(cluster):
     assert process.wait(60) == 0
     for name in ("behind", "absent"):
         assert (home.states(name), home.instances(name)["work"].try_number) == ({"work": "success"}, 1)
-        assert home.notes(name) == ["new"]
+        assert home.notes(name) == [["new", "data", "etl"]]
     assert "Traceback" not in home.service_log
     home.wait_for(lambda: not worker.processes())
     assert not list(worker.settings.run_folder.glob("worker-*"))
-
-
-def test_tasks_and_workers_meet_on_the_configured_default_queue(cluster):
-    home = cluster.home
-    cluster.use_celery()()
-    worker = cluster.machine("worker")
-    for machine in (home, worker):
-        machine.configure("operators.default_queue", "etl")
-        machine.configure("operators.default_owner", "data")
-        machine.write_dag("plain", DEFAULTS)
-    home.start_scheduler()
-    home.wait_for(lambda: home.states("plain") == {"work": "queued"})
-    home.wait_for(lambda: "No worker serves the queue 'etl'" in cluster.why("plain", "work"))
-    worker.start("worker")
-    home.wait_for(lambda: home.states("plain") == {"work": "success"})
-    assert "data's task on etl" in home.log("plain", "work")

@@ -31,6 +31,8 @@ def settings_with(folder, executor, options=None):
         ("airflow.providers.celery.executors.celery_executor.CeleryExecutor", {}, "CeleryExecutor"),
         (f"CeleryExecutor,mine:{__name__}.Own", {"executor": "mine"}, "Own"),
         (f"CeleryExecutor,{__name__}.Own", {"executor": f"{__name__}.Own"}, "Own"),
+        ("SequentialExecutor", {}, "SequentialExecutor"),
+        ("DebugExecutor", {}, "SequentialExecutor"),
         ("LocalKubernetesExecutor", {}, "LocalExecutor"),
         ("LocalKubernetesExecutor", {"queue": "kubernetes"}, "KubernetesExecutor"),
         ("CeleryKubernetesExecutor", {"queue": "kubernetes"}, "CeleryExecutor"),

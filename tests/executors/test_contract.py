@@ -63,7 +63,7 @@ with DAG("contract", schedule="@once", start_date=datetime(2024, 1, 1)):
 @pytest.fixture(params=["local", "celery", "dask", "kubernetes"])
 def engine(request, cluster):
     cluster.home.write_dag("contract", DAG)
-    cluster.home.orch("variables", "set", "api_password", "hunter2-hunter2")
+    cluster.home.cli("variables", "set", "api_password", "hunter2-hunter2")
     with contextlib.ExitStack() as stack:
         if request.param == "celery":
             cluster.use_celery()()
@@ -85,7 +85,7 @@ def test_tries_run_stop_retry_and_outlive_the_scheduler(cluster, engine):
 
     first.kill()
     home.start_scheduler()
-    home.orch("tasks", "mark", "contract", "failed", "--past", "-t", "endless", "--yes")
+    home.cli("tasks", "mark", "contract", "failed", "--past", "-t", "endless", "--yes")
     home.wait_for_state("contract", "endless", "failed")
     home.open_gate("slow")
     home.finished_runs("contract")
@@ -106,7 +106,7 @@ def test_tries_run_stop_retry_and_outlive_the_scheduler(cluster, engine):
     for machine in cluster.machines:
         machine.close()
         shutil.rmtree(machine.path, ignore_errors=True)
-    before, _, after = home.orch("tasks", "logs", "contract", "deferring").stdout.partition("after the trigger")
+    before, _, after = home.cli("tasks", "logs", "contract", "deferring").stdout.partition("after the trigger")
     assert before.count("before the trigger") == 1 and after
     assert "AssertionError: not yet" in home.log("contract", "flaky", try_number=1)
     assert "hunter2" not in home.log("contract", "slow")

@@ -64,7 +64,7 @@ def test_what_becomes_of_a_pod_reaches_its_task(cluster):
         assert api.lists > lists
         first.kill()
         home.start_scheduler()
-        home.orch("tasks", "mark", "Pods_", "skipped", "--past", "-t", "no_node|over_quota", "--yes")
+        home.cli("tasks", "mark", "Pods_", "skipped", "--past", "-t", "no_node|over_quota", "--yes")
         api.evict(api.of_task("evicted")[0], "The node was low on resource: memory.")
         home.finished_runs("Pods_")
         home.wait_for(lambda: "Evicted: The node was low on resource" in home.log("Pods_", "evicted"))

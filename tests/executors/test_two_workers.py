@@ -68,7 +68,7 @@ class Site:
 
     def hold(self, run_id):
         """Returns the name of the worker that runs it."""
-        self.home.orch("dags", "trigger", "held", "--run-id", run_id)
+        self.home.cli("dags", "trigger", "held", "--run-id", run_id)
         return self.home.wait_for(lambda: self.home.notes(run_id))[0]
 
     def release(self, run_id):
@@ -110,7 +110,7 @@ def deliver_again(site):
 
 def restart_the_broker(site):
     home = site.home
-    home.orch("dags", "trigger", "fan")
+    home.cli("dags", "trigger", "fan")
     home.wait_for(lambda: len(home.notes("item")) >= 11 and "queued" in home.states("fan").values())
     site.broker.close()
     home.open_gate("items")

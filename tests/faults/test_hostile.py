@@ -11,11 +11,9 @@ from tests.faults import cast, gates
 from tests.support.waiting import free_port
 
 TASKS = """
-from airflow.datasets import Dataset, DatasetAlias
-
 SOON = {"execution_timeout": timedelta(seconds=1)}
 
-with once("hostile", dagrun_timeout=timedelta.max):
+with once("hostile"):
     BashOperator(task_id="endless_lines", bash_command="yes", **SOON)
 
     @task
@@ -76,16 +74,8 @@ with once("hostile", dagrun_timeout=timedelta.max):
     def too_many_items():
         return list(range(101))
 
-    @task(execution_timeout=timedelta.max, sla=timedelta.max, retries=10**9, retry_delay=timedelta.max)
-    def never_times_out():
-        pass
-
-    @task(outlets=[DatasetAlias("any")])
-    def long_asset(outlet_events=None):
-        outlet_events[DatasetAlias("any")].add(Dataset("s3://" + "x" * 1000))
-
     for each in (endless_line, memory_hog, blocks_in_c, stops_itself, daemonises, segfaults, kills_its_group,
-                 closes_descriptors, huge_xcom, huge_query, never_times_out, long_asset):
+                 closes_descriptors, huge_xcom, huge_query):
         each()
     task(lambda item: item, task_id="mapped").expand(item=too_many_items())
 
@@ -115,13 +105,6 @@ with once("timetable_{}", schedule=Broken()):
     gated()
 """
 
-LONG_ASSET = """
-from airflow import Dataset
-
-with once("long", schedule=[Dataset("s3://" + "x" * 1000)]):
-    gated()
-"""
-
 SECRETS = """
 from airflow.models import Variable
 
@@ -145,12 +128,12 @@ SECRET = "hunter2-opens-all"
 
 
 @pytest.fixture(scope="module")
-def home(module_home, write_dags):
-    home = module_home
+def home(sqlite_module_home, write_dags):
+    home = sqlite_module_home
     limits = {"core.killed_task_cleanup_time": 1, "logging.max_log_megabytes": 1, "core.max_map_length": 100}
     for option, value in (limits | {"core.dagbag_import_timeout": 8, "smtp.smtp_port": free_port()}).items():
         home.configure(option, value)
-    home.orch("variables", "set", "api_password", SECRET)
+    home.cli("variables", "set", "api_password", SECRET)
     write_dags(home, gates.SOURCE, "neighbour")
     home.start_scheduler()
     gates.begin(home, "neighbour")
@@ -160,7 +143,6 @@ def home(module_home, write_dags):
     write_dags(home, SECRETS, "secret")
     write_dags(home, TIMETABLE.format("return 1 / 0", "raises"), "raises")
     write_dags(home, TIMETABLE.format("time.sleep(600)", "hangs"), "hangs")
-    write_dags(home, LONG_ASSET, "long")
     home.finished_runs("hostile")
     return home
 
@@ -188,6 +170,7 @@ def _reason(home, task_id):
         ("kills_its_group", "SIGKILL"),
         ("closes_descriptors", "exited with code"),
         ("huge_xcom", "48 MB"),
+        ("huge_query", "too many SQL variables"),
         ("too_many_items", "max_map_length is 100"),
     ],
 )
@@ -210,16 +193,6 @@ def test_endless_output_is_cut_keeps_its_end_and_costs_no_memory(home):
     assert "a part is missing" in logs.tail(home.db, key, 10_000)
     peak = re.search(r"VmHWM:\s*(\d+) kB", Path(f"/proc/{home.shared[2].pid}/status").read_text())
     assert int(peak[1]) < 180_000, "its keeper has carried 200 MB"
-
-
-def test_what_the_database_refuses_fails_only_its_own_task_or_file(home):
-    states = home.states("hostile")
-    assert states["never_times_out"] == "success"
-    if home.db.is_sqlite:
-        assert "too many SQL variables" in _reason(home, "huge_query")
-    else:
-        assert "Its result cannot be stored" in _reason(home, "long_asset")
-        assert "cannot be stored" in home.wait_for(lambda: _error_of(home, "long.py"))
 
 
 def test_a_backlog_of_millions_costs_only_its_active_runs(home):

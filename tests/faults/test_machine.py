@@ -110,7 +110,7 @@ def test_a_clock_that_jumps_is_reported_and_no_tick_is_lost_or_repeated(sqlite_h
     home.finished_runs("daily", 2)
     set_clock(0)
     home.wait_for(lambda: "The clock has jumped 172800 s back." in home.service_log)
-    assert "2024-01-04 00:00" in home.orch("why", "daily").stdout
+    assert "2024-01-04 00:00" in home.cli("why", "daily").stdout
     set_clock(5)
     home.finished_runs("daily", 5)
     home.wait_for(lambda: "The clock has jumped 432000 s ahead." in home.service_log)

@@ -45,6 +45,7 @@ def frozen_in_transaction(home, process, table, set_off):
 
 
 def test_a_frozen_leader_is_replaced_and_writes_nothing_when_it_wakes(home):
+    home.configure("scheduler.task_instance_heartbeat_timeout", 1e9)  # The leader's lease is not the workers'.
     first = home.start_scheduler()
     gates.begin(home, "under_way")
     leader, standby = cast.leader(home), home.start_scheduler()
@@ -92,23 +93,44 @@ def test_a_worker_frozen_in_a_transaction_loses_its_locks_and_no_result(home):
     gates.assert_ran_once(home, "stalled")
 
 
-@pytest.mark.parametrize("mode", ["fast", "immediate"])
-def test_an_outage_pauses_the_work_says_why_and_loses_nothing(home, server, mode):
-    scheduler = home.start_scheduler()
-    gates.begin(home, "ends_meanwhile")
-    gates.begin(home, "still_runs")
+@contextlib.contextmanager
+def outage(home, server, mode):
     server.stop(mode)
     try:
-        gates.release(home, "ends_meanwhile")
-        for who in ("scheduler", "worker"):
-            home.wait_for(lambda who=who: f"The {who} waits for the database, and loses nothing" in home.service_log)
-        time.sleep(OUTAGE_SECONDS)
+        yield
     finally:
         server.start()
         home.db.engine.dispose()
-    gates.assert_ran_once(home, "ends_meanwhile")
+
+
+def test_an_outage_pauses_the_work_says_why_and_loses_nothing(home, server):
+    scheduler = home.start_scheduler()
+    gates.begin(home, "still_runs")
+    for mode in ("fast", "immediate"):
+        gates.begin(home, mode)
+        earlier = len(home.service_log)
+        with outage(home, server, mode):
+            gates.release(home, mode)
+            for who in ("scheduler", "worker"):
+                said = f"The {who} waits for the database, and loses nothing"
+                home.wait_for(lambda said=said, earlier=earlier: said in home.service_log[earlier:])
+            time.sleep(OUTAGE_SECONDS)
+        gates.assert_ran_once(home, mode)
+        assert "The scheduler has the database back." in home.service_log[earlier:]
     gates.release(home, "still_runs")
     gates.assert_ran_once(home, "still_runs")
     assert scheduler.poll() is None
-    assert "The scheduler has the database back." in home.service_log
     assert "Traceback" not in home.service_log
+
+
+def test_an_outage_that_outlasts_the_lease_ends_running_tries_and_keeps_results(home, server):
+    home.configure("scheduler.task_instance_heartbeat_timeout", 6)
+    home.start_scheduler()
+    gates.begin(home, "ends_meanwhile")
+    gates.begin(home, "still_runs")
+    with outage(home, server, "immediate"):
+        gates.release(home, "ends_meanwhile")
+        home.wait_for(lambda: not cast.is_alive(*home.notes("still_runs")))
+    gates.assert_ran_once(home, "ends_meanwhile")
+    home.wait_for_state("pair", "gated", "failed", "still_runs")
+    assert "could not reach the database" in home.log("pair", "gated", run_id="still_runs")

@@ -158,10 +158,10 @@ def test_orch_runs_exactly_what_airflow_had_not(sqlite_home, tmp_path, era, sour
         f"use {date(-3)} ('new', 'blue') try 1 of 1",
     ]
 
-    assert "scheduler is running" in home.orch("import-airflow", airflow.path, check=False).stderr
+    assert "scheduler is running" in home.cli.error("import-airflow", airflow.path)
     scheduler.terminate()
     home.wait_for(lambda: leadership.current(home.db) is None)
-    assert "Imported nothing new." in home.orch("import-airflow", airflow.path).stdout
+    assert "Imported nothing new." in home.cli("import-airflow", airflow.path).stdout
     assert [run.state for run in home.runs("daily")] == ["success"] * 5
     assert status(home, "daily").last_tick.start == day(-3)
 
@@ -193,11 +193,11 @@ def test_unfinished_work_goes_on_from_where_it_stood(home, tmp_path):
 
     # The file comes only after the import, which must not have needed it.
     for _ in range(2):
-        said = home.orch("import-airflow", airflow.path).stdout
+        said = home.cli("import-airflow", airflow.path).stdout
     assert "DAGs that no file defines" in said
     assert f"mark the task or let it run again, then unpause:\n    stuck.submit in {run_id(-2)}" in said
     airflow.write("dags/shapes.py", SHAPES)
-    home.orch("dags", "trigger", "makes_b")
+    home.cli("dags", "trigger", "makes_b")
     home.start_scheduler()
 
     (run,) = home.finished_runs("shapes")
@@ -228,7 +228,7 @@ def test_a_dry_run_changes_nothing(sqlite_home, airflow):
         database.execute("pragma journal_mode = wal")
     database.close()
     before, own = airflow.files(), set(sqlite_home.path.rglob("*"))
-    said = sqlite_home.orch("import-airflow", airflow.path, "--dry-run").stdout
+    said = sqlite_home.cli("import-airflow", airflow.path, "--dry-run").stdout
     assert "1 DAG, 1 variable, 3 runs, 6 task instances, 3 XComs, 1 log." in said
     assert "do not load" not in said
     assert (airflow.files(), set(sqlite_home.path.rglob("*"))) == (before, own)
@@ -237,7 +237,7 @@ def test_a_dry_run_changes_nothing(sqlite_home, airflow):
 def test_a_rehearsal_beside_a_live_airflow_starts_nothing_and_is_brought_up_to_date(sqlite_home, airflow):
     home = sqlite_home
     ran_daily(airflow).add("job", job_type="SchedulerJob", state="running", latest_heartbeat=day(2))
-    assert "Airflow is still running" in home.orch("import-airflow", airflow.path).stdout
+    assert "Airflow is still running" in home.cli("import-airflow", airflow.path).stdout
     assert status(home, "daily").is_paused
 
     airflow.change("job", {}, state="success")
@@ -245,13 +245,13 @@ def test_a_rehearsal_beside_a_live_airflow_starts_nothing_and_is_brought_up_to_d
     airflow.change("task_instance", {"state": "running"}, state="success")
     airflow.change("variable", {}, val="red", is_encrypted=False)
     airflow.run("daily", -4)
-    said = home.orch("import-airflow", airflow.path).stdout
+    said = home.cli("import-airflow", airflow.path).stdout
     assert "Imported 2 runs, 2 task instances, 1 XCom." in said
     assert "--overwrite takes Airflow's:\n    colour" in said
     assert [run.state for run in home.runs("daily")] == ["success"] * 4
     assert (status(home, "daily").is_paused, status(home, "daily").last_tick.start) == (False, day(-4))
 
-    assert "Imported 1 variable." in home.orch("import-airflow", airflow.path, "--overwrite").stdout
+    assert "Imported 1 variable." in home.cli("import-airflow", airflow.path, "--overwrite").stdout
     with home.db.read() as tx:
         assert variables.get(tx, home.db.cipher, "colour") == "red"
 
@@ -269,7 +269,7 @@ def test_an_interrupted_import_leaves_dags_paused_and_can_be_finished(sqlite_hom
     daily = status(home, "daily")
     assert (len(home.runs("daily")), daily.is_paused, daily.last_tick.start) == (2, True, day(-5))
 
-    assert "Imported 1 run, 2 task instances, 1 XCom." in home.orch("import-airflow", airflow.path).stdout
+    assert "Imported 1 run, 2 task instances, 1 XCom." in home.cli("import-airflow", airflow.path).stdout
     assert not status(home, "daily").is_paused
 
 
@@ -292,7 +292,7 @@ def test_what_is_unsafe_or_doubtful_stays_behind_and_is_named(sqlite_home, airfl
     plain = pickle.dumps({"at": datetime(2020, 1, 2, tzinfo=UTC), "for": timedelta(hours=1)})
     airflow.instance("odd", -2, "t", xcoms={"plain": plain, "code": pickle.dumps(code), "cut": b'{"a'})
 
-    said = home.orch("import-airflow", airflow.path).stdout
+    said = home.cli("import-airflow", airflow.path).stdout
     assert not (tmp_path / "unpickled").exists()
     assert "XComs whose value is a pickle of posix.mkdir:\n    code of odd.t" in said
     assert "XComs whose value is damaged or too large:\n    cut of odd.t" in said
@@ -304,11 +304,11 @@ def test_what_is_unsafe_or_doubtful_stays_behind_and_is_named(sqlite_home, airfl
 
 def test_without_the_fernet_key_nothing_starts_until_it_is_given(sqlite_home, airflow):
     ran_daily(airflow).configure(key="")
-    assert "Set AIRFLOW__CORE__FERNET_KEY" in sqlite_home.orch("import-airflow", airflow.path).stdout
+    assert "Set AIRFLOW__CORE__FERNET_KEY" in sqlite_home.cli("import-airflow", airflow.path).stdout
     assert status(sqlite_home, "daily").is_paused
 
     sqlite_home.env["AIRFLOW__CORE__FERNET_KEY"] = airflow.key
-    sqlite_home.orch("import-airflow", airflow.path)
+    sqlite_home.cli("import-airflow", airflow.path)
     daily = status(sqlite_home, "daily")
     assert (daily.is_active, daily.is_paused, len(sqlite_home.runs("daily"))) == (True, False, 3)
 
@@ -322,7 +322,7 @@ def test_options_come_over_without_replacing_the_homes_own(sqlite_home, tmp_path
         "[operators]\ndefault_queue = etl\n",
     )
     home.write("orchestrator.cfg", "[core]\nparallelism = 9")
-    said = home.orch("import-airflow", airflow.path).stdout
+    said = home.cli("import-airflow", airflow.path).stdout
     core = home.settings.core
     assert (core.parallelism, core.default_timezone, core.executor, core.fernet_key) == (
         9,
@@ -343,9 +343,7 @@ def test_options_come_over_without_replacing_the_homes_own(sqlite_home, tmp_path
 
 def test_a_wrong_source_is_refused_before_anything_is_made(sqlite_home, airflow, tmp_path):
     def refusal(*words):
-        done = sqlite_home.orch("import-airflow", *words, check=False)
-        assert done.returncode == 1 and "Traceback" not in done.stderr
-        return done.stderr
+        return sqlite_home.cli.error("import-airflow", *words)
 
     (tmp_path / "text.db").write_text("not a database, but long enough to have a header")
     (tmp_path / "empty.db").touch()
