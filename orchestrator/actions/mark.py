@@ -1,4 +1,4 @@
-"""Marking: a person, or another task, says how a task instance or a whole run has ended. Also their notes."""
+"""Marking: a person, or another task, says how a task instance or a whole run has ended."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -7,10 +7,17 @@ from sqlalchemy import Connection
 
 from orchestrator.actions.clear import clear_within, reopen
 from orchestrator.actions.races import retries_lost_races
-from orchestrator.actions.selection import Impact, Selection, chosen_places, chosen_runs, impact_on
+from orchestrator.actions.selection import (
+    Impact,
+    Selection,
+    chosen_places,
+    chosen_runs,
+    impact_on,
+    named_instances,
+    named_run,
+)
 from orchestrator.clock import utcnow
-from orchestrator.errors import NotFound, UserError
-from orchestrator.model.graph import UNMAPPED
+from orchestrator.errors import UserError
 from orchestrator.model.plan import Plan
 from orchestrator.model.records import RunRecord
 from orchestrator.model.states import FINISHED, LIVE, RunState, TaskState
@@ -20,7 +27,6 @@ from orchestrator.store.targets import Target, TargetRun
 
 TASK_MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
 RUN_MARKS = (RunState.SUCCESS, RunState.FAILED, RunState.QUEUED)
-MAX_NOTE_LENGTH = 10_000
 
 
 def preview_mark(db: Database, selection: Selection, state: TaskState) -> Impact:
@@ -42,13 +48,13 @@ def mark_instance(
     """The state `none` clears. For a mapped task, the index -1 means all its instances."""
     selection = Selection(dag_id=dag_id, run_ids=(run_id,), instances=((task_id, map_index),))
     with db.write() as tx:
-        _instances_of(tx, dag_id, run_id, task_id, map_index)
+        named_instances(tx, dag_id, run_id, task_id, map_index)
         return clear_within(tx, selection, actor) if state is TaskState.NONE else _mark(tx, selection, state, actor)
 
 
 def preview_mark_run(db: Database, dag_id: str, run_id: str, state: RunState) -> Impact:
     with db.read() as tx:
-        return Impact(_ended_with_run(tx, _run(tx, dag_id, run_id, lock=False), state)[0], [])
+        return Impact(_ended_with_run(tx, named_run(tx, dag_id, run_id, lock=False), state)[0], [])
 
 
 @retries_lost_races
@@ -59,7 +65,7 @@ def mark_run(db: Database, dag_id: str, run_id: str, state: RunState, actor: str
     Queueing a finished run gives it the tasks that its DAG has gained since.
     """
     with db.write() as tx:
-        run, now = _run(tx, dag_id, run_id, lock=True), utcnow()
+        run, now = named_run(tx, dag_id, run_id, lock=True), utcnow()
         ended, awaits_teardown = _ended_with_run(tx, run, state)
         reason = f"Its run was marked {state} by {actor}."
         if state is RunState.QUEUED:
@@ -84,27 +90,6 @@ def succeed(
     interventions.mark(tx, _keys(instances), TaskState.SUCCESS, reason, now)
 
 
-def set_run_note(db: Database, dag_id: str, run_id: str, note: str | None, actor: str) -> None:
-    with db.write() as tx:
-        targets.set_run_note(tx, runs.get(tx, dag_id, run_id).id, checked_note(note))
-        audit.record(tx, actor, "note", dag_id, run_id)
-
-
-def set_instance_note(
-    db: Database, dag_id: str, run_id: str, task_id: str, map_index: int, note: str | None, actor: str
-) -> None:
-    with db.write() as tx:
-        found = _instances_of(tx, dag_id, run_id, task_id, map_index)
-        targets.set_instance_note(tx, _keys(found), checked_note(note))
-        audit.record(tx, actor, "note", dag_id, f"{task_id} of {run_id}")
-
-
-def checked_note(note: str | None) -> str | None:
-    if note and len(note) > MAX_NOTE_LENGTH:
-        raise UserError(f"The note has {len(note):,} characters, and the limit is {MAX_NOTE_LENGTH:,}.")
-    return note or None
-
-
 def _impact(tx: Connection, selection: Selection, state: TaskState, *, lock: bool) -> Impact:
     if state not in TASK_MARKS:
         raise UserError(f"A task can be marked {', '.join(TASK_MARKS)}, but not {state}.")
@@ -127,20 +112,6 @@ def _mark(tx: Connection, selection: Selection, state: TaskState, actor: str) ->
     if impact.chosen:
         audit.record(tx, actor, "mark", selection.dag_id, f"as {state}: {selection}")
     return impact
-
-
-def _run(tx: Connection, dag_id: str, run_id: str, *, lock: bool) -> TargetRun:
-    return chosen_runs(tx, Selection(dag_id=dag_id, run_ids=(run_id,)), lock=lock)[0]
-
-
-def _instances_of(tx: Connection, dag_id: str, run_id: str, task_id: str, map_index: int) -> list[Target]:
-    run = _run(tx, dag_id, run_id, lock=False)
-    of_task = [target for target in targets.find_instances(tx, [run], [task_id]) if target.task_id == task_id]
-    if not of_task:
-        raise NotFound(f"task in {run_id} called", task_id, (t.task_id for t in targets.find_instances(tx, [run])))
-    if found := [target for target in of_task if map_index in (UNMAPPED, target.map_index)]:
-        return found
-    raise NotFound(f"instance of {task_id} with the map index", str(map_index))
 
 
 def _ended_with_run(tx: Connection, run: TargetRun, state: RunState) -> tuple[list[Target], bool]:

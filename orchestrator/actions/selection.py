@@ -1,4 +1,4 @@
-"""Which task instances a clear or a mark means."""
+"""Which task instances a clear, a mark or a note means."""
 
 import re
 from collections import defaultdict
@@ -88,6 +88,20 @@ def chosen_runs(tx: Connection, selection: Selection, *, lock: bool) -> list[Tar
         dag_ids=dag_ids, since=None if selection.past else since, until=None if selection.future else until
     )
     return targets.find_runs(tx, query, lock=lock)
+
+
+def named_run(tx: Connection, dag_id: str, run_id: str, *, lock: bool) -> TargetRun:
+    return chosen_runs(tx, Selection(dag_id=dag_id, run_ids=(run_id,)), lock=lock)[0]
+
+
+def named_instances(tx: Connection, dag_id: str, run_id: str, task_id: str, map_index: int) -> list[Target]:
+    run = named_run(tx, dag_id, run_id, lock=False)
+    of_task = [target for target in targets.find_instances(tx, [run], [task_id]) if target.task_id == task_id]
+    if not of_task:
+        raise NotFound(f"task in {run_id} called", task_id, (t.task_id for t in targets.find_instances(tx, [run])))
+    if found := [target for target in of_task if map_index in (UNMAPPED, target.map_index)]:
+        return found
+    raise NotFound(f"instance of {task_id} with the map index", str(map_index))
 
 
 def chosen_places(plan: Plan, selection: Selection) -> set[Place] | None:

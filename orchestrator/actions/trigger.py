@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from sqlalchemy import Connection
 
 from orchestrator.actions.clear import clear_within
-from orchestrator.actions.mark import checked_note
+from orchestrator.actions.notes import checked_note
 from orchestrator.actions.races import retries_lost_races
 from orchestrator.actions.selection import Selection
 from orchestrator.clock import utcnow

@@ -10,7 +10,16 @@ from orchestrator.model.protocol import RunQuery
 from orchestrator.model.records import InstanceRecord
 from orchestrator.model.states import TaskState
 from orchestrator.store import instances, runs
-from orchestrator.store.schema import asset_event, dag, dag_asset, dag_file, dag_run, task_instance, task_try
+from orchestrator.store.schema import (
+    asset_event,
+    dag,
+    dag_asset,
+    dag_file,
+    dag_run,
+    is_latest_try,
+    task_instance,
+    task_try,
+)
 
 Row = dict[str, Any]
 run, ti = dag_run.c, task_instance.c
@@ -44,7 +53,7 @@ def task_instances(
     select = (
         sa.select(*columns, ti.start_date, ti.end_date, task_try.c.hostname, ti.reason)
         .select_from(dag_run.join(task_instance))
-        .outerjoin(task_try, (task_try.c.instance_pk == ti.id) & (task_try.c.try_number == ti.try_number))
+        .outerjoin(task_try, is_latest_try)
         .where(*runs.matching(query))
         .order_by(*by_date, run.id.desc(), ti.task_id, ti.map_index)
         .limit(query.limit)

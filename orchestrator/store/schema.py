@@ -199,6 +199,7 @@ task_try = Table(
     Column("rendered", Prose),
     Column("links", Json(dict[str, str])),
 )
+is_latest_try = (task_try.c.instance_pk == task_instance.c.id) & (task_try.c.try_number == task_instance.c.try_number)
 
 xcom = Table(
     "xcom",

@@ -10,7 +10,7 @@ from sqlalchemy import Connection
 
 from orchestrator.model.spec import AssetRef
 from orchestrator.model.states import FINISHED, UNFINISHED_RUN, TaskState
-from orchestrator.store.schema import dag, dag_asset, dag_run, holdup, task_instance, task_try
+from orchestrator.store.schema import dag, dag_asset, dag_run, holdup, is_latest_try, task_instance, task_try
 
 ti = task_instance
 
@@ -27,9 +27,8 @@ class Detail(NamedTuple):
 
 
 def details(tx: Connection, run_pk: int) -> dict[int, Detail]:
-    is_latest = (task_try.c.instance_pk == ti.c.id) & (task_try.c.try_number == ti.c.try_number)
     select = sa.select(ti.c.id, *(ti.c[name] for name in Detail._fields[:-1]), task_try.c.hostname)
-    rows = tx.execute(select.outerjoin(task_try, is_latest).where(ti.c.run_pk == run_pk))
+    rows = tx.execute(select.outerjoin(task_try, is_latest_try).where(ti.c.run_pk == run_pk))
     return {pk: Detail(*columns) for pk, *columns in rows}
 
 

@@ -6,7 +6,8 @@ import psutil
 import pytest
 
 from orchestrator.actions.clear import clear
-from orchestrator.actions.mark import mark_instance, mark_run, set_instance_note, set_run_note
+from orchestrator.actions.mark import mark_instance, mark_run
+from orchestrator.actions.notes import set_instance_note, set_run_note
 from orchestrator.actions.selection import Selection
 from orchestrator.actions.trigger import trigger
 from orchestrator.errors import AlreadyExists, NotFound

@@ -5,7 +5,7 @@ import subprocess
 import pytest
 import yaml
 
-from tests.cli.driver import Driver
+from tests.support.driver import Driver
 from tests.support.home import ORCH
 
 DAGS = """

@@ -3,7 +3,7 @@
 import sqlite3
 import subprocess
 
-from tests.cli.driver import Driver
+from tests.support.driver import Driver
 from tests.support.home import ORCH
 from tests.support.waiting import free_port
 

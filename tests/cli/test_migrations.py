@@ -9,9 +9,9 @@ import sqlalchemy as sa
 from orchestrator.store import setup
 from orchestrator.store.database import Database
 from orchestrator.store.upkeep import migration
-from tests.cli.driver import Driver
 from tests.operations.lives import WAITS_AT_GATE
 from tests.support.databases import described
+from tests.support.driver import Driver
 
 ONE_TASK = """
 from airflow import DAG

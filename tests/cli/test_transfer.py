@@ -6,7 +6,7 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator.store import inbox, schema
-from tests.cli.driver import Driver
+from tests.support.driver import Driver
 
 AWKWARD = {
     "object": '{"value": 1}',

@@ -17,7 +17,7 @@ from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import TryKey
 from orchestrator.store import instances, logs, runs, xcoms
 from orchestrator.store.setup import open_database
-from tests.cli.driver import Driver
+from tests.support.driver import Driver
 from tests.support.waiting import wait_for
 
 ORCH = [sys.executable, "-P", "-m", "orchestrator"]

@@ -10,7 +10,7 @@ from orchestrator.model.spec import TaskSpec
 from orchestrator.store import dags
 from orchestrator.store.api.paging import Condition, Found, Page, Row, among, between, count, equal, fetch, fetch_by_key
 from orchestrator.store.browse.common import unindexed
-from orchestrator.store.schema import dag_run, task_instance, task_try, xcom
+from orchestrator.store.schema import dag_run, is_latest_try, task_instance, task_try, xcom
 from orchestrator.store.vendors import SecondsBetween
 
 run, ti = dag_run.c, task_instance.c
@@ -33,9 +33,8 @@ _RUN_FIELDS = {
     "updated_at": sa.func.coalesce(run.end_date, run.start_date, run.queued_at),
 }
 _OF_RUN = (run.dag_id, run.run_id, run.sort_date, run.version_id)
-_IS_LATEST_TRY = (task_try.c.instance_pk == ti.id) & (task_try.c.try_number == ti.try_number)
 _INSTANCES = sa.select(task_instance, *_OF_RUN, task_try.c.hostname, task_try.c.rendered, task_try.c.links).select_from(
-    task_instance.join(dag_run).outerjoin(task_try, _IS_LATEST_TRY)
+    task_instance.join(dag_run).outerjoin(task_try, is_latest_try)
 )
 
 

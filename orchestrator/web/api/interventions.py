@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from orchestrator.actions import clear, mark
+from orchestrator.actions import clear, mark, notes
 from orchestrator.actions.selection import Impact, Selection
 from orchestrator.errors import NotFound, UserError
 from orchestrator.model.graph import UNMAPPED
@@ -135,7 +135,7 @@ def set_task_instance_note(
     place = (dag_id, dag_run_id, task_id, map_index)
     with current_db().read() as tx:
         find(tx, *place)
-    mark.set_instance_note(current_db(), *place, body.note, actor())
+    notes.set_instance_note(current_db(), *place, body.note, actor())
     with current_db().read() as tx:
         return shown(tx, find(tx, *place))
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from orchestrator.actions import delete, mark
+from orchestrator.actions import delete, mark, notes
 from orchestrator.actions.trigger import trigger
 from orchestrator.errors import UserError
 from orchestrator.model import values
@@ -160,7 +160,7 @@ def delete_dag_run(dag_id: str, dag_run_id: str) -> None:
 
 @api.route("PATCH", f"{RUN}/setNote", "operator")
 def set_dag_run_note(dag_id: str, dag_run_id: str, body: Note) -> DagRun:
-    mark.set_run_note(current_db(), dag_id, dag_run_id, body.note, actor())
+    notes.set_run_note(current_db(), dag_id, dag_run_id, body.note, actor())
     return current(dag_id, dag_run_id)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 from flask import Blueprint, render_template, url_for
 from flask.typing import ResponseReturnValue
 
-from orchestrator.actions import clear, delete, mark
+from orchestrator.actions import clear, delete, mark, notes
 from orchestrator.actions.selection import Impact, Selection
 from orchestrator.errors import NotFound, UserError
 from orchestrator.model.graph import UNMAPPED
@@ -54,9 +54,9 @@ def note(dag_id: str, run_id: str) -> ResponseReturnValue:
             noted = find_instance(tx, dag_id, run_id, task_id).note if task_id else runs.get(tx, dag_id, run_id).note
         return render_template("actions/note.html", name=task_id or run_id, note=noted, back=back)
     if task_id:
-        mark.set_instance_note(db, dag_id, run_id, task_id, forms.map_index(), forms.text("note"), actor())
+        notes.set_instance_note(db, dag_id, run_id, task_id, forms.map_index(), forms.text("note"), actor())
     else:
-        mark.set_run_note(db, dag_id, run_id, forms.text("note"), actor())
+        notes.set_run_note(db, dag_id, run_id, forms.text("note"), actor())
     return forms.done("The note is saved.", back)
 
 

@@ -1,0 +1,29 @@
+"""What people write on a run or a task instance."""
+
+from orchestrator.actions.selection import named_instances
+from orchestrator.errors import UserError
+from orchestrator.store import audit, runs, targets
+from orchestrator.store.database import Database
+
+MAX_NOTE_LENGTH = 10_000
+
+
+def set_run_note(db: Database, dag_id: str, run_id: str, note: str | None, actor: str) -> None:
+    with db.write() as tx:
+        targets.set_run_note(tx, runs.get(tx, dag_id, run_id).id, checked_note(note))
+        audit.record(tx, actor, "note", dag_id, run_id)
+
+
+def set_instance_note(
+    db: Database, dag_id: str, run_id: str, task_id: str, map_index: int, note: str | None, actor: str
+) -> None:
+    with db.write() as tx:
+        found = named_instances(tx, dag_id, run_id, task_id, map_index)
+        targets.set_instance_note(tx, [target.pk for target in found], checked_note(note))
+        audit.record(tx, actor, "note", dag_id, f"{task_id} of {run_id}")
+
+
+def checked_note(note: str | None) -> str | None:
+    if note and len(note) > MAX_NOTE_LENGTH:
+        raise UserError(f"The note has {len(note):,} characters, and the limit is {MAX_NOTE_LENGTH:,}.")
+    return note or None
