@@ -163,6 +163,7 @@ def _feature(
 
 _TEN_TIMES = (1000, 10_000)
 _USUAL = (100, 1000)
+_HISTORIES = (20, 200)
 _WIDE = (100, 10_000)
 
 FEATURES = (
@@ -208,12 +209,12 @@ FEATURES = (
     _feature(
         "upkeep",
         upkeep,
-        _USUAL,
+        _HISTORIES,
         _bulk("`db backup` of DAGs"),
         _bulk("`db clean` of their older half"),
         quick_sizes=(20, 40),
     ),
     Scenario(
-        "import", import_airflow, (_bulk("`import-airflow` of DAGs"),), ("orch",), (20, 200), (20, 40), ("airflow2",)
+        "import", import_airflow, (_bulk("`import-airflow` of DAGs"),), ("orch",), _HISTORIES, (20, 40), ("airflow2",)
     ),
 )

@@ -60,6 +60,11 @@ def latest_instance(number: int, size: int) -> Instance:
     return Instance(shape.dag_id, run_id, shape.layers()[0][0])
 
 
+def failed_instance(size: int) -> Instance:
+    """The DAG with this number happens to fail on the last day."""
+    return latest_instance(2, size)._replace(task_id=shapes.shape_of(2, size).layers()[_FAILING_LAYER][0])
+
+
 def give_history(server: Server) -> None:
     server.home.add("seasoned_shapes")
     server.home.add_copies("seasoned", server.size // shapes.IN_A_FILE)

@@ -12,7 +12,7 @@ from typing import Any
 
 from benchmarks.dags.seasoned_shapes import TREE, WIDEST, shape_of
 from benchmarks.engines import Server
-from benchmarks.history import Instance, give_history, give_log, latest_instance
+from benchmarks.history import Instance, failed_instance, give_history, give_log, latest_instance
 from benchmarks.home import Invalid
 from benchmarks.scenario import Figures, Row, Scenario, Under, timed
 from benchmarks.visitor import Call, Visitor
@@ -27,7 +27,7 @@ _SAMPLES = 20
 def measure(orch: Server) -> Figures:
     if not chromium.PROGRAM:
         raise Invalid("Chromium is not installed")
-    watched, changing = latest_instance(3, orch.size), latest_instance(4, orch.size)
+    watched, changing = latest_instance(3, orch.size), failed_instance(orch.size)
     give_history(orch)
     give_log(orch, changing, orch.size)
     visitor = Visitor(orch)
