@@ -34,8 +34,10 @@ class _MomentSensor(DeferrableSensor):
         return DateTimeTrigger(self.moment(context), end_from_trigger=self.end_from_trigger)
 
     def _longest_deferral(self) -> float | None:
-        """A wait for a known moment may well be for more than the default week."""
-        return None if self.timeout == DEFAULT_TIMEOUT else self.timeout
+        """As in Airflow, `timeout` does not cut a deferred wait for a known moment short."""
+        if self.timeout != DEFAULT_TIMEOUT:
+            self.log.warning("timeout does not apply while this sensor is deferred. execution_timeout does.")
+        return None
 
 
 class DateTimeSensor(_MomentSensor):
@@ -78,6 +80,10 @@ class TimeDeltaSensor(_MomentSensor):
     def moment(self, context: Context) -> datetime:
         end: datetime = context.get("data_interval_end") or context["dag_run"].run_after
         return end + self.delta
+
+    def _longest_deferral(self) -> float | None:
+        is_bounded = self.dag.dialect == 3 and self.timeout != DEFAULT_TIMEOUT
+        return self.timeout if is_bounded else super()._longest_deferral()
 
 
 class DateTimeSensorAsync(DateTimeSensor):

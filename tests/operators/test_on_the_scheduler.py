@@ -23,7 +23,7 @@ STATES = {
     },
     "errors": {"skipped": "never bash_waits", "failed": "soft_is_not_for_bugs backs_off bash_fails"},
     "files": {"skipped": "in_vain"},
-    "times": {"failed": "too_far"},
+    "times": {"failed": "never_there"},
     "queries": {"failed": "zero failure empty wrong"},
     "watchers": {"skipped": "follows_skip", "failed": "failure no_such_run misspelt"},
     "extended": {"failed": "broken"},
@@ -87,7 +87,7 @@ def test_a_task_returns_its_value(ran, dag_id, task_id, value):
         ("nested", "bad", "bad.inner, bad.outer did not succeed"),
         ("queries", "wrong", "no such table: ordres"),
         ("watchers", "misspelt", "Did you mean 'optional'?"),
-        ("times", "too_far", "timed out"),
+        ("times", "never_there", "timed out"),
         ("extended", "secret", "echo ***"),
     ],
 )
@@ -99,7 +99,7 @@ def test_the_log_gives_the_cause_and_none_of_our_frames(ran, dag_id, task_id, wo
 
 
 def test_a_time_out_or_a_fatal_exit_code_is_not_retried(ran):
-    assert ran.instances("times")["too_far"].try_number == ran.instances("errors")["bash_fails"].try_number == 1
+    assert ran.instances("times")["never_there"].try_number == ran.instances("errors")["bash_fails"].try_number == 1
 
 
 def test_only_the_latest_run_publishes(ran):

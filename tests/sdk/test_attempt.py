@@ -6,6 +6,7 @@ import signal
 import sys
 import time
 from datetime import UTC, datetime, timedelta
+from functools import partial
 
 import msgspec
 import pytest
@@ -27,6 +28,7 @@ from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.variable import Variable
 from orchestrator.sdk.xcom import XCom
 from orchestrator.sensors.external_task import ExternalTaskSensor
+from orchestrator.sensors.temporal import DateTimeSensor, TimeDeltaSensor
 from orchestrator.store.schema import asset_event
 from orchestrator.triggers.file import FileTrigger
 from orchestrator.triggers.temporal import DateTimeTrigger
@@ -211,6 +213,20 @@ def test_a_wait_for_a_time_needs_no_trigger(bench):
     deferral = bench.attempt(task).deferral
     assert (deferral.trigger, deferral.until) == (None, LATER)
     assert bench.result(task, resume=deferral.resume) == [LATER, (1, 2)]
+
+
+@pytest.mark.parametrize(
+    ("sensor", "dialect", "times_out"),
+    [
+        (partial(DateTimeSensor, target_time=LATER), 2, False),
+        (partial(DateTimeSensor, target_time=LATER), 3, False),
+        (partial(TimeDeltaSensor, delta=timedelta(days=99_999)), 2, False),
+        (partial(TimeDeltaSensor, delta=timedelta(days=99_999)), 3, True),
+    ],
+)
+def test_which_deferred_time_sensors_heed_their_timeout(bench, sensor, dialect, times_out):
+    waiting = sensor(task_id="t", deferrable=True, timeout=1, dag=DAG("d", dialect=dialect))
+    assert bench.attempt(waiting).deferral.resume.timed_out is times_out
 
 
 def test_a_deferral_times_out_or_fails(bench):

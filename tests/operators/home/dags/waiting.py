@@ -57,7 +57,7 @@ with DAG("files", **ONCE):
 with DAG("times", **ONCE):
     DateTimeSensorAsync(task_id="soon", target_time=SOON)
     DateTimeSensorAsync(task_id="ends_by_itself", target_time=SOON, end_from_trigger=True)
-    DateTimeSensorAsync(task_id="too_far", target_time=datetime(2999, 1, 1), timeout=0.2, retries=5)
+    FileSensor(task_id="never_there", filepath=f"{HOME}/absent", deferrable=True, timeout=0.2, retries=5)
     WaitSensor(task_id="wait", time_to_wait=timedelta(seconds=0.3), deferrable=True)
     TimeSensor(task_id="midnight", target_time=time(0))
     DayOfWeekSensor(task_id="monday", week_day="Monday", use_task_logical_date=True)
