@@ -18,6 +18,8 @@ MEGABYTES = 10
 _USUAL_DAG = 3
 _MOST_SAMPLES, _ENOUGH_SECONDS = 20, 0.5
 _PER_THOUSAND = "ms a 1,000"
+_TEN_THOUSAND_DAYS = "first=1992-08-15T00:00&last=2019-12-31T23:00"
+_WHOLE_YEAR = {"start_date": FIRST_DAY.isoformat(), "end_date": f"{LAST_DAY:%F}T23:00:00Z", "only_failed": False}
 
 Requests = Sequence[str | Call]
 
@@ -29,6 +31,7 @@ class View(NamedTuple):
     ours: Requests
     airflows: Requests = ()
     unit: str = "ms"
+    is_repeatable: bool = True
 
 
 class Command(NamedTuple):
@@ -74,7 +77,7 @@ def pages(size: int) -> Iterator[View]:
         [Call("POST", f"/api/v1/dags/{WIDEST}/clearTaskInstances", clear)],
         f"{_PER_THOUSAND} tasks",
     )
-    yield View("Preview of a backfill of 10,000 runs", [f"{dag}/backfill?first=2024-01-01T00:00&last=2051-05-18T23:00"])
+    yield View("Preview of a backfill of 10,000 runs", [f"{dag}/backfill?{_TEN_THOUSAND_DAYS}"])
     yield View("All runs", ["/runs"], ["/dagrun/list/"])
     yield View("All runs, succeeded", ["/runs?state=success"], ["/dagrun/list/?_flt_3_state=success"])
     yield View("All task instances", ["/tasks"], ["/taskinstance/list/"])
@@ -93,7 +96,6 @@ def api_calls(size: int) -> Iterator[View]:
     dag, instance = f"/api/v1/dags/{usual.dag_id}", usual.in_api
     all_runs, all_instances = "/api/v1/dags/~/dagRuns", "/api/v1/dags/~/dagRuns/~/taskInstances"
     since = urlencode({"start_date_gte": LAST_DAY.isoformat()})
-    year = {"start_date": FIRST_DAY.isoformat(), "end_date": LAST_DAY.isoformat(), "only_failed": False}
     calls: dict[str, str | Call] = {
         "DAGs": "/api/v1/dags",
         "a DAG's details": f"{dag}/details",
@@ -117,9 +119,19 @@ def api_calls(size: int) -> Iterator[View]:
         "set a variable": Call("POST", "/api/v1/variables", {"key": "region", "value": "north"}),
         "pause a DAG": Call("PATCH", dag, {"is_paused": True}),
         "trigger a run": Call("POST", f"{dag}/dagRuns", {}),
-        "preview a clear across a year": Call("POST", f"/api/v1/dags/{YEAR}/clearTaskInstances", year),
+        "preview a clear across a year": Call("POST", f"/api/v1/dags/{YEAR}/clearTaskInstances", _WHOLE_YEAR),
     }
     return (View(f"API: {title}", [call], [call]) for title, call in calls.items())
+
+
+def all_views(size: int) -> Iterator[View]:
+    """The large changes come last, so that the others see the history as it was given."""
+    yield from pages(size)
+    yield from api_calls(size)
+    clear = Call("POST", f"/api/v1/dags/{YEAR}/clearTaskInstances", _WHOLE_YEAR | {"dry_run": False})
+    yield View("API: clear across a year", [clear], [clear], is_repeatable=False)
+    backfill = Call("POST", f"/dags/{shape_of(_USUAL_DAG + 1, size).dag_id}/backfill?{_TEN_THOUSAND_DAYS}", form={})
+    yield View("Start a backfill of 10,000 runs of ten tasks", [backfill], is_repeatable=False)
 
 
 def commands(size: int) -> Iterator[Command]:
@@ -141,10 +153,11 @@ def measure(server: Server) -> Figures:
         server.configure("webserver", page_size=PAGE)
     visitor = Visitor(server)
     figures: list[float | None] = []
-    for view in (*pages(server.size), *api_calls(server.size)):
+    for view in all_views(server.size):
         scale = 1000 / server.size if view.unit.startswith(_PER_THOUSAND) else 1
         requests = view.airflows if is_airflow else view.ours
-        figures.append(scale * _milliseconds(partial(_ask_all, visitor, requests)) if requests else None)
+        clock = _usual_seconds if view.is_repeatable else timed
+        figures.append(1000 * scale * clock(partial(_ask_all, visitor, requests)) if requests else None)
     server.home.stop()
     for command in commands(server.size):
         is_known = command.is_airflows_too or not is_airflow
@@ -157,17 +170,17 @@ def _ask_all(visitor: Visitor, requests: Requests) -> None:
         visitor.ask(request)
 
 
-def _milliseconds(act: Callable[[], None]) -> float:
+def _usual_seconds(act: Callable[[], None]) -> float:
     """The median, without the first time, which fills the caches."""
     act()
     samples: list[float] = []
     while len(samples) < _MOST_SAMPLES and sum(samples) < _ENOUGH_SECONDS:
         samples.append(timed(act))
-    return 1000 * median(samples)
+    return median(samples)
 
 
 def _rows() -> Iterator[Row]:
-    for view in (*pages(SIZES[0]), *api_calls(SIZES[0])):
+    for view in all_views(SIZES[0]):
         yield Row(view.title, view.unit, (*[airflow(5)] * bool(view.airflows), Grows(1.5)))
     for command in commands(SIZES[0]):
         yield Row(command.title, "ms", (*[airflow(4)] * command.is_airflows_too, Grows(1.5)))
