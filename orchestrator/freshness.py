@@ -4,6 +4,7 @@ import functools
 import hashlib
 import os
 import posix
+from collections.abc import Callable
 from typing import Protocol
 
 from orchestrator import __version__
@@ -28,6 +29,10 @@ def stamp(path: str) -> str:
     except (OSError, ValueError):
         return ABSENT
     return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def is_as_stamped(path: str, stamped: str, stamp_of: Callable[[str], str] = stamp) -> bool:
+    return os.path.isdir(path) if stamped == A_FOLDER else stamp_of(path) == stamped
 
 
 def device_of(stamped: str) -> str:
@@ -55,13 +60,10 @@ class Checker:
 
     def data_has_changed(self, reads: Reads) -> bool:
         return (
-            any(not self._is_as_stamped(path, stamped) for path, stamped in reads.paths.items())
+            any(not is_as_stamped(path, stamped, self._stamp) for path, stamped in reads.paths.items())
             or any(self._variable(key) != seen for key, seen in reads.variables.items())
             or any(self._connection(conn_id) != seen for conn_id, seen in reads.connections.items())
         )
-
-    def _is_as_stamped(self, path: str, stamped: str) -> bool:
-        return os.path.isdir(path) if stamped == A_FOLDER else self._stamp(path) == stamped
 
 
 def environment_differs(reads: Reads, settings_digest: str) -> bool:

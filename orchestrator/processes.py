@@ -15,6 +15,7 @@ from orchestrator.model.orders import Usage
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 _RLIMIT_LOCKS = 10
+_SIGKILL = int(signal.SIGKILL)
 _prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -26,7 +27,7 @@ def adopt_orphans() -> None:
 
 def die_with_parent(parent: int) -> None:
     if _prctl:
-        _prctl(_PR_SET_PDEATHSIG, int(signal.SIGKILL), 0, 0, 0)
+        _prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
     if os.getppid() != parent:
         os._exit(1)
 
@@ -77,8 +78,10 @@ def has_children() -> bool:
 
 
 def usage_of(*accounts: resource.struct_rusage) -> Usage:
-    cpu = sum(account.ru_utime + account.ru_stime for account in accounts)
-    return Usage(round(cpu, 6), max(account.ru_maxrss for account in accounts) * _MAXRSS_UNIT)
+    cpu, memory = 0.0, 0
+    for account in accounts:
+        cpu, memory = cpu + account.ru_utime + account.ru_stime, max(memory, account.ru_maxrss)
+    return Usage(cpu, memory * _MAXRSS_UNIT)
 
 
 def own_usage() -> Usage:

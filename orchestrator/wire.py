@@ -4,10 +4,10 @@ The processes form a tree with the host at its root. A frame names the child tha
 passes on what is not its own. Payloads are JSON: nothing that authors' code sends is ever unpickled.
 """
 
+import os
 import select
-import socket
 import struct
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from enum import IntEnum
 from typing import Any, NamedTuple, get_type_hints
 
@@ -33,6 +33,8 @@ class Op(IntEnum):
     SECRET = 8  # To the child's own keeper: text to mask.
     LIMIT = 9  # To the child's own keeper: seconds from now until it is killed.
     LEASE = 10  # To the first keeper: the time on the monotonic clock from which it kills every child.
+    NEXT = 11  # To a spare: the next order is its own, and it has time to get ready.
+    ASIDE = 12  # Up: a `Call` in no hurry, which the keeper passes on with the child's next frame, or soon.
 
 
 class Frame(NamedTuple):
@@ -97,37 +99,45 @@ def refusal_of(kind: str, message: str) -> UserError:
 class Channel:
     """Buffered both ways, so that neither end ever waits for the other while it has something to read."""
 
-    def __init__(self, connection: socket.socket) -> None:
-        connection.setblocking(False)
-        self.socket = connection
+    def __init__(self, descriptor: int) -> None:
+        """Of a socket, which is the channel's from now on."""
+        os.set_blocking(descriptor, False)
+        self.descriptor = descriptor
         self.is_closed = False
+        """At either end."""
         self._received = bytearray()
         self._unsent = bytearray()
 
-    def fileno(self) -> int:
-        return self.socket.fileno()
+    def close(self) -> None:
+        descriptor, self.descriptor, self.is_closed = self.descriptor, -1, True
+        if descriptor >= 0:
+            os.close(descriptor)
 
     @property
     def has_unsent(self) -> bool:
         return bool(self._unsent)
 
     def send(self, frame: Frame) -> None:
-        self._unsent += _HEADER.pack(len(frame.payload), frame.op, frame.child, frame.keeper) + frame.payload
+        self.queue(frame)
         self.flush()
+
+    def queue(self, frame: Frame) -> None:
+        """Frames that leave together wake the other end once."""
+        self._unsent += _HEADER.pack(len(frame.payload), frame.op, frame.child, frame.keeper) + frame.payload
 
     def flush(self) -> None:
         try:
             while self._unsent:
-                del self._unsent[: self.socket.send(self._unsent)]
+                del self._unsent[: os.write(self.descriptor, self._unsent)]
         except BlockingIOError:
             pass
         except ConnectionError:
             self._unsent.clear()
 
-    def receive(self) -> Iterator[Frame]:
+    def receive(self) -> list[Frame]:
         """The frames that have arrived whole."""
         try:
-            while chunk := self.socket.recv(1 << 16):
+            while chunk := os.read(self.descriptor, 1 << 16):
                 self._received += chunk
                 if len(chunk) < 1 << 16:
                     break
@@ -137,14 +147,15 @@ class Channel:
             pass
         except ConnectionError:
             self.is_closed = True
+        frames = []
         while len(self._received) >= _HEADER.size:
             length, op, child, keeper = _HEADER.unpack_from(self._received)
             end = _HEADER.size + length
             if len(self._received) < end:
-                return
-            payload = bytes(self._received[_HEADER.size : end])
+                break
+            frames.append(Frame(op, child, bytes(self._received[_HEADER.size : end]), keeper))
             del self._received[:end]
-            yield Frame(op, child, payload, keeper)
+        return frames
 
 
 def wait(channels: Iterable[Channel], readable: Iterable[int], seconds: float | None) -> set[int]:
@@ -152,7 +163,7 @@ def wait(channels: Iterable[Channel], readable: Iterable[int], seconds: float | 
     poll = select.poll()
     for channel in channels:
         if not channel.is_closed:
-            poll.register(channel, select.POLLIN | select.POLLOUT * channel.has_unsent)
+            poll.register(channel.descriptor, select.POLLIN | select.POLLOUT * channel.has_unsent)
     for descriptor in readable:
         poll.register(descriptor, select.POLLIN)
     return {descriptor for descriptor, _ in poll.poll(None if seconds is None else max(0, seconds) * 1000)}

@@ -90,7 +90,7 @@ class Tree:
                     env=child_environment(self._settings),
                     start_new_session=True,
                 )
-            self._root = process, Channel(ours)
+            self._root = process, Channel(ours.detach())
             if self._lease:
                 self._root[1].send(self._lease)
         return self._root[1]
@@ -149,7 +149,7 @@ class Tree:
         if self._root is None:
             return
         (process, channel), self._root = self._root, None
-        channel.socket.close()
+        channel.close()
         try:
             process.wait(10)
         except subprocess.TimeoutExpired:

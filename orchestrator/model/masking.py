@@ -86,9 +86,10 @@ class Masker:
         return self._mask(held)
 
     def _mask(self, data: bytes) -> bytes:
-        if not any(secret in data for secret in self._secrets):
-            return data
-        return self._matcher().sub(MASK.encode(), data)
+        for secret in self._secrets:
+            if secret in data:
+                return self._matcher().sub(MASK.encode(), data)
+        return data
 
     def _matcher(self) -> re.Pattern[bytes]:
         if self._pattern is None:

@@ -3,11 +3,10 @@
 import inspect
 from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
+from types import CoroutineType, FunctionType
 from typing import Any
 
 from orchestrator.sdk.exceptions import InvalidArguments
-
-_UNNAMED = (inspect.Parameter.VAR_POSITIONAL, inspect.Parameter.VAR_KEYWORD)
 
 
 def check_callable(name: str, given: object) -> None:
@@ -23,15 +22,26 @@ def layered(*sources: Mapping[str, Any]) -> Mapping[str, Any]:
 
 def determine_kwargs(func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
     """Those of `kwargs` that `func` names beyond its `args`; all the others too if it takes `**kwargs`."""
+    names, positional_only, positional, takes_any = _parameters_of(func)
+    filled = names[positional_only : min(len(args), positional)]
+    wanted = kwargs if takes_any else names[positional_only:]
+    return {name: kwargs[name] for name in wanted if name not in filled and name in kwargs}
+
+
+def _parameters_of(func: Callable[..., Any]) -> tuple[tuple[str, ...], int, int, bool]:
+    """Their names, how many can be given only by position, how many by position at all, and whether there is a `**`."""
+    if type(func) is FunctionType and not vars(func):  # Nothing wraps it, and `signature` is a tenth of a short try.
+        code = func.__code__
+        names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+        return names, code.co_posonlyargcount, code.co_argcount, bool(code.co_flags & inspect.CO_VARKEYWORDS)
     try:
-        parameters = list(inspect.signature(func).parameters.values())
+        parameters = inspect.signature(func).parameters.values()
     except ValueError:  # Some built-in functions have no signature.
-        return {}
-    filled = {each.name for each in parameters[: len(args)] if each.kind is each.POSITIONAL_OR_KEYWORD}
-    if any(each.kind is each.VAR_KEYWORD for each in parameters):
-        return {name: kwargs[name] for name in kwargs if name not in filled}
-    wanted = [each.name for each in parameters if each.kind not in (*_UNNAMED, each.POSITIONAL_ONLY)]
-    return {name: kwargs[name] for name in wanted if name in kwargs and name not in filled}
+        return (), 0, 0, False
+    kinds, kind = [each.kind for each in parameters], inspect.Parameter
+    names = tuple(each.name for each in parameters if each.kind not in (kind.VAR_POSITIONAL, kind.VAR_KEYWORD))
+    positional_only = kinds.count(kind.POSITIONAL_ONLY)
+    return names, positional_only, positional_only + kinds.count(kind.POSITIONAL_OR_KEYWORD), kind.VAR_KEYWORD in kinds
 
 
 def make_kwargs_callable(func: Callable[..., Any]) -> Callable[..., Any]:
@@ -41,7 +51,7 @@ def make_kwargs_callable(func: Callable[..., Any]) -> Callable[..., Any]:
 
 def awaited(result: Any) -> Any:
     """The result of a function that may be `async`."""
-    if not inspect.iscoroutine(result):
+    if not isinstance(result, CoroutineType):
         return result
     import asyncio
 

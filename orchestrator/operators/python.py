@@ -48,7 +48,7 @@ class PythonOperator(BaseOperator):
             self.template_ext = templates_exts
 
     def execute(self, context: Context) -> Any:
-        if not isinstance(self.op_kwargs, Mapping):
+        if not isinstance(self.op_kwargs, (dict, Mapping)):
             raise InvalidArguments(
                 f"op_kwargs must be a dict, not {type(self.op_kwargs).__name__}. "
                 "A template gives one only in a DAG with render_template_as_native_obj=True."
@@ -56,7 +56,7 @@ class PythonOperator(BaseOperator):
         context["templates_dict"] = self.op_kwargs.get("templates_dict", self.templates_dict)
         self.op_kwargs = self.determine_kwargs(layered(self.op_kwargs, context))
         value = self.execute_callable()
-        if self.show_return_value_in_logs:
+        if value is not None and self.show_return_value_in_logs:
             self.log.info("Done. Returned value was: %s", value if isinstance(value, str) else _brief.repr(value))
         return value
 

@@ -1,6 +1,5 @@
 """The first keeper of a host: `python -m orchestrator.runtime SOCKET_FD [FD_TO_HOLD]`."""
 
-import socket
 import sys
 
 from orchestrator.runtime import child
@@ -10,4 +9,4 @@ from orchestrator.wire import ROOT, Channel
 host, *held = map(int, sys.argv[1:])
 del sys.argv[1:]
 child.prepare_interpreter()
-Keeper(ROOT, Channel(socket.socket(fileno=host)), child.Runner(), held).serve()
+Keeper(ROOT, Channel(host), child.Runner(), held).serve()

@@ -1,12 +1,11 @@
 """One try of a task, from its context to its outcome and its callbacks."""
 
-import contextlib
 import getpass
 import inspect
 import logging
 import os
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any
 
@@ -18,10 +17,10 @@ from orchestrator.model.spec import TriggerSpec
 from orchestrator.model.states import TaskState
 from orchestrator.runtime import rendered, results, tracebacks
 from orchestrator.runtime.callbacks import announce, call_each
-from orchestrator.runtime.interrupts import interruptible
+from orchestrator.runtime.interrupts import Interruptible
 from orchestrator.sdk import plugins
 from orchestrator.sdk.arguments import plain_utc
-from orchestrator.sdk.context import set_current_context
+from orchestrator.sdk.context import Context, running_contexts, set_current_context
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import (
     AirflowException,
@@ -60,15 +59,18 @@ def run_try(
         finish(Outcome(kind="handed_back", error=reason, source_hash=source_hash))
         return
     attempt = _Attempt(dag, order, on_rendered)
-    with contextlib.ExitStack() as until_the_end:
-        until_the_end.enter_context(set_current_context(attempt.context))
-        outcome = attempt.run(until_the_end)
+    running_contexts.append(attempt.context)
+    try:
+        outcome = attempt.run(source_hash)
         if post_mortem and attempt.error:
             post_mortem(attempt.error)
-        state = finish(msgspec.structs.replace(outcome, source_hash=source_hash))
+        state = finish(outcome)
         if state and state in order.callbacks:
             attempt.ti.end_date = datetime.now(UTC)
             announce(attempt.ti, state, attempt.error)
+    finally:
+        running_contexts.pop()
+        _set_environment(attempt.outer_environment)
     if isinstance(attempt.error, KeyboardInterrupt):
         raise attempt.error
 
@@ -102,23 +104,24 @@ class _Attempt:
         ti.state, ti.start_date = TaskState.RUNNING, ti.start_date or datetime.now(UTC)
         ti.first_start_date = ti.first_start_date or ti.start_date
         ti.next_method = order.resume.method if order.resume else None
-        self.context = ti.get_template_context()
+        self.context = ti.context = Context.of(ti)
         self.error: BaseException | None = None
         self.fields: dict[str, Any] | None = None
         """None until the task has been rendered."""
         self.xcoms: dict[str, str] = {}
+        self.outer_environment: dict[str, str | None] = {}
 
     @property
     def task(self) -> BaseOperator:
         task: BaseOperator = self.ti.task
         return task
 
-    def run(self, until_the_end: contextlib.ExitStack) -> Outcome:
+    def run(self, source_hash: str | None) -> Outcome:
         pid = os.getpid()
         try:
-            with interruptible(self.order.deadline, self._on_kill):
+            with Interruptible(self.order.deadline, self._on_kill):
                 self.prepare()
-                until_the_end.enter_context(_environment(self.ti))
+                self.outer_environment = _set_environment(_variables_of(self.ti))
                 outcome = self._perform()
         except BaseException as error:
             outcome = self._outcome_of(error)
@@ -126,6 +129,7 @@ class _Attempt:
             os._exit(int(self.error is not None))  # A process that the task forked must not report for it.
         return msgspec.structs.replace(
             outcome,
+            source_hash=source_hash,
             xcoms=self.xcoms,
             skips=tuple(dict.fromkeys(self.ti.skips)),
             rendered=rendered.as_json(self.fields) if self.fields else None,
@@ -233,7 +237,11 @@ class _Attempt:
 
     def _links(self) -> dict[str, str]:
         links: dict[str, str] = {}
+        if self.fields is not None and (self.task.operator_extra_links or plugins.load_plugins()):
+            call_each(self._add_links, "extra links", links)
+        return links
 
+    def _add_links(self, links: dict[str, str]) -> None:
         def add(link: Any) -> None:
             takes_key = "ti_key" in inspect.signature(link.get_link).parameters
             url = (
@@ -244,15 +252,10 @@ class _Attempt:
             if url:
                 links[str(link.name)] = masker.mask(str(url))
 
-        def add_all() -> None:
-            if found := plugins.extra_links_for(self.task):
-                self._push_early()
-            for link in found:
-                call_each(add, "extra link", link)
-
-        if self.fields is not None:
-            call_each(add_all, "extra links")
-        return links
+        if found := plugins.extra_links_for(self.task):
+            self._push_early()
+        for link in found:
+            call_each(add, "extra link", link)
 
 
 def _infer_interval(dag: DAG, run: DagRun) -> None:
@@ -263,26 +266,29 @@ def _infer_interval(dag: DAG, run: DagRun) -> None:
         server().set_run_interval(start, end)
 
 
-@contextlib.contextmanager
-def _environment(ti: TaskInstance) -> Iterator[None]:
-    """The `AIRFLOW_CTX_*` variables, for the programs that a task starts."""
+def _variables_of(ti: TaskInstance) -> dict[str, str | None]:
+    """For the programs that a task starts."""
     date, email = ti.logical_date and ti.logical_date.isoformat(), ti.task.email
     facts = {
-        "DAG_ID": ti.dag_id,
-        "TASK_ID": ti.task_id,
-        "DAG_RUN_ID": ti.run_id,
-        "TRY_NUMBER": ti.try_number,
-        "EXECUTION_DATE": date,
-        "LOGICAL_DATE": date,
-        "DAG_OWNER": ti.task.owner,
-        "DAG_EMAIL": ",".join(map(str, email)) if isinstance(email, list | tuple) else email,
+        "AIRFLOW_CTX_DAG_ID": ti.dag_id,
+        "AIRFLOW_CTX_TASK_ID": ti.task_id,
+        "AIRFLOW_CTX_DAG_RUN_ID": ti.run_id,
+        "AIRFLOW_CTX_TRY_NUMBER": ti.try_number,
+        "AIRFLOW_CTX_EXECUTION_DATE": date,
+        "AIRFLOW_CTX_LOGICAL_DATE": date,
+        "AIRFLOW_CTX_DAG_OWNER": ti.task.owner,
+        "AIRFLOW_CTX_DAG_EMAIL": ",".join(map(str, email)) if isinstance(email, list | tuple) else email,
     }
-    added = {f"AIRFLOW_CTX_{name}": str(value) for name, value in facts.items() if value}
-    replaced = {name: os.environ[name] for name in added if name in os.environ}
-    os.environ.update(added)
-    try:
-        yield
-    finally:
-        for name in added:
+    return {name: str(value) for name, value in facts.items() if value}
+
+
+def _set_environment(variables: dict[str, str | None]) -> dict[str, str | None]:
+    """None stands for a variable that is not set. Returns what they were."""
+    before = {}
+    for name, value in variables.items():
+        before[name] = os.environ.get(name)
+        if value is None:
             os.environ.pop(name, None)
-        os.environ.update(replaced)
+        else:
+            os.environ[name] = value
+    return before

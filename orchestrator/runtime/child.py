@@ -1,13 +1,12 @@
 """The life of a child: wait for one order, carry it out, exit."""
 
-import contextlib
 import faulthandler
+import functools
 import importlib
 import logging
 import os
 import signal
 import sys
-from collections.abc import Iterator
 from pathlib import Path
 from typing import NoReturn
 from urllib.parse import unquote, urlsplit
@@ -24,12 +23,13 @@ from orchestrator.runtime.attempt import run_try
 from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.runtime.keeper import Keeper
 from orchestrator.runtime.log import log_to_stdout
-from orchestrator.runtime.rehearsal import is_safe_to_rehearse, rehearse_as_keeper, rehearse_as_spare
+from orchestrator.runtime.rehearsal import is_safe_to_rehearse, note_as_written, rehearse_as_keeper, rehearse_as_spare
 from orchestrator.runtime.shared import SharedImport
+from orchestrator.runtime.signals import bare_signal
 from orchestrator.sdk import link
 from orchestrator.sdk.email import send_email
 from orchestrator.sdk.schedule import ticks_between
-from orchestrator.wire import Channel, Op, Start, wait
+from orchestrator.wire import Channel, Op, Start
 
 log = logging.getLogger("airflow.task")
 
@@ -64,6 +64,7 @@ def prepare_interpreter() -> None:
     loader.prepare_process()
     for module in PRELOADED:
         importlib.import_module(module)
+    note_as_written()
     rehearse_as_keeper()
     reads.always_loaded.update(sys.modules)
 
@@ -74,17 +75,20 @@ class Runner:
         self._may_rehearse = is_safe_to_rehearse()
         self._expects_tries = shared is not None
 
+    def is_fresh(self) -> bool:
+        return self._shared is None or self._shared.files_are_fresh()
+
     def anticipate(self, start: Start) -> None:
         self._expects_tries = start.log is not None
         if start.file and self._shared is None:
             loader.precompile(_path(start.file))
 
-    def run(self, channel: Channel, *, has_idle_time: bool) -> None:
-        if has_idle_time and self._expects_tries and self._may_rehearse and not wait([channel], (), 0):
-            rehearse_as_spare()
-        if numpy_random := sys.modules.get("numpy.random"):
-            numpy_random.seed()  # The standard library's generator reseeds itself at a fork.
-        frame = wait_for_frames(channel)[0]
+    def run(self, channel: Channel) -> None:
+        if "numpy.random" in sys.modules:
+            sys.modules["numpy.random"].seed()  # The standard library's generator reseeds itself at a fork.
+        while (frame := wait_for_frames(channel)[-1]).op != Op.START:
+            if self._expects_tries and self._may_rehearse:
+                rehearse_as_spare()
         order = _ORDER.decode(_START.decode(frame.payload).order)
         client = Client(channel, frame.child)
         link.connect(client.host, client.announce_secret)
@@ -109,30 +113,41 @@ class Runner:
                 client.tell("finish_job", _error_of_job(order, client))
 
     def _run_try(self, order: orders.RunTry, client: Client) -> None:
-        def finish(outcome: Outcome) -> TaskState | None:
-            if processes.has_children() and (count := processes.kill_strays()):
-                log.warning("Processes that the task had left running were killed: %d.", count)
-            _flush()
-            if not order.callbacks:
-                client.tell("finish_try", outcome, processes.own_usage())
-                return None
-            state = client.host.finish_try(outcome, processes.own_usage())
-            client.send(Op.LIMIT, b"%d" % CALLBACK_SECONDS)
-            return state
-
-        if self._shared and not self._shared.is_fresh(client.host):
+        if self._shared and not self._shared.secrets_are_fresh(client.host):
             client.send(Op.STALE)
             return
+        report = _Report(order, client)
         try:
             loaded = self._shared.loaded if self._shared else _load(order.file)
             dag = loaded.dag(order.run.dag_id)
         except loader.Unavailable as reason:
             log.warning("%s", reason)
-            finish(Outcome(kind="handed_back", error=str(reason)))
+            report.finish(Outcome(kind="handed_back", error=str(reason)))
             return
-        # It has been reported as the try's failure. Dying of it would have the callbacks run a second time.
-        with contextlib.suppress(KeyboardInterrupt):
-            run_try(dag, order, finish, loaded.source_hash, lambda fields: client.tell("set_rendered", fields))
+        try:
+            run_try(dag, order, report.finish, loaded.source_hash, report.show_rendered)
+        except KeyboardInterrupt:
+            return  # It has been reported as the try's failure. Dying of it would have the callbacks run again.
+
+
+class _Report:
+    def __init__(self, order: orders.RunTry, client: Client) -> None:
+        self._order = order
+        self._client = client
+
+    def show_rendered(self, fields: str) -> None:
+        self._client.tell("set_rendered", fields, op=Op.ASIDE)
+
+    def finish(self, outcome: Outcome) -> TaskState | None:
+        if processes.has_children() and (count := processes.kill_strays()):
+            log.warning("Processes that the task had left running were killed: %d.", count)
+        _flush()
+        if not self._order.callbacks:
+            self._client.tell("finish_try", outcome, processes.own_usage())
+            os._exit(0)
+        state = self._client.host.finish_try(outcome, processes.own_usage())
+        self._client.send(Op.LIMIT, b"%d" % CALLBACK_SECONDS)
+        return state
 
 
 def _parse(order: orders.Parse, client: Client) -> None:
@@ -146,6 +161,8 @@ def _parse(order: orders.Parse, client: Client) -> None:
 
 def _keep_warm(order: orders.KeepWarm, client: Client) -> NoReturn:
     shared = SharedImport.make(order.libraries, _path(order.file) if order.file else None)
+    if is_safe_to_rehearse():
+        rehearse_as_keeper()
     _flush()
     client.send(Op.LIMIT, b"inf")
     client.send(Op.READY)
@@ -168,32 +185,29 @@ def _error_of_job(order: AnyOrder, client: Client) -> str | None:
     return None
 
 
+@functools.lru_cache(maxsize=64)
 def _path(file: str) -> Path:
     return settings().dags_folder / file
 
 
 def _load(file: str) -> loader.LoadedFile:
-    with _import_time_limit():
-        return loader.load(_path(file))
-
-
-@contextlib.contextmanager
-def _import_time_limit() -> Iterator[None]:
-    seconds = settings().core.dagbag_import_timeout
-
-    def give_up(*_: object) -> None:
-        raise TimeoutError(f"The import took longer than {seconds:g} s ([core] dagbag_import_timeout).")
-
-    signal.signal(signal.SIGALRM, give_up)
-    signal.setitimer(signal.ITIMER_REAL, seconds, 1)
+    bare_signal.signal(bare_signal.SIGALRM, _give_up_importing)
+    bare_signal.setitimer(bare_signal.ITIMER_REAL, settings().core.dagbag_import_timeout, 1)
     try:
-        yield
+        return loader.load(_path(file))
     finally:
-        signal.setitimer(signal.ITIMER_REAL, 0)
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+        bare_signal.setitimer(bare_signal.ITIMER_REAL, 0)
+        bare_signal.signal(bare_signal.SIGALRM, bare_signal.SIG_DFL)
+
+
+def _give_up_importing(*_: object) -> NoReturn:
+    seconds = settings().core.dagbag_import_timeout
+    raise TimeoutError(f"The import took longer than {seconds:g} s ([core] dagbag_import_timeout).")
 
 
 def _flush() -> None:
     for stream in (sys.stdout, sys.stderr):
-        with contextlib.suppress(Exception):
+        try:
             stream.flush()
+        except Exception:
+            continue  # A task may have closed or replaced it.

@@ -1,42 +1,51 @@
 """Turns a try's deadline, and a request to stop it, into exceptions inside the task."""
 
-import contextlib
 import os
 import signal
-import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from datetime import UTC, datetime
-from typing import NoReturn
+from typing import Any, NoReturn
 
+from orchestrator.runtime.signals import bare_signal
 from orchestrator.sdk.exceptions import AirflowTaskTerminated, AirflowTaskTimeout
 
 
-@contextlib.contextmanager
-def interruptible(deadline: datetime | None, on_kill: Callable[[], None]) -> Iterator[None]:
-    seconds = (deadline - datetime.now(UTC)).total_seconds() if deadline else 0
-    pid = os.getpid()
+class Interruptible:
+    def __init__(self, deadline: datetime | None, on_kill: Callable[[], None]) -> None:
+        self._deadline = deadline
+        self._on_kill = on_kill
+        self._pid = os.getpid()
+        self._replaced: dict[int, Any] = {}
 
-    def time_out(*signal_and_frame: object) -> NoReturn:
+    def __enter__(self) -> None:
+        seconds = (self._deadline - datetime.now(UTC)).total_seconds() if self._deadline else None
+        if seconds is not None and seconds <= 0:
+            self._time_out()
+        try:
+            self._handle(bare_signal.SIGTERM, self._terminate)
+        except ValueError:
+            return  # Only the main thread hears signals, and `dag.test()` may be called from another.
+        if seconds:
+            self._handle(bare_signal.SIGALRM, self._time_out)
+            signal.setitimer(signal.ITIMER_REAL, seconds)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if bare_signal.SIGALRM in self._replaced:
+            signal.setitimer(signal.ITIMER_REAL, 0)
+        for number in self._replaced:
+            bare_signal.signal(number, self._replaced[number])
+        if isinstance(error, AirflowTaskTimeout):
+            self._on_kill()
+
+    def _handle(self, number: int, handler: Callable[..., None]) -> None:
+        self._replaced[number] = bare_signal.signal(number, handler)
+
+    def _time_out(self, *signal_and_frame: object) -> NoReturn:
         raise AirflowTaskTimeout("The task ran past its execution_timeout.")
 
-    def terminate(*signal_and_frame: object) -> NoReturn:
-        if os.getpid() != pid:
+    def _terminate(self, *signal_and_frame: object) -> NoReturn:
+        if os.getpid() != self._pid:
             os._exit(128 + signal.SIGTERM)  # A process that the task forked, such as a worker of its pool.
         signal.signal(signal.SIGTERM, lambda *again: None)
-        on_kill()  # First, because the code that the exception unwinds may wait for what this stops.
+        self._on_kill()  # First, because the code that the exception unwinds may wait for what this stops.
         raise AirflowTaskTerminated("The task was told to stop.")
-
-    try:
-        with contextlib.ExitStack() as undo:
-            if deadline and seconds <= 0:
-                time_out()
-            if threading.current_thread() is threading.main_thread():
-                undo.callback(signal.signal, signal.SIGTERM, signal.signal(signal.SIGTERM, terminate))
-                if deadline:
-                    undo.callback(signal.signal, signal.SIGALRM, signal.signal(signal.SIGALRM, time_out))
-                    undo.callback(signal.setitimer, signal.ITIMER_REAL, 0)
-                    signal.setitimer(signal.ITIMER_REAL, seconds)
-            yield
-    except AirflowTaskTimeout:
-        on_kill()
-        raise

@@ -5,6 +5,7 @@ It has one thread and no connection but to its host, which is what makes it safe
 
 import contextlib
 import gc
+import itertools
 import math
 import os
 import signal
@@ -13,26 +14,33 @@ import time
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import NoReturn, Protocol
+from typing import NamedTuple, NoReturn, Protocol
 
 import msgspec
 
 from orchestrator import processes
 from orchestrator.config import settings
 from orchestrator.runtime.output import Output
-from orchestrator.wire import Channel, Exit, Frame, Op, Start, wait
+from orchestrator.runtime.signals import bare_signal
+from orchestrator.wire import ROOT, Channel, Exit, Frame, Op, Start, wait
 
-SPARES_UNDER_LOAD = 8
-SPARE_SECONDS = 2.0
+MOST_SPARES = 16
+LONGEST_FORKING = 0.02
+SPARE_SECONDS = 1.0
+ASIDE_SECONDS = 0.1
 UNASSIGNED = -1
+_SIGNALS = (bare_signal.SIGCHLD, bare_signal.SIGTERM)
 _START = msgspec.json.Decoder(Start)
 
 
 class Work(Protocol):
+    def is_fresh(self) -> bool:
+        """Whether what this keeper has loaded may still be handed to a child."""
+
     def anticipate(self, start: Start) -> None:
         """Runs in the keeper, which has just started a child and may start more like it."""
 
-    def run(self, channel: Channel, *, has_idle_time: bool) -> None:
+    def run(self, channel: Channel) -> None:
         """Runs in a new child, which waits on `channel` for its order."""
 
 
@@ -45,10 +53,27 @@ class Child:
     kill_at: float | None = None
     kill_cause: str = ""
     was_killed: bool = False
+    aside: tuple[float, Frame] | None = None
+    """With the time at which it is passed on."""
 
     @property
     def descriptors(self) -> set[int]:
-        return {self.channel.fileno(), *self.output.descriptors}
+        return {self.channel.descriptor, *self.output.descriptors}
+
+
+class _Lines(NamedTuple):
+    """The ends of a child's socket, and of the pipe for its output."""
+
+    keepers_socket: int
+    childs_socket: int
+    keepers_pipe: int
+    childs_pipe: int
+
+    @classmethod
+    def open(cls) -> "_Lines":
+        ours, theirs = socket.socketpair()
+        pipe = os.pipe()
+        return cls(ours.detach(), theirs.detach(), *pipe)
 
 
 class Keeper:
@@ -61,18 +86,20 @@ class Keeper:
         """By id: the child itself, or the keeper below which it lives."""
         self._spares: list[Child] = []
         """Forked ahead of need."""
-        self._spares_owed = 1
-        self._last_start = 0.0
+        self._batch = self._most_spares = 1
+        self._owes_spares = True
+        self._last_start = self._last_forking = 0.0
         self._signals, signals_in = os.pipe()
-        self._private = {self._signals, signals_in, host.fileno(), *held}
+        self._private = {self._signals, signals_in, host.descriptor, *held}
         """Every descriptor that a new child must not keep."""
         self._is_told_to_leave = False
         self._lease_end = math.inf
         for descriptor in (self._signals, signals_in):
             os.set_blocking(descriptor, False)
         signal.set_wakeup_fd(signals_in, warn_on_full_buffer=False)
-        signal.signal(signal.SIGCHLD, lambda *_: None)
-        signal.signal(signal.SIGTERM, self._leave_soon)
+        self._handler = self._hear_signal  # Kept, or each child would free it.
+        for number in _SIGNALS:
+            signal.signal(number, self._handler)
         processes.adopt_orphans()
         gc.freeze()  # Or each child's first collection would copy every page that holds an object.
 
@@ -88,53 +115,51 @@ class Keeper:
         processes.kill_strays()
         os._exit(0)
 
-    def _leave_soon(self, *_: object) -> None:
-        self._is_told_to_leave = True
+    def _hear_signal(self, number: int, _: object) -> None:
+        self._is_told_to_leave |= number == signal.SIGTERM
 
     def _turn(self) -> None:
-        ready = self._wait(0 if self._spares_owed else self._until_next_chore())
-        if not ready:
-            self._tend_spares()
-        if self._host.fileno() in ready:
-            self._host.flush()
+        ready = self._wait(0 if self._owes_spares else self._until_next_chore())
+        if self._host.descriptor in ready:
             for frame in self._host.receive():
                 self._obey(frame)
-        for child in self._children.values():
-            if child.channel.fileno() in ready or child.output.pipe in ready:
+        for child in self._working():
+            if child.channel.descriptor in ready or child.output.pipe in ready:
                 child.channel.flush()
                 self._listen(child)
         if self._signals in ready:
             os.read(self._signals, 4096)
             self._reap()
-        self._kill_overdue()
+        self._do_chores()
+        self._host.flush()
+        if self._owes_spares:
+            self._fork_spares()
 
-    def _tend_spares(self) -> None:
-        if self._spares_owed:
-            # With several children at work nothing waits on this process alone, and the batch is forked in one go.
-            count = self._spares_owed if self._is_crowded else 1
-            self._spares_owed -= count
-            with contextlib.suppress(OSError):
-                for _ in range(count):
-                    self._spares.append(self._fork())
-        elif len(self._spares) > 1 and time.monotonic() - self._last_start > SPARE_SECONDS:
-            os.kill(self._spares.pop().pid, signal.SIGKILL)
+    def _working(self) -> list[Child]:
+        return [child for child in self._children.values() if child.id != UNASSIGNED]
 
-    @property
-    def _is_crowded(self) -> bool:
-        return len(self._children) - len(self._spares) > 2
+    def _fork_spares(self) -> None:
+        now = time.monotonic()
+        is_busy = now - self._last_forking < SPARE_SECONDS / 4
+        self._batch = min(self._batch * 2, MOST_SPARES) if is_busy else 1
+        self._owes_spares, self._last_forking = False, now
+        with contextlib.suppress(OSError):
+            self._fork(min(self._batch, self._most_spares))
+        self._cue_next()
 
     def _take_spare(self) -> Child:
-        """Under load, spares are forked several at a time: each fork makes this process copy the pages that it
-        writes next, and a batch pays for that once."""
-        child = self._spares.pop(0) if self._spares else self._fork()
-        now = time.monotonic()
         if not self._spares:
-            self._spares_owed = SPARES_UNDER_LOAD if now - self._last_start < 0.1 else 1
-        self._last_start = now
-        return child
+            self._fork(1)
+        self._owes_spares, self._last_start = len(self._spares) == 1, time.monotonic()
+        return self._spares.pop(0)
+
+    def _cue_next(self) -> None:
+        """Getting ready costs more than it saves, so it is only for a core that would otherwise idle."""
+        if self._spares and len(self._children) - len(self._spares) <= 2:
+            self._spares[0].channel.send(Frame(Op.NEXT, ROOT))
 
     def _wait(self, seconds: float | None) -> set[int]:
-        children = [child for child in self._children.values() if child.id != UNASSIGNED]
+        children = self._working()
         pipes = (child.output.pipe for child in children if child.output.is_open)
         return wait((self._host, *(child.channel for child in children)), (self._signals, *pipes), seconds)
 
@@ -151,11 +176,14 @@ class Keeper:
                 child.channel.send(frame)
 
     def _start(self, frame: Frame) -> None:
+        if not self._work.is_fresh():
+            self._host.queue(Frame(Op.STALE, frame.child))
+            self._report_end(frame.child, Exit(1, "was stopped before it had started"))
+            return
         try:
             child = self._take_spare()
         except OSError as error:
-            failure = Exit(1, f"could not be started ({error})")
-            self._host.send(Frame(Op.EXIT, frame.child, msgspec.json.encode(failure)))
+            self._report_end(frame.child, Exit(1, f"could not be started ({error})"))
             return
         child.channel.send(frame)
         start = _START.decode(frame.payload)
@@ -166,6 +194,10 @@ class Keeper:
         if start.time_limit is not None:
             self._limit(child, start.time_limit)
         self._work.anticipate(start)
+        self._cue_next()
+
+    def _report_end(self, child_id: int, ending: Exit) -> None:
+        self._host.queue(Frame(Op.EXIT, child_id, msgspec.json.encode(ending)))
 
     def _stop(self, child: Child, reason: str) -> None:
         child.output.note(reason)
@@ -178,7 +210,7 @@ class Keeper:
     def _listen(self, child: Child) -> None:
         # What was printed before a call is in the log before the host hears of the call. A secret is announced
         # before it is printed, so the frames are read once more between reading the output and masking it.
-        frames = list(child.channel.receive())
+        frames = child.channel.receive()
         if printed := child.output.read():
             frames += child.channel.receive()
         for frame in frames:
@@ -190,8 +222,16 @@ class Keeper:
                 self._routes.pop(frame.child, None)
             if frame.op == Op.LIMIT:
                 self._limit(child, float(frame.payload))
+            elif frame.op == Op.ASIDE:
+                child.aside = time.monotonic() + ASIDE_SECONDS, frame._replace(op=Op.CALL)
             elif frame.op != Op.SECRET:
-                self._host.send(frame)
+                self._pass_on_aside(child)
+                self._host.queue(frame)
+
+    def _pass_on_aside(self, child: Child) -> None:
+        if child.aside:
+            self._host.queue(child.aside[1])
+            child.aside = None
 
     def _reap(self) -> None:
         ended = []
@@ -209,23 +249,27 @@ class Keeper:
                 child.output.note(f"The process {cause}.")
             self._private -= child.descriptors
             ending = Exit(code, cause, child.output.close(), usage)
-            child.channel.socket.close()
+            child.channel.close()
             if child.id == UNASSIGNED:
                 self._spares = [spare for spare in self._spares if spare is not child]
                 continue
             self._routes = {key: route for key, route in self._routes.items() if route is not child}
-            self._host.send(Frame(Op.EXIT, child.id, msgspec.json.encode(ending)))
+            self._pass_on_aside(child)
+            self._report_end(child.id, ending)
 
     def _until_next_chore(self) -> float | None:
         times = [child.kill_at for child in self._children.values() if child.kill_at is not None]
+        times += (child.aside[0] for child in self._children.values() if child.aside)
         if self._lease_end < math.inf and any(not child.was_killed for child in self._routes.values()):
             times.append(self._lease_end)
         if len(self._spares) > 1:
             times.append(self._last_start + SPARE_SECONDS)
         return min(max(0.0, min(times) - time.monotonic()), 3600) if times else None
 
-    def _kill_overdue(self) -> None:
+    def _do_chores(self) -> None:
         now = time.monotonic()
+        while len(self._spares) > 1 and now > self._last_start + SPARE_SECONDS:
+            os.kill(self._spares.pop().pid, signal.SIGKILL)
         if now >= self._lease_end:
             for child in self._routes.values():
                 child.kill_at, child.kill_cause = (
@@ -236,45 +280,49 @@ class Keeper:
             if child.kill_at is not None and child.kill_at <= now:
                 child.kill_at, child.was_killed = None, True
                 self._kill(child)
+            if child.aside and child.aside[0] <= now:
+                self._pass_on_aside(child)
 
     def _kill(self, child: Child) -> None:
         with contextlib.suppress(OSError):
             os.killpg(child.pid, signal.SIGKILL)
 
-    def _fork(self) -> Child:
-        ours, theirs = socket.socketpair()
-        output, output_in = os.pipe()
-        parent = os.getpid()
+    def _fork(self, count: int) -> None:
+        """After a fork this process copies each page that it writes, so a batch has nothing between its forks."""
+        lines: list[_Lines] = []
+        pids: list[int] = []
+        parent, started = os.getpid(), time.monotonic()
         try:
-            pid = os.fork()
-        except OSError:
-            os.close(output)
-            os.close(output_in)
-            raise
-        if pid == 0:
-            ours.close()
-            os.close(output)
-            self._live_as_child(parent, theirs, output_in)
-        theirs.close()
-        os.close(output_in)
-        child = self._children[pid] = Child(pid, Channel(ours), Output(output))
-        self._private |= child.descriptors
-        return child
+            lines += (_Lines.open() for _ in range(count))
+            unwanted = (*self._private, *itertools.chain(*lines))
+            for each in lines:
+                if not (pid := os.fork()):
+                    self._live_as_child(parent, each, unwanted)
+                pids.append(pid)
+        finally:
+            for each, pid in zip(lines, pids, strict=False):
+                child = self._children[pid] = Child(pid, Channel(each.keepers_socket), Output(each.keepers_pipe))
+                self._spares.append(child)
+                self._private |= child.descriptors
+            for descriptor in set(itertools.chain(*lines)) - self._private:
+                os.close(descriptor)
+        self._most_spares = math.ceil(LONGEST_FORKING * count / (time.monotonic() - started))
 
-    def _live_as_child(self, parent: int, connection: socket.socket, output: int) -> NoReturn:
+    def _live_as_child(self, parent: int, lines: _Lines, unwanted: tuple[int, ...]) -> NoReturn:
         try:
-            signal.set_wakeup_fd(-1)
-            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-            signal.signal(signal.SIGTERM, signal.SIG_DFL)
-            os.setsid()
+            bare_signal.set_wakeup_fd(-1)
+            for number in _SIGNALS:
+                bare_signal.signal(number, bare_signal.SIG_DFL)
+            os.setpgid(0, 0)
             processes.die_with_parent(parent)
             processes.adopt_orphans()
-            os.dup2(output, 1)
-            os.dup2(output, 2)
-            # By number, since touching each sibling's objects would copy their pages. Those are never used again.
-            for descriptor in (output, *self._private):
-                os.close(descriptor)
-            self._work.run(Channel(connection), has_idle_time=not self._is_crowded)
+            _, own_socket, _, own_pipe = lines
+            os.dup2(own_pipe, 1)
+            os.dup2(own_pipe, 2)
+            for descriptor in unwanted:
+                if descriptor != own_socket:
+                    os.close(descriptor)
+            self._work.run(Channel(own_socket))
         except BaseException:
             traceback.print_exc()
             os._exit(1)

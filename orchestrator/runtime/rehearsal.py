@@ -44,6 +44,10 @@ _CAST = (DAG, BaseOperator, PythonOperator, TaskInstance)
 _as_written: list[dict[str, object]] = []
 
 
+def note_as_written() -> None:
+    _as_written[:] = [dict(vars(actor)) for actor in _CAST]
+
+
 def is_safe_to_rehearse() -> bool:
     """Not once a file or a library has patched our classes, since its code would take the rehearsal for a task."""
     return all(
@@ -55,7 +59,6 @@ def is_safe_to_rehearse() -> bool:
 
 
 def rehearse_as_keeper() -> None:
-    _as_written[:] = [dict(vars(actor)) for actor in _CAST]
     with _unseen():
         for _ in range(TIMES):
             loader.load(Path(os.devnull))
@@ -68,13 +71,13 @@ def rehearse_as_keeper() -> None:
 
 def rehearse_as_spare() -> None:
     with _unseen():
-        run_try(_define(), _order("call"), lambda outcome: None)
+        run_try(_define(), _order("call"), lambda outcome: None, on_rendered=lambda fields: None)
 
 
 @functools.cache
 def _define() -> DAG:
     with scope.fresh(), DAG("rehearsal", schedule="@daily", start_date=_DAY, default_args={"retries": 1}) as dag:
-        call = PythonOperator(task_id="call", python_callable=lambda: None, show_return_value_in_logs=False)
+        call = PythonOperator(task_id="call", python_callable=lambda number: None, op_args=[1])
         call >> BashOperator(task_id="bash", bash_command="echo {{ ds }}") >> EmptyOperator(task_id="end")
     dag.validate()
     return dag

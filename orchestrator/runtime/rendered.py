@@ -1,9 +1,10 @@
 """A try's template fields as they are shown to people: plain JSON, of bounded size, with secrets masked."""
 
-import json
 import math
 from collections.abc import Mapping
 from typing import Any
+
+import msgspec
 
 from orchestrator.config import settings
 from orchestrator.model.masking import MASK, is_sensitive
@@ -24,15 +25,15 @@ def shown_fields(task: BaseOperator, room: int = LONGEST_FIELD) -> dict[str, Any
 
 def as_json(fields: dict[str, Any]) -> str:
     """Masks once more, for the secrets that the task has read since its fields were rendered."""
+    return msgspec.json.encode(_masked(fields)).decode()
 
-    def mask(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {masker.mask(name): mask(item) for name, item in value.items()}
-        if isinstance(value, list):
-            return list(map(mask, value))
-        return masker.mask(value) if isinstance(value, str) else value
 
-    return json.dumps(mask(fields))
+def _masked(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {masker.mask(name): _masked(item) for name, item in value.items()}
+    if isinstance(value, list):
+        return list(map(_masked, value))
+    return masker.mask(value) if isinstance(value, str) else value
 
 
 class _Field:
@@ -43,14 +44,18 @@ class _Field:
         self.room -= _SMALLEST_COST
         if depth > _DEEPEST:
             return _CUT
-        if isinstance(value, LazySequence):
-            return "<the values of a mapped task>"
-        if isinstance(value, Mapping):
-            return self._show_mapping(value, depth + 1)
-        if isinstance(value, list | tuple | set | frozenset):
-            return self._show_items(value, depth + 1)
         if value is None or isinstance(value, bool):
             return value
+        if isinstance(value, (list, tuple, set, frozenset)):
+            return self._show_items(value, depth + 1)
+        if isinstance(value, dict):
+            return self._show_mapping(value, depth + 1)
+        # The abstract classes come last: asking one about a new type has it ask each of its subclasses.
+        if not isinstance(value, (str, int, float)):
+            if isinstance(value, LazySequence):
+                return "<the values of a mapped task>"
+            if isinstance(value, Mapping):
+                return self._show_mapping(value, depth + 1)
         text = self._show_text(value)
         is_number = type(value) is int or (type(value) is float and math.isfinite(value))
         return value if is_number and text == str(value) else text

@@ -2,8 +2,9 @@
 
 import inspect
 import logging
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
+from types import GeneratorType
 from typing import Any
 
 from orchestrator.config import settings
@@ -34,7 +35,9 @@ log = logging.getLogger("airflow.task")
 
 def run_to_end(result: Any, context: Context) -> Any:
     """Calling a generator or a coroutine function has not yet run it."""
-    if not isinstance(result, Generator):
+    if result is None:
+        return None
+    if not isinstance(result, GeneratorType):
         return awaited(result)
     while True:
         try:
@@ -49,7 +52,7 @@ def run_to_end(result: Any, context: Context) -> Any:
 
 def result_of(task: BaseOperator, returned: Any, context: Context) -> Any:
     """A generator that a plain function returns is its value, and so fails the task where it has to be stored."""
-    if isinstance(returned, Generator):
+    if isinstance(returned, GeneratorType):
         names = ("execute", "python_callable", context["ti"].next_method or "")
         if not any(inspect.isgeneratorfunction(getattr(task, name, None)) for name in names):
             return returned

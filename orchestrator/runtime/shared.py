@@ -7,7 +7,9 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
-from orchestrator.freshness import Checker, Secrets
+from msgspec.structs import replace
+
+from orchestrator.freshness import Checker, Secrets, is_as_stamped
 from orchestrator.model.orders import Reads
 from orchestrator.runtime import loader, reads
 
@@ -34,8 +36,16 @@ class SharedImport:
             sys.exit(1)
         return cls(loaded, watch.reads, minute)
 
-    def is_fresh(self, secrets: Secrets) -> bool:
-        return self.minute == _minute() and not Checker(secrets).data_has_changed(self.reads)
+    def files_are_fresh(self) -> bool:
+        """For the keeper to ask, as it hands out each try."""
+        paths = self.reads.paths.items()
+        return self.minute == _minute() and all(is_as_stamped(path, stamped) for path, stamped in paths)
+
+    def secrets_are_fresh(self, secrets: Secrets) -> bool:
+        """For each try to ask, as only a child can wait for the server."""
+        if not self.reads.variables and not self.reads.connections:
+            return True
+        return not Checker(secrets).data_has_changed(replace(self.reads, paths={}))
 
 
 def _minute() -> float:

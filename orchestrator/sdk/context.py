@@ -26,44 +26,49 @@ if TYPE_CHECKING:
     from orchestrator.sdk.dag import DAG
 
 
-class _Later(functools.partial[Any]):
-    """A value that is worked out when it is first read."""
-
-
 class Context(MutableMapping[str, Any]):
     """Reads like a dict. Most values are worked out only if they are read, as some take a request to the server."""
 
     def __init__(self, values: Mapping[str, Any] | None = None, **more: Any) -> None:
-        self._values: dict[str, Any] = {**(values._values if isinstance(values, Context) else values or {}), **more}
-        self.from_tasks: set[int] = getattr(values, "from_tasks", set())
+        self._values: dict[str, Any] = {}
+        self._recipes: Mapping[str, _Recipe] = {}
+        self._facts: Any = None
+        self.from_tasks: set[int] = set()
         """The ids of mapped arguments that other tasks returned, which are data and never templates."""
+        if values is not None and isinstance(values, Context):
+            vars(self).update(vars(values))
+            values = values._values
+        self._values = {**(values or {}), **more}
 
     @classmethod
     def of(cls, ti: TaskInstance) -> Context:
-        facts = _Facts(ti)
-        recipes = _RECIPES if ti.dag_run.logical_date is None else _RECIPES | _DATED_RECIPES
-        return cls({name: _Later(recipe, facts) for name, recipe in recipes.items()})
+        context = cls()
+        context._recipes = _RECIPES if ti.dag_run.logical_date is None else _ALL_RECIPES
+        context._facts = _Facts(ti)
+        return context
 
     def __getitem__(self, name: str) -> Any:
-        value = self._values[name]
-        if type(value) is _Later:
-            value = self._values[name] = value()
-        return value
+        if name not in self._values:
+            self._values[name] = self._recipes[name](self._facts)
+        return self._values[name]
 
     def __setitem__(self, name: str, value: Any) -> None:
         self._values[name] = value
 
     def __delitem__(self, name: str) -> None:
-        del self._values[name]
+        if name not in self:
+            raise KeyError(name)
+        self._values.pop(name, None)
+        self._recipes = {other: recipe for other, recipe in self._recipes.items() if other != name}
 
     def __contains__(self, name: object) -> bool:
-        return name in self._values
+        return name in self._values or name in self._recipes
 
     def __iter__(self) -> Iterator[str]:
-        return iter(self._values)
+        return iter({**self._recipes, **self._values})
 
     def __len__(self) -> int:
-        return len(self._values)
+        return len({**self._recipes, **self._values})
 
     def __repr__(self) -> str:
         return repr(dict(self))
@@ -77,22 +82,23 @@ class Context(MutableMapping[str, Any]):
     __copy__ = copy
 
 
-_current: list[Context] = []
+running_contexts: list[Context] = []
+"""Of the tries and callbacks under way in this process, the innermost last."""
 
 
 def get_current_context() -> Context:
-    if not _current:
+    if not running_contexts:
         raise AirflowException("get_current_context() works only inside a running task.")
-    return _current[-1]
+    return running_contexts[-1]
 
 
 @contextmanager
 def set_current_context(context: Context) -> Iterator[Context]:
-    _current.append(context)
+    running_contexts.append(context)
     try:
         yield context
     finally:
-        _current.pop()
+        running_contexts.pop()
 
 
 class _Lookup:
@@ -158,9 +164,11 @@ class _Facts:
     def last_success(self) -> DagRun | None:
         return self.run.get_previous_dagrun(RunState.SUCCESS)
 
-    @functools.cached_property
     def params(self) -> dict[str, Any]:
-        return params_of_try(self.dag.params, getattr(self.ti.task, "params", None) or {}, self.run.conf)
+        declared = getattr(self.ti.task, "params", None)
+        if not declared and not self.dag.params and self.run.record.conf == "{}":
+            return {}
+        return params_of_try(self.dag.params, declared or {}, self.run.conf)
 
     @functools.cached_property
     def outlet_events(self) -> OutletEvents:
@@ -205,7 +213,7 @@ _RECIPES: dict[str, _Recipe] = {
     "map_index_template": lambda facts: getattr(facts.ti.task, "map_index_template", None),
     "outlets": lambda facts: facts.lets("outlets"),
     "outlet_events": lambda facts: facts.outlet_events,
-    "params": lambda facts: facts.params,
+    "params": _Facts.params,
     "prev_data_interval_start_success": _of_last_success("data_interval_start"),
     "prev_data_interval_end_success": _of_last_success("data_interval_end"),
     "prev_execution_date_success": _of_last_success("logical_date"),
@@ -238,5 +246,6 @@ _DATED_RECIPES: dict[str, _Recipe] = {
     **{style: _formatted(style, _DAYS[""]) for style in ("ts", "ts_nodash", "ts_nodash_with_tz")},
 }
 """Absent from a run that has no logical date, as in Airflow 3."""
-CONTEXT_NAMES = frozenset({*_RECIPES, *_DATED_RECIPES, "templates_dict"})
+_ALL_RECIPES = _RECIPES | _DATED_RECIPES
+CONTEXT_NAMES = frozenset({*_ALL_RECIPES, "templates_dict"})
 """All that a task's function may ask for by name."""

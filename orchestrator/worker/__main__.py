@@ -1,6 +1,5 @@
 """A worker that takes its tickets from a socket: `python -m orchestrator.worker SOCKET_FD ROLE`."""
 
-import socket
 import sys
 
 import msgspec
@@ -16,7 +15,7 @@ from orchestrator.worker.remote import RemoteWorker
 
 try:
     log_to_stderr(settings().logging.logging_level)
-    channel, role = Channel(socket.socket(fileno=int(sys.argv[1]))), msgspec.json.decode(sys.argv[2], type=Role)
+    channel, role = Channel(int(sys.argv[1])), msgspec.json.decode(sys.argv[2], type=Role)
     (RemoteWorker if role.is_remote else Worker)(Database(settings()), channel, role).serve()
 except UserError as error:
     sys.exit(f"The worker cannot go on: {error}")

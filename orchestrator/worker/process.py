@@ -44,7 +44,7 @@ class WorkerProcess:
         if self._process.poll() is None:
             return False
         log.error("The worker %s. Starting another.", describe_exit(self._process.returncode))
-        self.channel.socket.close()
+        self.channel.close()
         self._spawn()
         return True
 
@@ -57,7 +57,7 @@ class WorkerProcess:
 
     def close(self, patience: float) -> bool:
         """It finishes its tries and then exits. Returns whether it has done so within `patience` seconds."""
-        self.channel.socket.close()
+        self.channel.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
         return self._process.returncode is not None
@@ -73,4 +73,4 @@ class WorkerProcess:
                 env=child_environment(self._settings),
                 start_new_session=True,  # Ctrl-C is for the scheduler to interpret.
             )
-        self.channel = Channel(ours)
+        self.channel = Channel(ours.detach())

@@ -90,7 +90,7 @@ class OneTryWorker(RemoteWorker):
 
     def __init__(self, db: Database, ticket: Ticket, worker_id: str | None) -> None:
         ours, self._idle_end = socket.socketpair()
-        super().__init__(db, Channel(ours), Role(is_remote=True, sends_logs=True, worker_id=worker_id))
+        super().__init__(db, Channel(ours.detach()), Role(is_remote=True, sends_logs=True, worker_id=worker_id))
         self._accept([ticket])
         self._is_stopping = False
 
