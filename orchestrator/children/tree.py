@@ -2,17 +2,15 @@
 
 import itertools
 import logging
-import os
 import socket
 import subprocess
-import sys
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import msgspec
 
-from orchestrator import logs, processes
+from orchestrator import launcher, logs, processes
 from orchestrator.config import Settings
 from orchestrator.errors import UserError
 from orchestrator.model.orders import AnyOrder, FileOrder
@@ -44,15 +42,6 @@ class Child:
     children: set["Child"] = field(default_factory=set)
 
 
-def python_module(module: str, *arguments: object) -> list[str]:
-    """Without the current folder on the path, where a stray `json.py` would break it."""
-    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
-
-
-def child_environment(settings: Settings) -> dict[str, str]:
-    return os.environ | {"ORCH_HOME": str(settings.home)}
-
-
 class Tree:
     def __init__(self, settings: Settings, hold: Sequence[int] = (), *, owns_process: bool = False) -> None:
         """The first keeper holds the descriptors `hold` open until every child is gone.
@@ -82,14 +71,8 @@ class Tree:
         if self._root is None:
             ours, theirs = socket.socketpair()
             with theirs:
-                process = subprocess.Popen(
-                    python_module("orchestrator.runtime", theirs.fileno(), *self._hold),
-                    pass_fds=(theirs.fileno(), *self._hold),
-                    stdin=subprocess.DEVNULL,
-                    stdout=subprocess.DEVNULL,
-                    env=child_environment(self._settings),
-                    start_new_session=True,
-                )
+                keep = (theirs.fileno(), *self._hold)
+                process = launcher.start_afresh(self._settings, "orchestrator.runtime", *keep, keep=keep)
             self._root = process, Channel(ours.detach())
             if self._lease:
                 self._root[1].send(self._lease)

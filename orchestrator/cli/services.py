@@ -4,6 +4,7 @@ import logging
 
 import click
 
+from orchestrator import launcher
 from orchestrator.cli.home import open_home
 from orchestrator.cli.options import subdir_option
 from orchestrator.cli.output import notice
@@ -32,7 +33,9 @@ def scheduler() -> None:
 
     A second one stands by until the first has gone. Tries that are running when it stops are left to finish.
     """
-    serve(open_for_service())
+    db = open_for_service()
+    with launcher.sharing_memory(db.close):
+        serve(db)
 
 
 @click.command()
@@ -40,5 +43,6 @@ def scheduler() -> None:
 def standalone(hostname: str | None, port: int | None) -> None:
     """Run everything, in one command. Ctrl-C stops it, along with the running tries."""
     db = open_for_service()
-    with server.running(listen_and_announce(db, hostname, port)):
+    listener = listen_and_announce(db, hostname, port)
+    with launcher.sharing_memory(db.close), server.running(db.settings, listener):
         serve(db, stop_tries_on_interrupt=True)

@@ -18,6 +18,8 @@ SCAN_SHARE = 0.002
 """Of one core, for scans that no event has asked for. Network mounts give no events."""
 RESCAN_SECONDS = (1.0, 15.0)
 IDLE_SECONDS = 60.0
+FIRST_IDLE_SECONDS = 2.0
+"""The parser's processes stay for the next edit, but a start is no sign that anyone is editing."""
 
 
 class Watcher:
@@ -64,6 +66,7 @@ class Watcher:
 
     def _follow(self, folder: Folder) -> None:
         started = last_busy = time.monotonic()
+        patience = FIRST_IDLE_SECONDS
         may_scan = must_scan = 0.0
         while not self._stop.is_set():
             now = time.monotonic()
@@ -77,8 +80,9 @@ class Watcher:
                 must_scan = min(must_scan, now + RESCAN_SECONDS[0])
             if not folder.is_settled:
                 last_busy = now
-            elif now - last_busy > IDLE_SECONDS:
+            elif now - last_busy > patience:
                 folder.importer.close()
+                patience = IDLE_SECONDS
             wake = min(must_scan if self._requests.empty() else may_scan, must_scan if folder.is_settled else now + 0.2)
             if self._bell in wire.wait(folder.importer.tree.channels, [self._bell], wake - time.monotonic()):
                 os.read(self._bell, 4096)

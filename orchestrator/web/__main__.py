@@ -1,5 +1,6 @@
 """The web server's own process: gunicorn, on a port that `server.listen` has opened."""
 
+import gc
 import logging
 import sys
 from typing import TYPE_CHECKING, Any
@@ -24,6 +25,7 @@ class Application(BaseApplication):  # type: ignore[misc]
             "workers": workers or settings().webserver.workers,
             "worker_class": "gthread",
             "threads": THREADS,
+            "preload_app": True,
             "keepalive": 75,  # Longer than common proxies keep theirs, so that they are the ones to close.
             "graceful_timeout": server.STOP_SECONDS,
             "control_socket_disable": True,
@@ -40,12 +42,14 @@ class Application(BaseApplication):  # type: ignore[misc]
             self.cfg.set(name, value)
 
     def load(self) -> "Flask":
-        # Only the workers pay for these, in memory.
+        """Before the workers are forked, so that they share it. It opens no connection."""
         from orchestrator.store.database import Database
         from orchestrator.web.app import create_app
 
         sys.setswitchinterval(0.0005)  # Or each query of a request waits 5 ms for a thread that is rendering.
-        return create_app(Database(settings()))
+        app = create_app(Database(settings()))
+        gc.freeze()
+        return app
 
 
 if __name__ == "__main__":

@@ -5,16 +5,16 @@ import errno
 import os
 import signal
 import socket
-import ssl
-import subprocess
 import sys
 from collections.abc import Iterator
 from typing import NoReturn
 from urllib.parse import urlsplit
 
+from orchestrator import launcher
 from orchestrator.config import Settings, Webserver
 from orchestrator.errors import UserError
 
+MODULE = "orchestrator.web"
 STOP_SECONDS = 2
 
 
@@ -58,29 +58,28 @@ def certificate(settings: Settings) -> dict[str, str]:
 def become(listener: socket.socket, workers: int | None) -> NoReturn:
     """Replace this process, so that the one which only watches the workers holds none of what we have imported."""
     listener.set_inheritable(True)
-    os.execv(sys.executable, _command(listener, workers=workers or 0))
+    os.execv(sys.executable, launcher.command(MODULE, listener.fileno(), workers or 0, 0))
 
 
 @contextlib.contextmanager
-def running(listener: socket.socket) -> Iterator[None]:
+def running(settings: Settings, listener: socket.socket) -> Iterator[None]:
     """Serve from a child, which never outlives this process."""
     with listener:
-        command = _command(listener, parent=os.getpid())
-        child = subprocess.Popen(command, stdin=subprocess.DEVNULL, pass_fds=[listener.fileno()], process_group=0)
+        child = launcher.start(settings, MODULE, listener.fileno(), 0, os.getpid(), keep=[listener.fileno()])
     try:
         yield
     finally:
+        # Each request is a transaction, so there is nothing to wind up.
+        os.kill(child.pid, signal.SIGKILL)
         with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)  # Each request is a transaction, so there is nothing to wind up.
+            os.killpg(child.pid, signal.SIGKILL)
         child.wait()
-
-
-def _command(listener: socket.socket, *, workers: int = 0, parent: int = 0) -> list[str]:
-    return [sys.executable, "-P", "-m", "orchestrator.web", *map(str, (listener.fileno(), workers, parent))]
 
 
 def _check_certificate(settings: Settings) -> None:
     if files := certificate(settings):
+        import ssl
+
         try:
             ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER).load_cert_chain(files.get("certfile", ""), files.get("keyfile"))
         except OSError as error:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 
 import msgspec
 
-from orchestrator.children.tree import child_environment, python_module
+from orchestrator import launcher
 from orchestrator.config import Settings
 from orchestrator.model.spec import Value
 from orchestrator.processes import describe_exit
@@ -41,9 +41,9 @@ class WorkerProcess:
 
     def revive(self) -> bool:
         """Returns whether it had died, and its unclaimed tickets with it."""
-        if self._process.poll() is None:
+        if (code := self._process.poll()) is None:
             return False
-        log.error("The worker %s. Starting another.", describe_exit(self._process.returncode))
+        log.error("The worker %s. Starting another.", describe_exit(code))
         self.channel.close()
         self._spawn()
         return True
@@ -60,17 +60,11 @@ class WorkerProcess:
         self.channel.close()
         with contextlib.suppress(subprocess.TimeoutExpired):
             self._process.wait(patience)
-        return self._process.returncode is not None
+        return self._process.poll() is not None
 
     def _spawn(self) -> None:
         ours, theirs = socket.socketpair()
         with theirs:
-            self._process = subprocess.Popen(
-                python_module("orchestrator.worker", theirs.fileno(), msgspec.json.encode(self._role).decode()),
-                pass_fds=[theirs.fileno()],
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.DEVNULL,
-                env=child_environment(self._settings),
-                start_new_session=True,  # Ctrl-C is for the scheduler to interpret.
-            )
+            end, role = theirs.fileno(), msgspec.json.encode(self._role).decode()
+            self._process = launcher.start(self._settings, "orchestrator.worker", end, role, keep=[end])
         self.channel = Channel(ours.detach())

@@ -1,0 +1,136 @@
+"""Starts one of orch's modules as a process: the worker, the web server, a first keeper."""
+
+import contextlib
+import gc
+import logging
+import os
+import runpy
+import signal
+import subprocess
+import sys
+import threading
+import time
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from typing import NoReturn, Protocol
+
+from orchestrator.config import Settings
+
+_close_connections: Callable[[], None] | None = None
+
+
+class Process(Protocol):
+    pid: int
+
+    def poll(self) -> int | None: ...
+
+    def wait(self, timeout: float | None = None) -> int: ...
+
+    def terminate(self) -> None: ...
+
+
+def command(module: str, *arguments: object) -> list[str]:
+    """Without the current folder on the path, where a stray `json.py` would break it."""
+    return [sys.executable, "-P", "-m", module, *map(str, arguments)]
+
+
+def start_afresh(settings: Settings, module: str, *arguments: object, keep: Sequence[int]) -> subprocess.Popen[bytes]:
+    """In a session of its own, since Ctrl-C is for the parent to interpret. It inherits the descriptors `keep`."""
+    return subprocess.Popen(
+        command(module, *arguments),
+        pass_fds=keep,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.DEVNULL,
+        env=os.environ | _environment(settings),
+        start_new_session=True,
+    )
+
+
+@contextlib.contextmanager
+def sharing_memory(close_connections: Callable[[], None]) -> Iterator[None]:
+    """Lets `start` fork, which spares each child the 25 MB and the quarter second of its own SQLAlchemy.
+
+    It is for a command that knows all of its process: SQLite breaks if any connection is open across a fork.
+    """
+    global _close_connections
+    _close_connections = close_connections
+    try:
+        yield
+    finally:
+        _close_connections = None
+
+
+def start(settings: Settings, module: str, *arguments: object, keep: Sequence[int]) -> Process:
+    """Like `start_afresh`, for a module that needs much of what this process has loaded."""
+    if _close_connections is None or threading.active_count() > 1:
+        return start_afresh(settings, module, *arguments, keep=keep)
+    _close_connections()
+    gc.freeze()  # A collection on either side would copy every page that holds an object.
+    if pid := os.fork():
+        return _Fork(pid)
+    _run_in_fork(settings, module, arguments, keep)
+
+
+class _Fork:
+    def __init__(self, pid: int) -> None:
+        self.pid = pid
+        self._code: int | None = None
+
+    def poll(self) -> int | None:
+        if self._code is None and (ended := os.waitpid(self.pid, os.WNOHANG))[0]:
+            self._code = os.waitstatus_to_exitcode(ended[1])
+        return self._code
+
+    def wait(self, timeout: float | None = None) -> int:
+        started = time.monotonic()
+        while (code := self.poll()) is None:
+            if timeout is not None and time.monotonic() > started + timeout:
+                raise subprocess.TimeoutExpired(str(self.pid), timeout)
+            time.sleep(0.005)
+        return code
+
+    def terminate(self) -> None:
+        if self.poll() is None:
+            os.kill(self.pid, signal.SIGTERM)
+
+
+def _environment(settings: Settings) -> dict[str, str]:
+    return {"ORCH_HOME": str(settings.home)}
+
+
+def _run_in_fork(settings: Settings, module: str, arguments: Sequence[object], keep: Sequence[int]) -> NoReturn:
+    """It never returns, so the objects that own the parent's descriptors never close their numbers again."""
+    code = 1
+    try:
+        os.setsid()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        nothing = os.open(os.devnull, os.O_RDWR)
+        for stream in (0, 1):
+            os.dup2(nothing, stream)
+        for descriptor in {*map(int, os.listdir("/dev/fd"))} - {0, 1, 2, *keep}:
+            with contextlib.suppress(OSError):
+                os.close(descriptor)
+        os.environ.update(_environment(settings))
+        logging.getLogger().handlers.clear()
+        _rename(module)
+        sys.argv = [module, *map(str, arguments)]
+        runpy.run_module(module, run_name="__main__")
+        code = 0
+    except SystemExit as end:
+        code = 1 if isinstance(end.code, str) else end.code or 0
+        if isinstance(end.code, str):
+            print(end.code, file=sys.stderr)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(code)
+
+
+def _rename(title: str) -> None:
+    """Or `pkill -f "orch scheduler"` would kill the worker too, and its tries with it."""
+    os.environ["SPT_NOENV"] = "1"  # Leaves /proc/PID/environ as it is.
+    from setproctitle import setproctitle
+
+    setproctitle(title)
+    del os.environ["SPT_NOENV"]
