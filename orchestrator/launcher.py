@@ -66,9 +66,9 @@ def start(settings: Settings, module: str, *arguments: object, keep: Sequence[in
         return start_afresh(settings, module, *arguments, keep=keep)
     _close_connections()
     gc.freeze()  # A collection on either side would copy every page that holds an object.
-    if pid := os.fork():
-        return _Fork(pid)
-    _run_in_fork(settings, module, arguments, keep)
+    if not (pid := os.fork()):
+        _run_in_fork(settings, module, arguments, keep)
+    return _Fork(pid)
 
 
 class _Fork:

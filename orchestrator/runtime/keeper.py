@@ -313,7 +313,7 @@ class Keeper:
             bare_signal.set_wakeup_fd(-1)
             for number in _SIGNALS:
                 bare_signal.signal(number, bare_signal.SIG_DFL)
-            os.setpgid(0, 0)
+            os.setsid()
             processes.die_with_parent(parent)
             processes.adopt_orphans()
             _, own_socket, _, own_pipe = lines
@@ -323,7 +323,8 @@ class Keeper:
                 if descriptor != own_socket:
                     os.close(descriptor)
             self._work.run(Channel(own_socket))
+            os._exit(0)
         except BaseException:
             traceback.print_exc()
-            os._exit(1)
-        os._exit(0)
+        finally:
+            os._exit(1)  # Even if it cannot print: back in the keeper's loop it would kill its siblings.
