@@ -2,7 +2,6 @@
 
 import faulthandler
 import functools
-import importlib
 import logging
 import os
 import signal
@@ -23,7 +22,7 @@ from orchestrator.runtime.attempt import run_try
 from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.runtime.keeper import Keeper
 from orchestrator.runtime.log import log_to_stdout
-from orchestrator.runtime.rehearsal import is_safe_to_rehearse, note_as_written, rehearse_as_keeper, rehearse_as_spare
+from orchestrator.runtime.rehearsal import is_safe_to_rehearse, rehearse_as_first_keeper, rehearse_try
 from orchestrator.runtime.shared import SharedImport
 from orchestrator.runtime.signals import bare_signal
 from orchestrator.sdk import link
@@ -34,17 +33,14 @@ from orchestrator.wire import Channel, Op, Start
 log = logging.getLogger("airflow.task")
 
 CALLBACK_SECONDS = 600
-PRELOADED = (
-    "orchestrator.decorators",
-    "orchestrator.operators.bash",
-    "orchestrator.operators.empty",
-    "orchestrator.operators.python",
-    "airflow.decorators",
-    "airflow.models",
-    "airflow.operators.bash",
-    "airflow.operators.empty",
-    "airflow.operators.python",
-)
+PRELOADED = {
+    "airflow": ["DAG"],
+    "airflow.decorators": ["dag", "task"],
+    "airflow.models": ["DAG", "Variable"],
+    "airflow.operators.bash": ["BashOperator"],
+    "airflow.operators.empty": ["EmptyOperator"],
+    "airflow.operators.python": ["PythonOperator"],
+}
 """What nearly every file needs. All else that the first keeper loads would slow down each fork."""
 
 _START = msgspec.json.Decoder(Start)
@@ -62,10 +58,9 @@ def prepare_interpreter() -> None:
     for secret in (*passwords, settings().smtp.smtp_password, settings().core.fernet_key):
         link.hide(secret)
     loader.prepare_process()
-    for module in PRELOADED:
-        importlib.import_module(module)
-    note_as_written()
-    rehearse_as_keeper()
+    for module, names in PRELOADED.items():
+        __import__(module, fromlist=names)
+    rehearse_as_first_keeper()
     reads.always_loaded.update(sys.modules)
 
 
@@ -88,7 +83,7 @@ class Runner:
             sys.modules["numpy.random"].seed()  # The standard library's generator reseeds itself at a fork.
         while (frame := wait_for_frames(channel)[-1]).op != Op.START:
             if self._expects_tries and self._may_rehearse:
-                rehearse_as_spare()
+                rehearse_try()
         order = _ORDER.decode(_START.decode(frame.payload).order)
         client = Client(channel, frame.child)
         link.connect(client.host, client.announce_secret)
@@ -162,7 +157,7 @@ def _parse(order: orders.Parse, client: Client) -> None:
 def _keep_warm(order: orders.KeepWarm, client: Client) -> NoReturn:
     shared = SharedImport.make(order.libraries, _path(order.file) if order.file else None)
     if is_safe_to_rehearse():
-        rehearse_as_keeper()
+        rehearse_try()
     _flush()
     client.send(Op.LIMIT, b"inf")
     client.send(Op.READY)

@@ -7,11 +7,13 @@ import importlib
 import importlib.util
 import io
 import os
+import re
 import sys
 import warnings
 import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
@@ -20,6 +22,7 @@ from orchestrator import compat
 from orchestrator.config import settings
 from orchestrator.discovery import dag_module_name, looks_like_dag
 from orchestrator.errors import UserError
+from orchestrator.model import cron
 from orchestrator.model.orders import FileError, Parsed
 from orchestrator.runtime import tracebacks
 from orchestrator.runtime.imports import add_authors_folders
@@ -29,7 +32,39 @@ from orchestrator.sdk.exceptions import AirflowClusterPolicySkipDag
 from orchestrator.sdk.link import masker
 from orchestrator.sdk.to_spec import parse_dag, warnings_about
 
-_compiled: dict[str, tuple[bytes, CodeType]] = {}
+MOST_PRECOMPILED = 256
+_CRON_LIKE = re.compile(r"[\d*/,-]+( \S+){4}")
+
+
+class _Source:
+    """The bytes of a file, and all that follows from them alone. A keeper works it out once for its forks."""
+
+    def __init__(self, path: Path, content: bytes) -> None:
+        self.content = content
+        self.hash = hashlib.sha256(content).hexdigest()
+        self.is_archive = path.suffix == ".zip"
+        self._path = path
+        self._compiled: dict[str, tuple[CodeType, ModuleSpec]] = {}
+
+    @functools.cached_property
+    def modules(self) -> dict[str, bytes]:
+        if not self.is_archive:
+            return {str(self._path): self.content}
+        with zipfile.ZipFile(io.BytesIO(self.content)) as archive:
+            names = sorted(name for name in archive.namelist() if name.endswith(".py") and "/" not in name)
+            modules = {str(self._path / name): archive.read(name) for name in names}
+        safe_mode = settings().core.dag_discovery_safe_mode
+        return {name: source for name, source in modules.items() if not safe_mode or looks_like_dag(source)}
+
+    def compiled(self, file: str) -> tuple[CodeType, ModuleSpec]:
+        if file not in self._compiled:
+            spec = importlib.util.spec_from_file_location(module_name(file), file)
+            code = compile(self.modules[file], file, "exec", dont_inherit=True)
+            self._compiled[file] = code, spec or ModuleSpec(module_name(file), None)
+        return self._compiled[file]
+
+
+_precompiled: dict[Path, _Source] = {}
 
 
 class Unavailable(UserError):
@@ -101,10 +136,14 @@ def prepare_process() -> None:
 
 def precompile(path: Path) -> None:
     """Spare the forks of this process from compiling the file, for as long as it stays as it is."""
-    path = path.absolute()
     with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):  # `load` reports what is wrong.
-        for name, source in _modules_in(path, path.read_bytes()).items():
-            _compiled[name] = source, _compile(name, source)
+        if (source := _read(path)) is _precompiled.get(path):
+            return
+        if len(_precompiled) >= MOST_PRECOMPILED:
+            del _precompiled[next(iter(_precompiled))]
+        _precompiled[path] = source
+        for file in source.modules:
+            _check_schedules(source.compiled(file)[0])
 
 
 def load(path: Path) -> LoadedFile:
@@ -112,16 +151,16 @@ def load(path: Path) -> LoadedFile:
     found: list[DAG] = []
     with _noting_warnings(loaded.emitted):
         with loaded.catching():
-            content = loaded.path.read_bytes()
-            loaded.source_hash = hashlib.sha256(content).hexdigest()
-            loaded.modules = _modules_in(loaded.path, content)
+            source = _read(loaded.path)
+            loaded.source_hash = source.hash
+            loaded.modules = source.modules
             plugins.load_plugins()
-            if loaded.path.suffix == ".zip":
+            if source.is_archive:
                 sys.path.insert(0, str(loaded.path))
                 importlib.invalidate_caches()
-        for name, source in loaded.modules.items():
+        for file in loaded.modules:
             with loaded.catching():
-                found += _run_module(name, source)
+                found += _run_module(file, *source.compiled(file))
         for dag in found:
             with loaded.catching(dag), contextlib.suppress(AirflowClusterPolicySkipDag):
                 _admit(dag, loaded)
@@ -132,27 +171,24 @@ def module_name(file: str) -> str:
     return dag_module_name(file.removeprefix(f"{settings().dags_folder}{os.sep}"))
 
 
-def _modules_in(path: Path, content: bytes) -> dict[str, bytes]:
-    if path.suffix != ".zip":
-        return {str(path): content}
-    with zipfile.ZipFile(io.BytesIO(content)) as archive:
-        names = sorted(name for name in archive.namelist() if name.endswith(".py") and "/" not in name)
-        modules = {str(path / name): archive.read(name) for name in names}
-    safe_mode = settings().core.dag_discovery_safe_mode
-    return {name: source for name, source in modules.items() if not safe_mode or looks_like_dag(source)}
+def _read(path: Path) -> _Source:
+    with open(path, "rb", buffering=0) as file:
+        content = file.read()
+    known = _precompiled.get(path)
+    return known if known and known.content == content else _Source(path, content)
 
 
-def _compile(name: str, source: bytes) -> CodeType:
-    known, code = _compiled.get(name, (None, None))
-    return code if code and known == source else compile(source, name, "exec", dont_inherit=True)
+def _check_schedules(code: CodeType) -> None:
+    """Checking a cron expression takes as long as the rest of a small file, and a passed check is remembered."""
+    for constant in code.co_consts:
+        if isinstance(constant, str) and _CRON_LIKE.fullmatch(constant):
+            with contextlib.suppress(UserError):
+                cron.validate(constant)
 
 
-def _run_module(file: str, source: bytes) -> list[DAG]:
-    code = _compile(file, source)
-    module = ModuleType(module_name(file))
-    module.__file__ = file
-    module.__spec__ = importlib.util.spec_from_file_location(module.__name__, file)
-    module.__loader__ = module.__spec__.loader if module.__spec__ else None
+def _run_module(file: str, code: CodeType, spec: ModuleSpec) -> list[DAG]:
+    module = ModuleType(spec.name)
+    module.__file__, module.__spec__, module.__loader__ = file, spec, spec.loader
     sys.modules[module.__name__] = module
     with scope.fresh() as registered:
         exec(code, vars(module))

@@ -7,23 +7,30 @@ bytecode. In a spare child it takes the page faults that follow a fork, which co
 import contextlib
 import functools
 import importlib.util
+import io
+import logging
 import os
+import socket
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from pathlib import Path
 
-from orchestrator.model.orders import RunTry
+from orchestrator import processes
+from orchestrator.decorators import task
+from orchestrator.model.orders import Outcome, RunTry
 from orchestrator.model.records import InstanceRecord, RunRecord
 from orchestrator.model.states import RunState, RunType, TaskState
 from orchestrator.operators.bash import BashOperator
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.python import PythonOperator
-from orchestrator.runtime import loader
+from orchestrator.runtime import loader, log
 from orchestrator.runtime.attempt import render_only, run_try
+from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.sdk import policies, scope
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.instances import TaskInstance
 from orchestrator.sdk.operator import BaseOperator
+from orchestrator.wire import Channel
 
 TIMES = 10
 """Python specialises code once it has run a few times, and in a child that would copy the pages that hold it."""
@@ -44,10 +51,6 @@ _CAST = (DAG, BaseOperator, PythonOperator, TaskInstance)
 _as_written: list[dict[str, object]] = []
 
 
-def note_as_written() -> None:
-    _as_written[:] = [dict(vars(actor)) for actor in _CAST]
-
-
 def is_safe_to_rehearse() -> bool:
     """Not once a file or a library has patched our classes, since its code would take the rehearsal for a task."""
     return all(
@@ -58,7 +61,12 @@ def is_safe_to_rehearse() -> bool:
     )
 
 
-def rehearse_as_keeper() -> None:
+def rehearse_as_first_keeper() -> None:
+    _as_written[:] = [dict(vars(actor)) for actor in _CAST]
+    handler = logging.StreamHandler(io.StringIO())
+    handler.setFormatter(log.formatter())
+    unheard = logging.Logger("rehearsal")
+    unheard.addHandler(handler)
     with _unseen():
         for _ in range(TIMES):
             loader.load(Path(os.devnull))
@@ -66,12 +74,23 @@ def rehearse_as_keeper() -> None:
             _define.cache_clear()
             _define().following_schedule(_DAY)
             render_only(_define(), _order("bash"))
-            rehearse_as_spare()
+            run_try(_define(), _order("decorated"), _report)
+            rehearse_try()
+            unheard.info("%s", Path(os.devnull).read_text())
 
 
-def rehearse_as_spare() -> None:
+def rehearse_try() -> None:
     with _unseen():
-        run_try(_define(), _order("call"), lambda outcome: None, on_rendered=lambda fields: None)
+        run_try(_define(), _order("call"), _report, on_rendered=lambda fields: None)
+
+
+def _report(outcome: Outcome) -> None:
+    ours, theirs = (Channel(end.detach()) for end in socket.socketpair())
+    processes.has_children()
+    Client(ours, 0).tell("finish_try", outcome, processes.own_usage())
+    wait_for_frames(theirs)
+    ours.close()
+    theirs.close()
 
 
 @functools.cache
@@ -79,6 +98,7 @@ def _define() -> DAG:
     with scope.fresh(), DAG("rehearsal", schedule="@daily", start_date=_DAY, default_args={"retries": 1}) as dag:
         call = PythonOperator(task_id="call", python_callable=lambda number: None, op_args=[1])
         call >> BashOperator(task_id="bash", bash_command="echo {{ ds }}") >> EmptyOperator(task_id="end")
+        task(task_id="decorated", show_return_value_in_logs=False)(lambda items: {"items": items})([1, "one"])
     dag.validate()
     return dag
 
