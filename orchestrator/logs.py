@@ -5,12 +5,12 @@ import hashlib
 import os
 import time
 from pathlib import Path
-from urllib.parse import quote
 
 from orchestrator.config import Settings
 from orchestrator.model.records import TryKey, instance_name
 
 TIME_FORMAT = "%Y-%m-%dT%H:%M:%S%z"
+_ESCAPES = str.maketrans({"/": "%2F", "%": "%25", "\0": "%00"})
 
 
 def path_of(settings: Settings, key: TryKey) -> Path:
@@ -44,7 +44,7 @@ def open_for_append(path: str) -> int:
 
 def _name(identifier: str) -> str:
     """An id as one path component: never `..`, never too long, and the same only for the same id."""
-    name = "".join(quote(char, safe="") if char in "/%\0" else char for char in identifier)
+    name = identifier.translate(_ESCAPES)
     if len(name.encode()) > 200 or not name.strip("."):
         return f"{name[:40]}%{hashlib.sha256(identifier.encode()).hexdigest()[:32]}"
     return name

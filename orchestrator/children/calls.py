@@ -10,7 +10,7 @@ from orchestrator.model.records import (
     XComRecord,
 )
 from orchestrator.model.spec import AssetRef
-from orchestrator.store import assets, dags, inbox, instances, runs, xcoms
+from orchestrator.store import assets, dags, instances, runs, xcoms
 from orchestrator.store.database import Database
 from orchestrator.store.named import connections, variables
 
@@ -26,11 +26,9 @@ class StoreCalls:
     def set_variable(self, key: str, value: str, description: str | None) -> None:
         with self.db.write() as tx:
             variables.put(tx, self.db.cipher, key, value, description)
-            inbox.post(tx, "secrets")
 
     def delete_variable(self, key: str) -> bool:
         with self.db.write() as tx:
-            inbox.post(tx, "secrets")
             return variables.delete(tx, key)
 
     def get_connection(self, conn_id: str) -> ConnectionRecord | None:

@@ -11,15 +11,9 @@ from typing import Any
 import orchestrator
 from orchestrator.config import settings
 
-_INSTALLED = tuple(
-    folder + os.sep
-    for folder in (
-        *site.getsitepackages(),
-        site.getusersitepackages(),
-        os.path.dirname(os.__file__),
-        os.path.dirname(orchestrator.__file__),
-    )
-)
+THIRD_PARTY = tuple(folder + os.sep for folder in (*site.getsitepackages(), site.getusersitepackages()))
+OURS = os.path.dirname(orchestrator.__file__) + os.sep
+INSTALLED = (*THIRD_PARTY, OURS, os.path.dirname(os.__file__) + os.sep)
 
 
 class _ContentCheckedLoader(machinery.SourceFileLoader):
@@ -44,7 +38,7 @@ def _home_folders() -> list[str]:
 
 def _find_authors_modules(folder: str) -> machinery.FileFinder:
     # A folder of the home counts even while it is missing, or Python would never look there again.
-    if folder not in _home_folders() and ((folder + os.sep).startswith(_INSTALLED) or not os.path.isdir(folder)):
+    if folder not in _home_folders() and ((folder + os.sep).startswith(INSTALLED) or not os.path.isdir(folder)):
         raise ImportError(f"{folder} holds no modules of an author")
     return machinery.FileFinder(
         folder,

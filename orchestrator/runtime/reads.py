@@ -8,7 +8,6 @@ import contextlib
 import functools
 import os
 import random
-import site
 import stat
 import sys
 import threading
@@ -17,11 +16,11 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
-import orchestrator
 from orchestrator.config import settings
 from orchestrator.freshness import A_FOLDER, digest, digest_of_settings, stamp
 from orchestrator.model.orders import Reads
 from orchestrator.model.protocol import Server
+from orchestrator.runtime.imports import INSTALLED, OURS, THIRD_PARTY
 from orchestrator.sdk import link
 
 MOST_PATHS = 2000
@@ -34,9 +33,7 @@ _VOLATILE_EVENTS = {
     **dict.fromkeys(("os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink"), "writes files"),
     "sqlite3.connect": "uses a database",
 }
-_THIRD_PARTY = tuple(f"{folder}/" for folder in (*site.getsitepackages(), site.getusersitepackages()))
-_OURS = f"{Path(orchestrator.__file__).parent}/"
-_INSTALLED = (*_THIRD_PARTY, _OURS, f"{Path(os.__file__).parent}/", "/proc/", "/sys/", "/dev/", "/usr/share/")
+_INSTALLED = (*INSTALLED, "/proc/", "/sys/", "/dev/", "/usr/share/")
 
 always_loaded: set[str] = set()
 """The modules of the first keeper, which no file needs warmed."""
@@ -123,7 +120,7 @@ class Watch:
         if origin.startswith(_INSTALLED):
             del self.paths[counts[0] :], self.environ[counts[1] :]
             self.volatile, self.has_set_environ = before[:2]
-        if origin.startswith(_THIRD_PARTY) and not origin.startswith(_OURS):
+        if origin.startswith(THIRD_PARTY) and not origin.startswith(OURS):
             del self.libraries[counts[2] :]
             if not self.has_set_environ:
                 members = (f"{name}.{member}" for member in (arguments[2] if len(arguments) > 2 else None) or ())

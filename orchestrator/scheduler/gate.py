@@ -77,7 +77,7 @@ def _open(memory: Memory, step: Step, dag: ActiveDag, line: list[RunStatus], mos
     if starting and starting[0].backfill_id and not dag.may_have_queued_runs:
         # A backfill that runs backwards has the line to itself, and others may wait behind it.
         dag.may_have_queued_runs, memory.dags_to_tend[dag] = True, None
-    runs.update(step.tx, starting, {"state": RunState.RUNNING, "start_date": step.now})
+    step.update(starting, state=RunState.RUNNING, start_date=step.now)
     for status in starting:
         alerts.announce_run(step, memory.load(step, dag, status), RunState.RUNNING, "started")
     if starting:
@@ -94,7 +94,7 @@ def _make_way(memory: Memory, step: Step, dag: ActiveDag, waiting: RunStatus) ->
     if not idle:
         return False
     run = max(idle, key=lambda each: each.status.sort_date)
-    runs.update(step.tx, [run.status], {"state": RunState.QUEUED})
+    step.update([run.status], state=RunState.QUEUED)
     memory.drop(run)
     inbox.post(step.tx, "dag", [dag.status.dag_id])
     return True

@@ -84,7 +84,7 @@ class Memory:
         if status.version_id == version_id:
             graph.adopt([])  # Only an edit adds tasks. A date that moves by itself neither adds nor drops one.
         else:
-            runs.update(step.tx, [status], {"version_id": version_id})
+            step.update([status], version_id=version_id)
             graph.adopt(graph.plan.tasks_on(status.run_type, status.logical_date, dag.status.dates))
         run = ActiveRun(dag, status._replace(version_id=version_id), graph, self._holds(dag, status))
         self.runs[status.id] = dag.runs[status.id] = run

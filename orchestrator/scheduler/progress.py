@@ -76,13 +76,13 @@ def _halt(step: Step, run: ActiveRun, reason: str, **how: Any) -> None:
     """Only the database knows which tries have started, so this goes the way of an action. Load the run anew."""
     step.note_moves(run)
     step.save()
-    runs.update(step.tx, [run.status])
+    step.lock([run.status])
     interventions.halt(step.tx, run.status.id, reason, step.now, **how)
 
 
 def _finish(memory: Memory, step: Step, run: ActiveRun, verdict: RunState, reason: str) -> None:
     spec = run.plan.spec
-    runs.update(step.tx, [run.status], {"state": verdict, "end_date": step.now})
+    step.update([run.status], state=verdict, end_date=step.now)
     memory.drop(run)
     step.effects.news.append(f"{spec.dag_id} {run.status.run_id}: {verdict}")
     alerts.announce_run(step, run, verdict, reason)

@@ -9,7 +9,6 @@ from orchestrator.executors.base import Dispatch
 from orchestrator.model.graph import Instance
 from orchestrator.model.limits import Admission, Claim, Usage, claims_of, urgency_of
 from orchestrator.model.plan import Plan
-from orchestrator.model.spec import TaskSpec
 from orchestrator.model.states import OCCUPYING, TaskState
 from orchestrator.scheduler.active import ActiveRun
 from orchestrator.store import dags, instances
@@ -64,7 +63,7 @@ class Slots:
 
 def unclaimed(tx: Connection) -> list[Dispatch]:
     return [
-        Dispatch(Ticket(instance.pk, str(instance.token)), _task(dags.plan(tx, version_id), instance))
+        Dispatch(Ticket(instance.pk, str(instance.token)), dags.plan(tx, version_id).task_or_blank(instance.task_id))
         for _, version_id, instance in instances.in_states(tx, [TaskState.QUEUED], as_queued=True)
     ]
 
@@ -74,9 +73,5 @@ def _still_waits(candidate: Candidate) -> bool:
     return not run.is_dropped and instance.state is TaskState.SCHEDULED
 
 
-def _task(plan: Plan, instance: Instance) -> TaskSpec:
-    return plan.tasks.get(instance.task_id) or TaskSpec(task_id=instance.task_id, operator="")
-
-
 def _claims(plan: Plan, instance: Instance, run_pk: int) -> tuple[Claim, ...]:
-    return claims_of(plan.spec, _task(plan, instance), run_pk)
+    return claims_of(plan.spec, plan.task_or_blank(instance.task_id), run_pk)

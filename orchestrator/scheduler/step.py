@@ -1,13 +1,16 @@
 """One step's transaction, its time, and what it has yet to write."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, field
 from datetime import datetime
+from typing import Any
 
 from sqlalchemy import Connection
 
 from orchestrator.executors.base import Dispatch
 from orchestrator.scheduler.active import ActiveRun
 from orchestrator.store import instances, runs
+from orchestrator.store.runs import RunStatus
 
 
 @dataclass
@@ -30,19 +33,28 @@ class Step:
         self.effects = Effects()
         self.must_recount_slots = False
         self._unsaved: dict[ActiveRun, None] = {}
+        self._locked: set[int] = set()
+
+    def update(self, statuses: Collection[RunStatus], **values: Any) -> None:
+        """Raises `Conflict` if an action has touched one of the runs since it was read. None can until the commit."""
+        runs.update(self.tx, statuses, values)
+        self._locked.update(status.id for status in statuses)
+
+    def lock(self, statuses: Collection[RunStatus]) -> None:
+        self.update([status for status in statuses if status.id not in self._locked])
 
     def note_moves(self, run: ActiveRun) -> None:
         """New instances are stored at once, since everything else knows them by their keys."""
         if run.graph.moved:
             self._unsaved[run] = None
         if new := run.graph.take_created():
-            runs.update(self.tx, [run.status])
+            self.lock([run.status])
             instances.insert(self.tx, run.status.id, new)
 
     def save(self) -> None:
         """However often an instance has moved, it is written once."""
         unsaved, self._unsaved = self._unsaved, {}
-        runs.update(self.tx, sorted(run.status for run in unsaved))
+        self.lock(sorted(run.status for run in unsaved))
         instances.save_moves(self.tx, (move for run in unsaved for move in run.graph.moved.items()), self.now)
         for run in unsaved:
             run.graph.moved.clear()

@@ -11,7 +11,7 @@ from orchestrator.model.graph import Instance
 from orchestrator.model.records import InstanceRecord
 from orchestrator.model.states import FINISHED, TaskState
 from orchestrator.store import dags
-from orchestrator.store.schema import dag_run, task_instance, task_try
+from orchestrator.store.schema import dag_run, is_latest_try, task_instance, task_try
 
 ti = task_instance
 SCHEDULING_COLUMNS = [ti.c.id, *(ti.c[name] for name in Instance.__struct_fields__[1:])]
@@ -22,7 +22,7 @@ _MOVE = sa.update(ti).where(ti.c.id == sa.bindparam("pk"), ti.c.state == sa.bind
 _RECORDS = (
     sa.select(ti, dag_run.c.dag_id, dag_run.c.run_id, dag_run.c.version_id, task_try.c.hostname)
     .join(dag_run)
-    .outerjoin(task_try, (task_try.c.instance_pk == ti.c.id) & (task_try.c.try_number == ti.c.try_number))
+    .outerjoin(task_try, is_latest_try)
 )
 
 

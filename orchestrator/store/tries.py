@@ -247,7 +247,7 @@ def _live_try(tx: Connection, row: Any, hostname: str) -> LiveTry:
         run=RunRecord(id=row.run_pk, run_id=row.run_id, **run),
         run_revision=row.revision,
         instance=instances.record_of(tx, row, hostname),
-        task=plan.tasks.get(row.task_id) or TaskSpec(task_id=row.task_id, operator=""),
+        task=plan.task_or_blank(row.task_id),
         task_count=len(plan.tasks),
         file=row.file,
         resume=row.resume,

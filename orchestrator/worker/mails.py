@@ -6,7 +6,7 @@ from orchestrator.config import Settings
 from orchestrator.errors import UserError
 from orchestrator.links import log_url
 from orchestrator.model.orders import SendMail
-from orchestrator.model.records import InstanceRecord
+from orchestrator.model.records import InstanceRecord, instance_name
 from orchestrator.model.states import TaskState
 from orchestrator.store import logs
 from orchestrator.store.database import Database, Trouble, describe
@@ -52,4 +52,4 @@ def _end_of_log(db: Database, instance: InstanceRecord) -> str:
 
 
 def _name(instance: InstanceRecord) -> str:
-    return f"{instance.dag_id}.{instance.task_id}" + (f"[{instance.map_index}]" if instance.map_index >= 0 else "")
+    return f"{instance.dag_id}.{instance_name(instance.task_id, instance.map_index)}"

@@ -15,6 +15,7 @@ from orchestrator.clock import utcnow
 from orchestrator.errors import UserError
 from orchestrator.model.graph import UNMAPPED
 from orchestrator.model.orders import Outcome, Reads, RunTry, Usage
+from orchestrator.model.records import instance_name
 from orchestrator.model.states import TaskState
 from orchestrator.store import files, inbox, jobs, tries
 from orchestrator.store.database import Database, Trouble, refusal_of
@@ -260,6 +261,6 @@ class Tries:
 
 def _name(live: LiveTry) -> str:
     instance = live.instance
-    index = "" if instance.map_index == UNMAPPED else f"[{instance.map_index}]"
+    name = instance_name(instance.task_id, instance.map_index)
     of = max(instance.max_tries + 1, instance.try_number)
-    return f"{instance.dag_id}.{instance.task_id}{index} ({instance.run_id}, try {instance.try_number} of {of})"
+    return f"{instance.dag_id}.{name} ({instance.run_id}, try {instance.try_number} of {of})"
