@@ -12,6 +12,7 @@ from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from orchestrator import processes
+from orchestrator.runtime.huge_pages import pack_heap
 from orchestrator.runtime.signals import bare_signal
 from orchestrator.wire import ROOT, Channel, Frame, Op
 
@@ -50,7 +51,8 @@ class Spares:
         self._waiting: dict[int, Spare] = {}
         self._dismissed: dict[int, Spare] = {}
         self._batch = self._largest_batch = 1
-        self._last_taken = self._last_forked = 0.0
+        self._last_needed = self._last_forked = 0.0
+        self._is_packed = False
         self.are_owed = True
 
     @property
@@ -59,12 +61,12 @@ class Spares:
 
     @property
     def next_chore(self) -> float:
-        return self._last_taken + IDLE_SECONDS if len(self._waiting) > 1 else math.inf
+        return self._last_needed + IDLE_SECONDS if self._waiting else math.inf
 
     def take(self) -> Spare:
         if not self._waiting:
             self._fork(1)
-        self.are_owed, self._last_taken = len(self._waiting) == 1, time.monotonic()
+        self.are_owed, self._last_needed = len(self._waiting) == 1, time.monotonic()
         return self._waiting.pop(next(iter(self._waiting)))
 
     def cue_next(self) -> None:
@@ -75,6 +77,9 @@ class Spares:
         now = time.monotonic()
         self._batch = min(self._batch * 2, MOST) if now - self._last_forked < BUSY_SECONDS else 1
         self.are_owed = False
+        if self._batch == MOST and not self._is_packed:
+            self._is_packed = True
+            pack_heap()
         with contextlib.suppress(OSError):  # `take` tries again, and has someone to tell.
             self._fork(min(self._batch, self._largest_batch))
 
@@ -109,7 +114,7 @@ class Spares:
                 self._private |= {each.keepers_socket, each.keepers_pipe}
             for descriptor in set(itertools.chain(*lines)) - self._private:
                 os.close(descriptor)
-        self._last_forked = time.monotonic()
+        self._last_needed = self._last_forked = time.monotonic()
         self._largest_batch = math.ceil(LONGEST_FORKING * count / (self._last_forked - started))
 
     def _live_as_child(self, parent: int, lines: _Lines, unwanted: tuple[int, ...]) -> NoReturn:
