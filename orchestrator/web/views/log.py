@@ -25,7 +25,7 @@ AFTERMATH = timedelta(seconds=30)
 """Callbacks write to a try's log after it has ended."""
 
 _ERROR_SIGNS = (b"} ERROR - ", b"} CRITICAL - ")
-_RECORD = re.compile(r"\[(\d{4}-\d\d-\d\dT[\d:]{8}[+-]\d{4})\] ((?:\{[^}]*\} )?(\w+) - .*)", re.DOTALL)
+_RECORD = re.compile(r"\[(\d{4}-\d\d-\d\dT[\d:]{8}(?:\.\d+)?[+-]\d{4})\] ((?:\{[^}]*\} )?(\w+) - .*)", re.DOTALL)
 _TERMINAL_CODES = re.compile(r"\x1b\[[0-?]*[ -/]*[@-~]")
 _KINDS = {"ERROR": "fault", "CRITICAL": "fault", "WARNING": "warning", "orch": "note"}
 _INSIDE_A_CHARACTER = bytes(range(0x80, 0xC0))

@@ -9,6 +9,7 @@ from urllib.parse import quote
 import pytest
 
 import orchestrator.web
+from orchestrator import logs
 from orchestrator.actions.pause import pause
 from orchestrator.store.browse import pulse
 from orchestrator.web.views.log import WINDOW
@@ -107,6 +108,13 @@ def test_the_windows_of_a_log_join_up_in_both_directions(site):
     for windows in (forwards, backwards):
         assert "".join(text for each in windows for _, _, text in each["lines"]) == expected
     assert [text[-10:] for kind, _, text in window("at=error")["lines"] if kind == "fault"] == ["the needle"]
+
+
+def test_a_log_that_airflow_wrote_shows_its_error(site):
+    path = logs.path_of(site.home.settings, site.home.instances("orders", BAD.rpartition("/")[2])["regions"].key)
+    path.write_text("[2024-01-04T00:00:01.250+0000] {taskinstance.py:3313} ERROR - Task failed\n")
+    ((kind, time, _),) = get(site, f"{BAD}/tasks/regions/log?at=error").json()["lines"]
+    assert (kind, time) == ("fault", "2024-01-04 00:00:01")
 
 
 def test_browser_libraries_are_the_pinned_ones():
