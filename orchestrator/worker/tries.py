@@ -191,7 +191,8 @@ class Tries:
 
     def _store(self, tx: Connection, each: _Try, now: datetime) -> Recorded | None:
         recorded, ending = each.recorded, each.ending
-        outcome = each.outcome or Outcome(kind="failed", error=f"The process {ending and ending.cause}.")
+        death = f"The process {ending and ending.cause}."
+        outcome = each.outcome or Outcome(kind="failed", error=death, rendered=each.unsaved_fields)
         usage = each.usage if each.outcome or not ending else ending.usage
         if not each.is_decided:
             callback_worker = self._me.id if each.outcome else None

@@ -2,9 +2,8 @@
 
 import textwrap
 
-import pytest
-
 from orchestrator.store import workers
+from tests.support.databases import on_servers
 
 FLOW = """
     import os
@@ -69,9 +68,8 @@ def test_latest_only_judges_a_test_by_its_date_in_dialect_2(sqlite_home):
     ]
 
 
+@on_servers
 def test_a_long_test_shows_other_machines_that_it_lives(home):
-    if home.db.is_sqlite:
-        pytest.skip("No other machine shares a SQLite file.")
     source = """
         from orchestrator import DAG, task
         from probe import wait_at

@@ -73,6 +73,15 @@ def test_a_killed_try_leaves_no_process_and_follows_its_retry_policy(home, victi
     assert home.notes("family.failure")[told["failure"] :] == [["failed", 2]]
 
 
+def test_the_worker_has_neither_the_name_nor_the_locks_of_the_scheduler_that_forked_it(home):
+    gates.begin(home, "apart")
+    [worker] = cast.workers(home)
+    assert cast.schedulers(home) == [cast.leader(home)]
+    assert not [file.path for file in worker.open_files() if file.path.endswith("-leader")]
+    assert worker.environ()["ORCH_HOME"] == str(home.path)
+    gates.release(home, "apart")
+
+
 def test_tries_outlive_a_killed_scheduler_and_their_results_count(home):
     gates.begin(home, "ends_meanwhile")
     gates.begin(home, "still_runs")

@@ -14,12 +14,8 @@ from orchestrator.store.leadership import Deposed
 from orchestrator.store.named import variables
 from tests.operations.lives import WAITS_AT_GATE
 from tests.support import mariadb
-from tests.support.databases import CHOSEN, layout
+from tests.support.databases import CHOSEN, layout, on_servers
 from tests.support.home import Home
-
-on_servers = pytest.mark.parametrize(
-    "home", [kind for kind in CHOSEN if kind != "sqlite"] or ["postgres"], indirect=True
-)
 
 LARGE_XCOMS = """
 from airflow.sdk import DAG, task

@@ -20,6 +20,7 @@ from orchestrator.operators.python import BranchPythonOperator, PythonOperator
 from orchestrator.runtime import callbacks
 from orchestrator.runtime.attempt import run_try
 from orchestrator.sdk.assets import Asset, AssetAlias, Metadata
+from orchestrator.sdk.context import get_current_context
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import FailTask, InvalidDefinition, Reschedule, SensorTimeout, SkipTask
 from orchestrator.sdk.groups import TaskGroup
@@ -319,3 +320,17 @@ def test_an_xcoms_keys_come_back_as_text_as_in_airflow(bench):
         return {1: ti.xcom_pull(key="counts"), None: 2, False: 3, 0.5: 4, LATER: 5}
 
     assert bench.result(calling(push)) == {"1": [{"2024": 1}], "null": 2, "false": 3, "0.5": 4, LATER: 5}
+
+
+def test_a_context_changes_like_a_dict_and_its_copy_stays_as_it_was(bench):
+    def rearrange():
+        context = get_current_context()
+        twin, size = context.copy(), len(context)
+        del context["ds"]
+        context.update(mine=1, run_id="another")
+        with pytest.raises(KeyError):
+            del context["ds"]
+        assert (len(context), list(context).count("run_id"), context.get("ds")) == (size, 1, None)
+        return [context["run_id"], twin["run_id"], twin["ds"], "mine" in twin]
+
+    assert bench.result(calling(rearrange)) == ["another", "run", "2024-01-02", False]

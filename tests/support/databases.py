@@ -2,11 +2,15 @@
 
 import os
 
+import pytest
 import sqlalchemy as sa
 
 from orchestrator.store import schema, setup
 
 CHOSEN = os.environ.get("ORCH_TEST_DATABASES", "sqlite,postgres").split(",")
+on_servers = pytest.mark.parametrize(
+    "home", [kind for kind in CHOSEN if kind != "sqlite"] or ["postgres"], indirect=True
+)
 
 _CATALOGUE = {
     "sqlite": "select name, iif(type = 'index', sql, sql like '%autoincrement%') from sqlite_master",
