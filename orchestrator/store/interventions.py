@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from orchestrator.model.states import FINISHED, LIVE, RunState, TaskState, check_move
+from orchestrator.model.states import FINISHED, LIVE, UNFINISHED_RUN, RunState, TaskState, check_move
 from orchestrator.store import inbox, jobs
 from orchestrator.store.schema import dag_run, task_instance, task_try, xcom
 
@@ -47,7 +47,8 @@ def reopen(tx: Connection, run_pks: Collection[int], now: datetime, **columns: A
     """Touch the runs, and send those that have finished back to the gate."""
     touch(tx, run_pks, **columns)
     for chunk in chunks(run_pks):
-        finished = sa.update(dag_run).where(dag_run.c.id.in_(chunk), dag_run.c.state.in_(("success", "failed")))
+        # Asked for the finished states by name, SQLite would walk every run that is in them.
+        finished = sa.update(dag_run).where(dag_run.c.id.in_(chunk), dag_run.c.state.not_in(UNFINISHED_RUN))
         tx.execute(finished.values(state=RunState.QUEUED, queued_at=now, start_date=None, end_date=None, is_test=False))
 
 
