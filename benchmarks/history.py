@@ -7,6 +7,7 @@ import base64
 import contextlib
 import hashlib
 import json
+import pickle
 import shutil
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -225,10 +226,10 @@ _FOR_AIRFLOW = (
         from past_run""",
     "select setval('dag_run_id_seq', max(id)) from dag_run",
     f"""insert into task_instance (dag_id, run_id, task_id, map_index, state, try_number, max_tries, hostname, unixname,
-            pool, pool_slots, queue, priority_weight, operator, duration,
+            pool, pool_slots, queue, priority_weight, operator, executor_config, duration,
             updated_at, queued_dttm, start_date, end_date)
         select dag_id, run_id, task_id, -1, state, tries, 0, 'worker-1', 'airflow',
-            'default_pool', 1, 'default', 1, 'BashOperator', took + delay,
+            'default_pool', 1, 'default', 1, 'BashOperator', decode('{pickle.dumps({}).hex()}', 'hex'), took + delay,
             {_in_postgres("due", *_INSTANCE_TIMES)}
         from {_INSTANCES} order by id""",
     "vacuum analyze",

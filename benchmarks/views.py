@@ -16,7 +16,8 @@ SIZES = (1000, 10_000)
 PAGE = 50
 MEGABYTES = 10
 _USUAL_DAG = 3
-_MOST_SAMPLES, _ENOUGH_SECONDS = 20, 0.5
+_SAMPLES_WITHIN = {20: 0.5, 3: 3}
+"""Up to 20 in half a second, or up to three in three seconds."""
 _PER_THOUSAND = "ms a 1,000"
 _TEN_THOUSAND_DAYS = "first=1992-08-15T00:00&last=2019-12-31T23:00"
 _WHOLE_YEAR = {"start_date": FIRST_DAY.isoformat(), "end_date": f"{LAST_DAY:%F}T23:00:00Z", "only_failed": False}
@@ -174,7 +175,7 @@ def _usual_seconds(act: Callable[[], None]) -> float:
     """The median, without the first time, which fills the caches."""
     act()
     samples: list[float] = []
-    while len(samples) < _MOST_SAMPLES and sum(samples) < _ENOUGH_SECONDS:
+    while any(len(samples) < most and sum(samples) < seconds for most, seconds in _SAMPLES_WITHIN.items()):
         samples.append(timed(act))
     return median(samples)
 
