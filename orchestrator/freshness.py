@@ -13,8 +13,7 @@ from orchestrator.model.orders import Reads
 from orchestrator.model.records import ConnectionRecord
 
 ABSENT = "absent"
-A_FOLDER = "folder"
-"""The stamp of a folder that was seen to exist but not listed, so that what it holds does not matter."""
+A_FOLDER = "folder:"
 
 
 class Secrets(Protocol):
@@ -31,8 +30,13 @@ def stamp(path: str) -> str:
     return f"{status.st_dev}:{status.st_ino}:{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
 
 
+def unlisted(stamped: str) -> str:
+    """The stamp of a folder that was seen to exist but not listed: which folder it is matters, not what it holds."""
+    return A_FOLDER + ":".join(stamped.split(":")[:2])
+
+
 def is_as_stamped(path: str, stamped: str, stamp_of: Callable[[str], str] = stamp) -> bool:
-    return os.path.isdir(path) if stamped == A_FOLDER else stamp_of(path) == stamped
+    return stamped == (unlisted(stamp_of(path)) if stamped.startswith(A_FOLDER) else stamp_of(path))
 
 
 def device_of(stamped: str) -> str:

@@ -113,7 +113,7 @@ def _run_in_fork(settings: Settings, module: str, arguments: Sequence[object], k
                 os.close(descriptor)
         os.environ.update(_environment(settings))
         logging.getLogger().handlers.clear()
-        _rename(module)
+        rename(module)
         sys.argv = [module, *map(str, arguments)]
         runpy.run_module(module, run_name="__main__")
         code = 0
@@ -127,9 +127,9 @@ def _run_in_fork(settings: Settings, module: str, arguments: Sequence[object], k
         os._exit(code)
 
 
-def _rename(title: str) -> None:
-    """Or `pkill -f "orch scheduler"` would kill the worker too, and its tries with it."""
-    os.environ["SPT_NOENV"] = "1"  # Leaves /proc/PID/environ as it is.
+def rename(title: str) -> None:
+    """As `ps` shows it. Or `pkill -f "orch scheduler"` would kill the worker too, and its tries with it."""
+    os.environ["SPT_NOENV"] = "1"  # Leaves /proc/PID/environ as it is, in later calls too.
     from setproctitle import setproctitle
 
     setproctitle(title)

@@ -59,6 +59,7 @@ class Exit(msgspec.Struct, omit_defaults=True):
     output: str = ""
     """The end of what a child without a log has printed."""
     usage: Usage = Usage()
+    has_started: bool = True
 
 
 class Call(msgspec.Struct, array_like=True):

@@ -42,6 +42,11 @@ class Child:
     children: set["Child"] = field(default_factory=set)
 
 
+def _lost_with_parent(cause: str) -> Exit:
+    words = "was lost with its parent, which "
+    return Exit(1, words + cause.removeprefix(words))
+
+
 class Tree:
     def __init__(self, settings: Settings, hold: Sequence[int] = (), *, owns_process: bool = False) -> None:
         """The first keeper holds the descriptors `hold` open until every child is gone.
@@ -140,7 +145,7 @@ class Tree:
             process.wait()
         if self._owns_process:
             processes.kill_strays()
-        lost = Exit(1, f"was lost with its parent, which {processes.describe_exit(process.returncode)}")
+        lost = _lost_with_parent(processes.describe_exit(process.returncode))
         for child in [child for child in self._children.values() if child.keeper is None]:
             child.is_ready, child.is_stale = True, False
             self._lose(child, lost)
@@ -211,7 +216,7 @@ class Tree:
         for below in sorted(child.children, key=lambda each: each.id):
             if child.is_ready:
                 below.is_stale = False
-                self._lose(below, Exit(1, f"was lost with its parent, which {ending.cause}"))
+                self._lose(below, _lost_with_parent(ending.cause))
             else:
                 del self._children[below.id]
                 self._place(below, child.keeper)

@@ -1,5 +1,6 @@
 """The commands that keep running."""
 
+import contextlib
 import logging
 
 import click
@@ -12,7 +13,7 @@ from orchestrator.cli.webserver import address_options, listen_and_announce
 from orchestrator.scheduler.service import serve
 from orchestrator.service import LOG_FORMAT, LOG_TIME_FORMAT
 from orchestrator.store.database import Database
-from orchestrator.web import server
+from orchestrator.web.server import WebProcess
 
 
 def open_for_service() -> Database:
@@ -44,5 +45,5 @@ def standalone(hostname: str | None, port: int | None) -> None:
     """Run everything, in one command. Ctrl-C stops it, along with the running tries."""
     db = open_for_service()
     listener = listen_and_announce(db, hostname, port)
-    with launcher.sharing_memory(db.close), server.running(db.settings, listener):
-        serve(db, stop_tries_on_interrupt=True)
+    with launcher.sharing_memory(db.close), contextlib.closing(WebProcess(db.settings, listener)) as web:
+        serve(db, chore=web.revive, stop_tries_on_interrupt=True)

@@ -4,7 +4,7 @@ from typing import Any
 
 from orchestrator.decorators.base import DecoratedOperator
 from orchestrator.operators.bash import BashOperator
-from orchestrator.operators.callables import awaited, determine_kwargs, layered
+from orchestrator.operators.callables import awaited, determine_kwargs
 from orchestrator.operators.python import BranchPythonOperator, PythonOperator, ShortCircuitOperator
 from orchestrator.operators.virtualenv import (
     BranchExternalPythonOperator,
@@ -76,7 +76,8 @@ class _BashDecoratedOperator(DecoratedOperator, BashOperator):
         return value is self.bash_command and super()._names_file(value)
 
     def execute(self, context: Context) -> Any:
-        kwargs = determine_kwargs(self.python_callable, self.op_args, layered(self.op_kwargs, context))
+        context.update(self.op_kwargs)
+        kwargs = determine_kwargs(self.python_callable, self.op_args, context)
         self.bash_command = command = awaited(self.python_callable(*self.op_args, **kwargs))
         if not isinstance(command, str) or not command.strip():
             raise InvalidArguments(f"A function under @task.bash must return the command to run, not {command!r}.")

@@ -44,7 +44,7 @@ class Outcome(Value, frozen=True, kw_only=True):
     """How a try ended. Whether a failure is retried is for the server to say."""
 
     kind: Literal["success", "skipped", "failed", "fatal", "reschedule", "deferred", "handed_back"]
-    """`fatal` is a failure that no retry follows. `handed_back` means that the file could not give the task."""
+    """`fatal` is a failure that no retry follows. `handed_back` means that the task could not be started."""
     error: str | None = None
     """One or a few lines, with secrets masked: `KeyError: 'x'`."""
     xcoms: dict[str, str] = {}

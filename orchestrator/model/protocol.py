@@ -112,6 +112,9 @@ class Host(Server, Protocol):
     def finish_try(self, outcome: Outcome, usage: Usage) -> TaskState | None:
         """Answers once the result is committed: with the instance's state, or None if the result was refused."""
 
+    def hide(self, secret: str) -> None:
+        """A fork of the try has read a secret, which the try's own process cannot mask in its outcome."""
+
     def finish_job(self, error: str | None) -> None:
         """With an error, the job is tried again later."""
 

@@ -1,7 +1,6 @@
 """Giving an author's function the parts of the context that it asks for by name."""
 
 import inspect
-from collections import ChainMap
 from collections.abc import Callable, Collection, Mapping
 from types import CoroutineType, FunctionType
 from typing import Any
@@ -13,11 +12,6 @@ def check_callable(name: str, given: object) -> None:
     if not callable(given):
         hint = " Pass the function itself, without calling it." if not isinstance(given, str) else ""
         raise InvalidArguments(f"{name} must be callable, not {given!r}.{hint}")
-
-
-def layered(*sources: Mapping[str, Any]) -> Mapping[str, Any]:
-    """The first source that has a name wins. Nothing is copied, since a context works out some values on demand."""
-    return ChainMap(*sources)  # type: ignore[arg-type]
 
 
 def determine_kwargs(func: Callable[..., Any], args: Collection[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:

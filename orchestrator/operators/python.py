@@ -5,7 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from orchestrator.operators.branch import BranchMixIn
-from orchestrator.operators.callables import awaited, check_callable, determine_kwargs, layered
+from orchestrator.operators.callables import awaited, check_callable, determine_kwargs
 from orchestrator.sdk.branching import SkipMixin
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import InvalidArguments
@@ -53,8 +53,8 @@ class PythonOperator(BaseOperator):
                 f"op_kwargs must be a dict, not {type(self.op_kwargs).__name__}. "
                 "A template gives one only in a DAG with render_template_as_native_obj=True."
             )
-        context["templates_dict"] = self.op_kwargs.get("templates_dict", self.templates_dict)
-        self.op_kwargs = self.determine_kwargs(layered(self.op_kwargs, context))
+        context.update({"templates_dict": self.templates_dict, **self.op_kwargs})
+        self.op_kwargs = self.determine_kwargs(context)
         value = self.execute_callable()
         if value is not None and self.show_return_value_in_logs:
             self.log.info("Done. Returned value was: %s", value if isinstance(value, str) else _brief.repr(value))

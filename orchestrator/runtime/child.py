@@ -17,7 +17,7 @@ from orchestrator.config import settings
 from orchestrator.model import orders
 from orchestrator.model.orders import AnyOrder, Outcome
 from orchestrator.model.states import TaskState
-from orchestrator.runtime import callbacks, loader, reads, tracebacks
+from orchestrator.runtime import callbacks, dice, loader, reads, tracebacks
 from orchestrator.runtime.attempt import run_try
 from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.runtime.keeper import Keeper
@@ -68,19 +68,20 @@ class Runner:
     def __init__(self, shared: SharedImport | None = None) -> None:
         self._shared = shared
         self._may_rehearse = is_safe_to_rehearse()
-        self._expects_tries = shared is not None
+        self._loaded = shared.loaded if shared else None
+        self._expects_tries = self._loaded is not None
 
     def is_fresh(self) -> bool:
         return self._shared is None or self._shared.files_are_fresh()
 
     def anticipate(self, start: Start) -> None:
         self._expects_tries = start.log is not None
-        if start.file and self._shared is None:
+        if start.file and self._loaded is None:
             loader.precompile(_path(start.file))
 
     def run(self, channel: Channel) -> None:
-        if "numpy.random" in sys.modules:
-            sys.modules["numpy.random"].seed()  # The standard library's generator reseeds itself at a fork.
+        if self._shared:
+            dice.reseed()
         while (frame := wait_for_frames(channel)[-1]).op != Op.START:
             if self._expects_tries and self._may_rehearse:
                 rehearse_try()
@@ -113,7 +114,7 @@ class Runner:
             return
         report = _Report(order, client)
         try:
-            loaded = self._shared.loaded if self._shared else _load(order.file)
+            loaded = self._loaded or _load(order.file)
             dag = loaded.dag(order.run.dag_id)
         except loader.Unavailable as reason:
             log.warning("%s", reason)

@@ -34,6 +34,7 @@ class Client:
         self.channel = channel
         self.id = own_id
         self.host: Host = self
+        self._pid = os.getpid()
         self._numbers = itertools.count(1)
         self._turns: dict[int, threading.RLock] = {}
         """By process, since a fork may inherit a lock that another thread holds."""
@@ -49,6 +50,8 @@ class Client:
 
     def announce_secret(self, secret: str) -> None:
         self.send(Op.SECRET, secret.encode(errors="surrogatepass"))
+        if os.getpid() != self._pid:
+            self.tell("hide", secret.encode(errors="backslashreplace").decode())
 
     def send(self, op: Op, payload: bytes = b"") -> None:
         self._exclusively(_uninterrupted, self._send, op, payload)

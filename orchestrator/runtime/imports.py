@@ -6,11 +6,13 @@ import sys
 import zlib
 from collections.abc import Mapping
 from importlib import machinery
+from types import ModuleType
 from typing import Any
 
 import orchestrator
 from orchestrator.config import settings
 
+SEARCH_EVENT = "orchestrator.find_module"
 THIRD_PARTY = tuple(folder + os.sep for folder in (*site.getsitepackages(), site.getusersitepackages()))
 OURS = os.path.dirname(orchestrator.__file__) + os.sep
 INSTALLED = (*THIRD_PARTY, OURS, os.path.dirname(os.__file__) + os.sep)
@@ -21,6 +23,12 @@ class _ContentCheckedLoader(machinery.SourceFileLoader):
         """Python trusts a .pyc whose source has the same size and second. A checksum stands in for that second."""
         source = self.get_data(path)
         return {"mtime": zlib.crc32(source), "size": len(source)}
+
+
+class _WatchedFinder(machinery.FileFinder):
+    def find_spec(self, fullname: str, target: ModuleType | None = None) -> machinery.ModuleSpec | None:
+        sys.audit(SEARCH_EVENT, self.path, fullname)
+        return super().find_spec(fullname, target)
 
 
 def add_authors_folders() -> None:
@@ -40,7 +48,7 @@ def _find_authors_modules(folder: str) -> machinery.FileFinder:
     # A folder of the home counts even while it is missing, or Python would never look there again.
     if folder not in _home_folders() and ((folder + os.sep).startswith(INSTALLED) or not os.path.isdir(folder)):
         raise ImportError(f"{folder} holds no modules of an author")
-    return machinery.FileFinder(
+    return _WatchedFinder(
         folder,
         (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
         (_ContentCheckedLoader, machinery.SOURCE_SUFFIXES),

@@ -93,6 +93,9 @@ class Keeper:
             child.kill()
             child.output.note("Its worker has gone, so this try is ended.")
         processes.kill_strays()
+        if self._is_told_to_leave:  # So that its children's logs can name the cause.
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+            signal.raise_signal(signal.SIGTERM)
         os._exit(0)
 
     def _hear_signal(self, number: int, _: object) -> None:
@@ -145,7 +148,7 @@ class Keeper:
         try:
             spare = self._spares.take()
         except OSError as error:
-            self._report_end(frame.child, Exit(1, f"could not be started ({error})"))
+            self._report_end(frame.child, Exit(1, f"could not be started ({error})", has_started=False))
             return
         spare.channel.send(frame)
         start = _START.decode(frame.payload)

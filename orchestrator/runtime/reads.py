@@ -7,24 +7,28 @@ import builtins
 import contextlib
 import functools
 import os
+import posix
 import random
-import stat
 import sys
 import threading
 import time
+import uuid
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, cast
 
 from orchestrator.config import settings
-from orchestrator.freshness import A_FOLDER, digest, digest_of_settings, stamp
+from orchestrator.freshness import A_FOLDER, digest, digest_of_settings, stamp, unlisted
 from orchestrator.model.orders import Reads
 from orchestrator.model.protocol import Server
-from orchestrator.runtime.imports import INSTALLED, OURS, THIRD_PARTY
+from orchestrator.runtime import dice
+from orchestrator.runtime.imports import INSTALLED, OURS, SEARCH_EVENT, THIRD_PARTY
 from orchestrator.sdk import link
 
 MOST_PATHS = 2000
 UNSAFE_TO_FORK = ("duckdb", "eventlet", "gevent", "jax", "polars", "ray", "tensorflow")
+IDS_MAY_BE_SHARED = ("opentelemetry",)
+"""Libraries whose import draws UUIDs that never leave the process."""
 CONNECT_IN_C = ("MySQLdb", "cx_Oracle", "duckdb", "oracledb", "psycopg", "psycopg2", "pymssql", "pyodbc")
 
 _VOLATILE_EVENTS = {
@@ -32,7 +36,11 @@ _VOLATILE_EVENTS = {
     **dict.fromkeys(("subprocess.Popen", "os.system", "os.fork", "os.posix_spawn"), "starts a process"),
     **dict.fromkeys(("os.mkdir", "os.remove", "os.rename", "os.rmdir", "os.symlink"), "writes files"),
     "sqlite3.connect": "uses a database",
+    "mmap.__new__": "maps memory",
 }
+_LOOKS = ("stat", "lstat", "access", "readlink")
+"""Functions of `os` that raise no audit event."""
+_RANDOMNESS = "draws random numbers"
 _INSTALLED = (*INSTALLED, "/proc/", "/sys/", "/dev/", "/usr/share/")
 
 always_loaded: set[str] = set()
@@ -49,6 +57,8 @@ class Watch:
         self.volatile: str | None = None
         self.written: set[str] = set()
         self.has_set_environ = False
+        self.has_library_id = False
+        """A library has drawn a UUID, which no other try may have."""
         self.library_seconds = 0.0
         self.is_on = False
         self.reads = Reads()
@@ -62,17 +72,22 @@ class Watch:
             # The import system lists the dags folder too, and one new file there must not outdate all others.
             if not sys._getframe(1).f_code.co_filename.startswith("<frozen importlib"):
                 self.saw_path(arguments[0] or ".")
+        elif event == SEARCH_EVENT:
+            candidate = os.path.join(arguments[0], arguments[1].rpartition(".")[2])
+            self.saw_path(candidate, is_listed=False)
+            self.saw_path(f"{candidate}.py")
         elif event in ("os.putenv", "os.unsetenv"):
             self.has_set_environ = True
             self.written.add(os.fsdecode(arguments[0]))
         elif event in _VOLATILE_EVENTS and not _is_bytecode(arguments):
             self.volatile = _VOLATILE_EVENTS[event]
 
-    def saw_path(self, path: Any, stamped: str | None = None) -> None:
+    def saw_path(self, path: Any, *, is_listed: bool = True) -> None:
         if not isinstance(path, int):
             path = os.path.abspath(os.fsdecode(path))
             if not path.startswith(_INSTALLED) and "__pycache__" not in path:
-                self.paths.append((path, stamped or stamp(path)))
+                is_whole = is_listed or not _is_folder(path)
+                self.paths.append((path, stamp(path) if is_whole else unlisted(stamp(path))))
 
     def _saw_open(self, path: Any, flags: int) -> None:
         if isinstance(path, int) or path == os.devnull or _is_bytecode((path,)):
@@ -83,14 +98,10 @@ class Watch:
         else:
             self.saw_path(path)
 
-    def stat(self, real: Callable[..., os.stat_result], path: Any, *arguments: Any, **named: Any) -> os.stat_result:
-        is_folder = False
-        try:
-            status = real(path, *arguments, **named)
-            is_folder = stat.S_ISDIR(status.st_mode)
-            return status
-        finally:
-            self.saw_path(path, A_FOLDER if is_folder else None)
+    def look(self, real: Callable[..., Any], path: Any, *arguments: Any, **named: Any) -> Any:
+        if self.is_on and isinstance(path, str | bytes | os.PathLike):
+            self.saw_path(path, is_listed=False)
+        return real(path, *arguments, **named)
 
     def getenv(self, real: Callable[[Any, Any], Any], environ: Any, name: Any) -> Any:
         value = None
@@ -105,16 +116,25 @@ class Watch:
         self.volatile = reason
         return real(*arguments, **named)
 
+    def seed(self, real: Callable[..., None], generator: Any, a: Any = None, version: int = 2) -> None:
+        if a is None:
+            self.volatile = _RANDOMNESS
+        real(generator, a, version)
+
+    def make_uuid(self, real: Callable[..., None], *arguments: Any, **named: Any) -> None:
+        maker = sys._getframe(2)
+        if maker.f_code.co_name in ("uuid1", "uuid4", "uuid6", "uuid7") and maker.f_back:
+            self.volatile = _RANDOMNESS
+            module = maker.f_back.f_globals.get("__name__", "")
+            if maker.f_back.f_code.co_filename.startswith(THIRD_PARTY) and not module.startswith(IDS_MAY_BE_SHARED):
+                self.has_library_id = True
+        real(*arguments, **named)
+
     def load(self, real: Callable[..., Any], name: str, *arguments: Any, **named: Any) -> Any:
         counts = len(self.paths), len(self.environ), len(self.libraries), len(sys.modules)
         before = self.volatile, self.has_set_environ, self.library_seconds
         started = time.perf_counter()
-        try:
-            result = real(name, *arguments, **named)
-        except ModuleNotFoundError:
-            for candidate in (name.replace(".", "/"), name.replace(".", "/") + ".py"):
-                self.saw_path(settings().dags_folder / candidate)
-            raise
+        result = real(name, *arguments, **named)
         is_relative = (arguments[3] if len(arguments) > 3 else named.get("level", 0)) > 0
         origin = "" if is_relative else _file_of(sys.modules.get(name))
         if origin.startswith(_INSTALLED):
@@ -122,7 +142,7 @@ class Watch:
             self.volatile, self.has_set_environ = before[:2]
         if origin.startswith(THIRD_PARTY) and not origin.startswith(OURS):
             del self.libraries[counts[2] :]
-            if not self.has_set_environ:
+            if not self.has_set_environ and not self.has_library_id:
                 members = (f"{name}.{member}" for member in (arguments[2] if len(arguments) > 2 else None) or ())
                 self.libraries += (each for each in (name, *members) if _needs_warming(each))
                 self.library_seconds = before[2] + time.perf_counter() - started
@@ -166,14 +186,15 @@ def watching(file: Path) -> Iterator[Watch]:
     watch = Watch()
     watch.saw_path(settings().plugins_folder)
     watch.paths.append((str(file), stamp(str(file))))
-    modules, descriptors, dice = set(sys.modules), _descriptors(), _dice()
-    randomness = "draws random numbers"
-    real_getenv = type(os.environ).__getitem__
+    modules, descriptors, throws = set(sys.modules), _descriptors(), dice.states()
+    real_getenv, real_seed, real_uuid = type(os.environ).__getitem__, random.Random.seed, uuid.UUID.__init__
     replacements: list[tuple[Any, str, Any]] = [
         (builtins, "__import__", functools.partial(watch.load, builtins.__import__)),
-        (os, "stat", functools.partial(watch.stat, os.stat)),
-        (os, "urandom", functools.partial(watch.draw, randomness, os.urandom)),
-        (random, "_urandom", functools.partial(watch.draw, randomness, os.urandom)),
+        *((os, name, functools.partial(watch.look, getattr(os, name))) for name in _LOOKS),
+        (os, "urandom", functools.partial(watch.draw, _RANDOMNESS, os.urandom)),
+        (random, "_urandom", functools.partial(watch.draw, _RANDOMNESS, os.urandom)),
+        (random.Random, "seed", lambda *arguments, **named: watch.seed(real_seed, *arguments, **named)),
+        (uuid.UUID, "__init__", lambda *arguments, **named: watch.make_uuid(real_uuid, *arguments, **named)),
         (type(os.environ), "__getitem__", lambda environ, name: watch.getenv(real_getenv, environ, name)),
         (link, "_server", cast(Server, _WatchedServer(link.server(), watch))),
     ]
@@ -191,8 +212,8 @@ def watching(file: Path) -> Iterator[Watch]:
     for name in sys.modules.keys() - modules:
         if origin := _file_of(sys.modules[name]):
             watch.saw_path(origin)
-    if _dice()[: len(dice)] != dice:
-        watch.volatile = randomness
+    if watch.has_library_id or dice.states()[: len(throws)] != throws:
+        watch.volatile = _RANDOMNESS
     if lingers := threading.active_count() > 1 or _descriptors() > descriptors:
         watch.volatile = "leaves a thread or a connection open"
     watch.reads = _summarise(watch, seconds, can_fork=not lingers and not any(map(sys.modules.get, UNSAFE_TO_FORK)))
@@ -203,7 +224,7 @@ def _summarise(watch: Watch, seconds: float, *, can_fork: bool) -> Reads:
         return dict(reversed(pairs))
 
     # What the import itself writes would outdate it at once, and for ever.
-    listed = first_seen([pair for pair in watch.paths if pair[1] != A_FOLDER])
+    listed = first_seen([pair for pair in watch.paths if not pair[1].startswith(A_FOLDER)])
     paths = {path: stamped for path, stamped in (dict(watch.paths) | listed).items() if path not in watch.written}
     if len(paths) > MOST_PATHS:
         paths, watch.volatile = dict(watch.paths[:2]), f"reads more than {MOST_PATHS:,} files"
@@ -233,9 +254,9 @@ def _descriptors() -> int:
     return len(os.listdir("/dev/fd"))
 
 
-def _dice() -> list[Any]:
-    numpy_random = sys.modules.get("numpy.random")
-    return [random.getstate(), *([repr(numpy_random.get_state()[1:3])] if numpy_random else [])]
+def _is_folder(path: str) -> bool:
+    """Through `posix`, as `os` is being watched."""
+    return "\0" not in path and posix.access(path + os.sep, os.F_OK)
 
 
 def _needs_warming(module: str) -> bool:

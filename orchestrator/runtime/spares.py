@@ -4,6 +4,7 @@ import contextlib
 import itertools
 import math
 import os
+import resource
 import signal
 import socket
 import time
@@ -47,6 +48,10 @@ class Spares:
     def __init__(self, live: Callable[[Channel], None], private: set[int]) -> None:
         """Each child closes the descriptors that are in `private` at its birth, and runs `live`."""
         self._live = live
+        self._usual_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
+        """On descriptors. A keeper needs three for each child, and the children get the usual limit back."""
+        with contextlib.suppress(ValueError):
+            resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_limit[1],) * 2)
         self._private = private
         self._waiting: dict[int, Spare] = {}
         self._dismissed: dict[int, Spare] = {}
@@ -131,6 +136,7 @@ class Spares:
             for descriptor in unwanted:
                 if descriptor != own_socket:
                     os.close(descriptor)
+            resource.setrlimit(resource.RLIMIT_NOFILE, self._usual_limit)
             self._live(Channel(own_socket))
             os._exit(0)
         except BaseException:

@@ -36,9 +36,10 @@ def serve(
     *,
     backfilling: str | None = None,
     until: Callable[[], bool] | None = None,
+    chore: Callable[[], None] | None = None,
     stop_tries_on_interrupt: bool = False,
 ) -> None:
-    """Schedule until SIGTERM, SIGINT or `until()`.
+    """Schedule until SIGTERM, SIGINT or `until()`. `chore` is done each second, whether it leads or stands by.
 
     `backfilling` names a DAG. Then only its backfills run, with those of the commands that stand by, and a full
     scheduler takes over as soon as one asks.
@@ -49,9 +50,11 @@ def serve(
     lead = leadership.candidate(db, parallelism(db.settings), backfills_only=backfilling is not None)
     outage, reminder = Outage("scheduler"), Every(300)
     with Signals() as signals:
-        asking = Every(0.1)
+        asking, tending = Every(0.1), Every(TICK)
 
         def is_over() -> bool:
+            if chore and not signals.received and tending.is_due():
+                chore()
             return signals.received is not None or (until is not None and asking.is_due() and until())
 
         while True:

@@ -25,55 +25,62 @@ from orchestrator.sdk.variable import Variable
 if TYPE_CHECKING:
     from orchestrator.sdk.dag import DAG
 
+    _Dict = dict[str, Any]
+else:
 
-class Context(MutableMapping[str, Any]):
-    """Reads like a dict. Most values are worked out only if they are read, as some take a request to the server."""
+    class _Dict(MutableMapping, dict):
+        """A real dict, whose `get`, `items` and the like go by way of `[]`, and so of `__missing__`."""
+
+        __getitem__, __setitem__, update = dict.__getitem__, dict.__setitem__, dict.update
+
+
+class Context(_Dict):
+    """A dict whose values are worked out when they are first read, as some take a request to the server."""
+
+    _recipes: Mapping[str, _Recipe] = {}
+    _facts: Any = None
 
     def __init__(self, values: Mapping[str, Any] | None = None, **more: Any) -> None:
-        self._values: dict[str, Any] = {}
-        self._recipes: Mapping[str, _Recipe] = {}
-        self._facts: Any = None
         self.from_tasks: set[int] = set()
         """The ids of mapped arguments that other tasks returned, which are data and never templates."""
         if values is not None and isinstance(values, Context):
             vars(self).update(vars(values))
-            values = values._values
-        self._values = {**(values or {}), **more}
+            values = values._known()
+        self.update(values or (), **more)
 
     @classmethod
     def of(cls, ti: TaskInstance) -> Context:
-        context = cls()
+        context = cls(ti=ti)  # Never empty, or the C code of `json` would look no further.
         context._recipes = _RECIPES if ti.dag_run.logical_date is None else _ALL_RECIPES
         context._facts = _Facts(ti)
         return context
 
-    def __getitem__(self, name: str) -> Any:
-        if name not in self._values:
-            self._values[name] = self._recipes[name](self._facts)
-        return self._values[name]
-
-    def __setitem__(self, name: str, value: Any) -> None:
-        self._values[name] = value
+    def __missing__(self, name: str) -> Any:
+        value = self[name] = self._recipes[name](self._facts)
+        return value
 
     def __delitem__(self, name: str) -> None:
         if name not in self:
             raise KeyError(name)
-        self._values.pop(name, None)
+        dict.pop(self, name, None)
         self._recipes = {other: recipe for other, recipe in self._recipes.items() if other != name}
 
     def __contains__(self, name: object) -> bool:
-        return name in self._values or name in self._recipes
+        return name in self._recipes or dict.__contains__(self, name)
 
     def __iter__(self) -> Iterator[str]:
-        return iter({**self._recipes, **self._values})
+        return iter({**self._recipes, **self._known()})
 
     def __len__(self) -> int:
-        return len({**self._recipes, **self._values})
+        return len({**self._recipes, **self._known()})
+
+    def _known(self) -> dict[str, Any]:
+        return dict(dict.items(self))
 
     def __repr__(self) -> str:
         return repr(dict(self))
 
-    def __or__(self, other: Mapping[str, Any]) -> Context:
+    def __or__(self, other: Mapping[str, Any]) -> Context:  # type: ignore[override]
         return Context(self, **other)
 
     def copy(self) -> Context:

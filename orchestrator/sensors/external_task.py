@@ -8,7 +8,7 @@ from typing import Any
 from orchestrator.errors import NotFound, did_you_mean
 from orchestrator.model.spec import ExternalTask
 from orchestrator.model.states import RunState, TaskState
-from orchestrator.operators.callables import determine_kwargs, layered
+from orchestrator.operators.callables import determine_kwargs
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.sdk import link
 from orchestrator.sdk.arguments import as_count, as_list
@@ -108,7 +108,7 @@ class ExternalTaskSensor(DeferrableSensor):
         if not self.execution_date_fn:
             return [date - (self.execution_delta or timedelta())]
         # Airflow 1.10 passes the context as a second argument, which is mostly called that.
-        offered = determine_kwargs(self.execution_date_fn, [date], layered(context, {"context": context}))
+        offered = determine_kwargs(self.execution_date_fn, [date], Context(context, context=context))
         answer = self.execution_date_fn(date, **offered)
         dates = as_list(answer)
         if answer is None or not all(isinstance(each, datetime) for each in dates):

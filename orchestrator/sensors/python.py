@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
-from orchestrator.operators.callables import awaited, check_callable, determine_kwargs, layered
+from orchestrator.operators.callables import awaited, check_callable, determine_kwargs
 from orchestrator.sdk.context import Context
 from orchestrator.sensors.base import BaseSensorOperator, PokeReturnValue
 
@@ -30,7 +30,7 @@ class PythonSensor(BaseSensorOperator):
         self.templates_dict = templates_dict
 
     def poke(self, context: Context) -> bool | PokeReturnValue:
-        offered = layered(self.op_kwargs, {"templates_dict": self.templates_dict}, context)
-        kwargs = determine_kwargs(self.python_callable, self.op_args, offered)
+        context.update({"templates_dict": self.templates_dict, **self.op_kwargs})
+        kwargs = determine_kwargs(self.python_callable, self.op_args, context)
         answer = awaited(self.python_callable(*self.op_args, **kwargs))
         return answer if isinstance(answer, PokeReturnValue) else bool(answer)

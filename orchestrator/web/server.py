@@ -2,17 +2,20 @@
 
 import contextlib
 import errno
+import logging
 import os
 import signal
 import socket
 import sys
-from collections.abc import Iterator
 from typing import NoReturn
 from urllib.parse import urlsplit
 
 from orchestrator import launcher
 from orchestrator.config import Settings, Webserver
 from orchestrator.errors import UserError
+from orchestrator.processes import describe_exit
+
+log = logging.getLogger(__name__)
 
 MODULE = "orchestrator.web"
 STOP_SECONDS = 2
@@ -61,19 +64,31 @@ def become(listener: socket.socket, workers: int | None) -> NoReturn:
     os.execv(sys.executable, launcher.command(MODULE, listener.fileno(), workers or 0, 0))
 
 
-@contextlib.contextmanager
-def running(settings: Settings, listener: socket.socket) -> Iterator[None]:
-    """Serve from a child, which never outlives this process."""
-    with listener:
-        child = launcher.start(settings, MODULE, listener.fileno(), 0, os.getpid(), keep=[listener.fileno()])
-    try:
-        yield
-    finally:
-        # Each request is a transaction, so there is nothing to wind up.
-        os.kill(child.pid, signal.SIGKILL)
-        with contextlib.suppress(ProcessLookupError):
-            os.killpg(child.pid, signal.SIGKILL)
-        child.wait()
+class WebProcess:
+    """Serves from a child, which never outlives this process. The port stays open while one replaces another."""
+
+    def __init__(self, settings: Settings, listener: socket.socket) -> None:
+        self._settings = settings
+        self._listener = listener
+        self._start()
+
+    def revive(self) -> None:
+        if (code := self._process.poll()) is not None:
+            log.error("The web server %s. Starting another.", describe_exit(code))
+            self._start()
+
+    def close(self) -> None:
+        """Each request is a transaction, so there is nothing to wind up."""
+        self._listener.close()
+        if self._process.poll() is None:
+            for kill in (os.kill, os.killpg):  # It may not have a group of its own yet.
+                with contextlib.suppress(ProcessLookupError):
+                    kill(self._process.pid, signal.SIGKILL)
+            self._process.wait()
+
+    def _start(self) -> None:
+        port = self._listener.fileno()
+        self._process = launcher.start(self._settings, MODULE, port, 0, os.getpid(), keep=[port])
 
 
 def _check_certificate(settings: Settings) -> None:

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
+from msgspec.structs import replace
 from sqlalchemy import Connection
 
 from orchestrator import logs
@@ -14,6 +15,7 @@ from orchestrator.children.warmth import Warmth
 from orchestrator.clock import utcnow
 from orchestrator.errors import UserError
 from orchestrator.model.graph import UNMAPPED
+from orchestrator.model.masking import Masker
 from orchestrator.model.orders import Outcome, Reads, RunTry, Usage
 from orchestrator.model.records import instance_name
 from orchestrator.model.states import TaskState
@@ -59,19 +61,27 @@ class _Try(TryCalls):
     def __init__(self, db: Database, live: LiveTry, map_items: MapItems, on_news: Callable[["_Try"], None]) -> None:
         super().__init__(db, live, map_items)
         self._on_news = on_news
+        self._masker = Masker()
 
     def set_rendered(self, rendered: str) -> None:
         """Most tries end before this would be worth a commit of its own."""
         self.unsaved_fields = rendered
 
+    def hide(self, secret: str) -> None:
+        self._masker.add(secret)
+
     def finish_try(self, outcome: Outcome, usage: Usage) -> Any:
         if self.outcome is None:
+            shown = {name: text for name in ("error", "rendered", "map_label") if (text := getattr(outcome, name))}
+            outcome = replace(outcome, **{name: self._masker.mask(text) for name, text in shown.items()})
             self.outcome, self.usage = outcome, usage
             self._on_news(self)
         return LATER
 
     def exited(self, ending: Exit) -> None:
         self.ending = ending
+        if not ending.has_started:
+            self.outcome = Outcome(kind="handed_back", error=f"Its process {ending.cause}.")
         self._on_news(self)
 
 

@@ -77,6 +77,13 @@ def test_a_helper_that_is_added_or_edited_is_used_at_once(home):
     assert home.notes("helped") == ["one", "two"]
 
 
+def test_a_first_policy_file_is_noticed(sqlite_home):
+    sqlite_home.write_dag("refused", dag_file("'refused'"))
+    assert sqlite_home.json("dags", "list-import-errors") == []
+    sqlite_home.write("config/airflow_local_settings.py", "def dag_policy(dag): raise ValueError('not here')")
+    assert "not here" in sqlite_home.orch("dags", "list-import-errors", check=False).stdout
+
+
 @pytest.mark.parametrize("kind", ["variable", "data", "listing", "existence"])
 def test_a_file_is_parsed_again_when_what_it_read_changes(home, kind):
     folder = home.path / kind

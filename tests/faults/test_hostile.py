@@ -108,6 +108,9 @@ with once("timetable_{}", schedule=Broken()):
 SECRETS = """
 from airflow.models import Variable
 
+def read_secret():
+    return Variable.get("api_password")
+
 with once("secrets"):
     BashOperator(task_id="templated", bash_command="echo '{{ var.value.api_password }}' | cat", do_xcom_push=False)
 
@@ -122,7 +125,13 @@ with once("secrets"):
     def raised():
         raise ValueError("refused " + Variable.get("api_password"))
 
-    split(), raised()
+    @task
+    def read_in_a_fork():
+        import multiprocessing
+        with multiprocessing.get_context("fork").Pool(1) as pool:
+            raise ValueError(pool.apply(read_secret))
+
+    split(), raised(), read_in_a_fork()
 """
 SECRET = "hunter2-opens-all"
 
@@ -213,7 +222,7 @@ def test_a_broken_timetable_is_an_error_of_its_file(home):
 
 def test_a_secret_is_stored_nowhere(home):
     home.finished_runs("secrets")
-    for task_id in ("templated", "split", "raised"):
+    for task_id in ("templated", "split", "raised", "read_in_a_fork"):
         assert "***" in home.log("secrets", task_id)
     with home.db.read() as tx:
         stored = {table.name: repr(tx.execute(table.select()).all()) for table in metadata.sorted_tables}

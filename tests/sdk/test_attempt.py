@@ -334,3 +334,14 @@ def test_a_context_changes_like_a_dict_and_its_copy_stays_as_it_was(bench):
         return [context["run_id"], twin["run_id"], twin["ds"], "mine" in twin]
 
     assert bench.result(calling(rearrange)) == ["another", "run", "2024-01-02", False]
+
+
+def test_a_context_is_a_dict_that_holds_the_functions_arguments(bench):
+    def look(table):
+        context = get_current_context()
+        as_json = json.loads(json.dumps(context, default=str))
+        return [isinstance(context, dict), as_json["ds"], ({"mine": 1} | context)["ds"], context["table"]]
+
+    with DAG("d"):
+        task = PythonOperator(task_id="look", python_callable=look, op_kwargs={"table": "sales"})
+    assert bench.result(task) == [True, "2024-01-02", "2024-01-02", "sales"]

@@ -12,6 +12,7 @@ import urllib3
 
 from orchestrator.store.setup import open_database
 from orchestrator.web.app import create_app
+from tests.faults import cast
 from tests.support.web import PASSWORD, Site, add_user
 
 FORM = {"Content-Type": "application/x-www-form-urlencoded"}
@@ -35,6 +36,14 @@ def test_no_process_is_left(sqlite_home, command, ending):
     assert site.process.wait(30) == (-ending if ending == signal.SIGKILL else 0)
     sqlite_home.wait_for(lambda: not sqlite_home.processes())
     assert "Traceback" not in sqlite_home.service_log
+
+
+def test_standalone_replaces_a_web_server_that_has_died(sqlite_home):
+    site = Site(sqlite_home, "standalone")
+    assert site.request("GET", "/health").status == 200
+    cast.kill_at_once(*(each for each in sqlite_home.processes() if each.cmdline()[0].startswith("gunicorn")))
+    sqlite_home.wait_for(lambda: "The web server was killed by SIGKILL" in sqlite_home.service_log)
+    assert urllib3.request("GET", f"{site.url}/health").status == 200
 
 
 @pytest.mark.parametrize("command", ["standalone", "webserver"])

@@ -22,7 +22,7 @@ def obstacles(scene: Scene, run: RunStatus | None = None) -> Iterator[Answer]:
         return
     if leader is None or (leader.backfills_only and not is_backfill):
         besides = " but for a backfill's own" if leader else ""
-        text = f"No scheduler is running{besides}, so nothing starts. Start one with `orch scheduler`."
+        text = f"No scheduler is running{besides}, so nothing starts. Run `orch scheduler` or `orch standalone`."
         yield Answer(subject, Cause.NO_SCHEDULER, text)
     elif fault := waits.holdup_of(scene.tx, waits.dag_token(dag.dag_id)):
         text = f"{fault} That is a fault in orch: see the scheduler's log. It tries again each minute."

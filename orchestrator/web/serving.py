@@ -1,0 +1,52 @@
+"""gunicorn, on a port that `server.listen` has opened."""
+
+import gc
+import sys
+from typing import TYPE_CHECKING, Any
+
+from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
+
+from orchestrator.config import settings
+from orchestrator.processes import die_with_parent
+from orchestrator.web import server
+
+if TYPE_CHECKING:
+    from flask import Flask
+
+THREADS = 128
+"""Each starts only when it is needed, and a connection that is merely kept open holds none."""
+
+
+class Application(BaseApplication):  # type: ignore[misc]
+    def __init__(self, descriptor: int, workers: int) -> None:
+        self._options: dict[str, Any] = {
+            "bind": f"fd://{descriptor}",
+            "workers": workers or settings().webserver.workers,
+            "worker_class": "gthread",
+            "threads": THREADS,
+            "proc_name": "orch",
+            "preload_app": True,
+            "keepalive": 75,  # Longer than common proxies keep theirs, so that they are the ones to close.
+            "graceful_timeout": server.STOP_SECONDS,
+            "control_socket_disable": True,
+            "forwarded_allow_ips": "",  # [webserver] enable_proxy_fix alone decides whom to believe.
+            "limit_request_line": 8190,
+            "loglevel": "warning",
+            "post_fork": lambda arbiter, worker: die_with_parent(worker.ppid),
+            **server.certificate(settings()),
+        }
+        super().__init__()
+
+    def load_config(self) -> None:
+        for name, value in self._options.items():
+            self.cfg.set(name, value)
+
+    def load(self) -> "Flask":
+        """Before the workers are forked, so that they share it. It opens no connection."""
+        from orchestrator.store.database import Database
+        from orchestrator.web.app import create_app
+
+        sys.setswitchinterval(0.0005)  # Or each query of a request waits 5 ms for a thread that is rendering.
+        app = create_app(Database(settings()))
+        gc.freeze()
+        return app
