@@ -10,9 +10,10 @@ from msgspec import Struct
 from orchestrator.model.plan import Plan
 from orchestrator.model.rules import BLOCK, RUN, SKIP, TriggerRule, judge
 from orchestrator.model.spec import TaskSpec
-from orchestrator.model.states import FAILURES, FINISHED, OCCUPYING, RunState, TaskState, check_move
+from orchestrator.model.states import FAILURES, FINISHED, OCCUPYING, SLEEPING, RunState, TaskState, check_move
 
 UNMAPPED = -1
+_BETWEEN_STARTS = SLEEPING | {TaskState.SCHEDULED}
 _SATISFYING = frozenset({TaskState.SUCCESS, TaskState.SKIPPED, TaskState.REMOVED})
 
 
@@ -53,6 +54,8 @@ class RunGraph:
         self.waiting_on_past: set[str] = set()
         self.moved: dict[Instance, TaskState] = {}
         """Instances that have changed since they were stored, each with its stored state."""
+        self.outgrown: list[Instance] = []
+        """Those whose task an edit has mapped since they were scheduled. They must be cleared, and so expand."""
         self._max_map_length = max_map_length
         self._created: list[Instance] = []
         self._scheduled: list[Instance] = []
@@ -107,7 +110,7 @@ class RunGraph:
             elif (task.expansion is None or 0 not in present) and present[UNMAPPED].state is TaskState.REMOVED:
                 self.move(present[UNMAPPED], TaskState.NONE)
         for instance in self:
-            self._remove_if_gone(instance)
+            self._fit_to_plan(instance)
 
     def move(self, instance: Instance, state: TaskState, reason: str | None = None) -> None:
         check_move(instance.state, state)
@@ -123,7 +126,7 @@ class RunGraph:
         if instance is not None:
             instance.due_at, instance.output_length, instance.skips = stored.due_at, stored.output_length, stored.skips
             self._set_state(instance, stored.state)
-            self._remove_if_gone(instance)
+            self._fit_to_plan(instance)
         return instance
 
     def take_created(self) -> list[Instance]:
@@ -319,11 +322,13 @@ class RunGraph:
 
     # Tallies
 
-    def _remove_if_gone(self, instance: Instance) -> None:
+    def _fit_to_plan(self, instance: Instance) -> None:
         task = self.plan.tasks.get(instance.task_id)
         is_gone = task is None or (task.expansion is None and instance.map_index != UNMAPPED)
         if is_gone and instance.state not in OCCUPYING and instance.state not in FINISHED:
             self.move(instance, TaskState.REMOVED)
+        elif task and task.expansion and instance.map_index == UNMAPPED and instance.state in _BETWEEN_STARTS:
+            self.outgrown.append(instance)
 
     def _create(self, task_id: str, map_index: int) -> None:
         instance = Instance(0, task_id, map_index)

@@ -40,6 +40,9 @@ def settle_runs(memory: Memory, step: Step) -> None:
 
 
 def _settle(memory: Memory, step: Step, run: ActiveRun) -> None:
+    if run.graph.outgrown:
+        _clear_outgrown(memory, step, run)
+        return
     if run.graph.must_fail_fast and _fail_fast(memory, step, run):
         return
     if not run.is_held:
@@ -67,16 +70,30 @@ def _fail_fast(memory: Memory, step: Step, run: ActiveRun) -> bool:
     if not run.graph.has_work_besides(teardowns):
         return False
     _halt(step, run, "Another task has failed (fail_fast).", live_as=TaskState.FAILED, spare=teardowns)
+    _reload(memory, step, run)
+    return True
+
+
+def _clear_outgrown(memory: Memory, step: Step, run: ActiveRun) -> None:
+    _write_out(step, run)
+    interventions.clear(step.tx, [instance.pk for instance in run.graph.outgrown], step.now)
+    _reload(memory, step, run)
+
+
+def _reload(memory: Memory, step: Step, run: ActiveRun) -> None:
     memory.drop(run)
     memory.reload_runs(step, runs.statuses(step.tx, [run.status.id]))
-    return True
+
+
+def _write_out(step: Step, run: ActiveRun) -> None:
+    step.note_moves(run)
+    step.save()
+    step.lock([run.status])
 
 
 def _halt(step: Step, run: ActiveRun, reason: str, **how: Any) -> None:
     """Only the database knows which tries have started, so this goes the way of an action. Load the run anew."""
-    step.note_moves(run)
-    step.save()
-    step.lock([run.status])
+    _write_out(step, run)
     interventions.halt(step.tx, run.status.id, reason, step.now, **how)
 
 

@@ -272,7 +272,7 @@ def _columns_after(cipher: Cipher, live: LiveTry, outcome: Outcome, state: TaskS
     if outcome.kind == "reschedule":
         return columns | carries_on | {"due_at": outcome.reschedule_at or now, "reschedules": live.reschedules + 1}
     if outcome.kind == "handed_back":
-        since = live.handed_back_at or now
+        since = min(live.handed_back_at or now, now)  # The clock may have been set back.
         unstarted = {"first_start_date": None} if live.instance.first_start_date == live.instance.start_date else {}
         kept = live.resume and cipher.encrypt(cipher.decrypt(live.resume))  # The key may have been rotated meanwhile.
         again = {"due_at": now + retries.hand_back_delay(since, now), "handed_back_at": since, "resume": kept}

@@ -102,11 +102,15 @@ class Oracle:
         if state == "removed" or is_halted:
             return
         run = seen.runs[instance.run_pk]
+        is_mapped = bool((task := seen.task(instance)) and task.expansion)
+        if old and old.map_index < 0 and is_mapped and (was in SLEEPING or was == "scheduled"):
+            was = "none"  # An edit has mapped it, so it starts over.
         if was in SLEEPING:
             require(old.due_at and moment(old.due_at) <= now, "a sleeper was woken early", *evidence)
         if was == "none":
             self._check_decision(before, instance, is_raced)
         if state == "queued":
+            require(is_mapped == (instance.map_index >= 0), "a task is queued with a wrong index", instance)
             require(run.state == "running", "a task was queued in a run that is not running", instance, run)
             require(not seen.is_held(run) or not before.is_held(run), "a task of a paused DAG was queued", instance)
             exceeded = rules.exceeded_limits(seen, instance, self.parallelism)

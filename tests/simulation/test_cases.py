@@ -9,7 +9,7 @@ from orchestrator.actions.mark import mark_run
 from orchestrator.actions.trigger import trigger
 from orchestrator.model.orders import Outcome, Parsed, ParsedDag, Usage
 from orchestrator.model.protocol import NewRun
-from orchestrator.model.spec import DagDates, DagSpec, TaskSpec
+from orchestrator.model.spec import DagDates, DagSpec, Length, TaskSpec
 from orchestrator.model.states import RunState
 from orchestrator.model.timetables import DeltaIntervals
 from orchestrator.scheduler.core import Scheduler
@@ -100,6 +100,33 @@ def test_a_run_looks_back_at_an_older_one_that_is_created_while_the_gate_is_full
     assert script.start_tries(after=PERIOD) == []
     script.end(manual)
     assert [(live.run.run_type, live.instance.task_id) for live in script.start_tries()] == [("scheduled", "a")]
+
+
+@pytest.mark.parametrize("ending", ["failed", "handed_back"])
+@pytest.mark.parametrize("is_edited_first", [True, False])
+def test_a_task_that_an_edit_maps_between_two_starts_expands(script, ending, is_edited_first):
+    def edit():
+        script.define(task("a", retries=1, expansion=Length(kind="literal", count=2)))
+
+    script.define(task("a", retries=1))
+    (first,) = script.start_tries()
+    if is_edited_first:
+        edit()
+        assert script.start_tries() == []
+    script.end(first, ending)
+    edit()
+    assert [live.instance.map_index for live in script.start_tries()] == [0, 1]
+
+
+def test_the_wait_for_a_broken_file_follows_a_clock_that_is_set_back(script):
+    script.define(task("a"))
+    (first,) = script.start_tries(after=PERIOD / 2)
+    script.end(first, "handed_back")
+    (second,) = script.start_tries(after=timedelta(seconds=1))
+    script.db.clock.time -= PERIOD / 4
+    script.end(second, "handed_back")
+    (third,) = script.start_tries(after=timedelta(seconds=1))
+    assert third.handed_back_at == script.db.clock.time - timedelta(seconds=1)
 
 
 def test_why_names_a_try_that_holds_a_place_after_an_edit_has_removed_its_task(script):
