@@ -14,7 +14,7 @@ from orchestrator.model.graph import Instance, RunGraph
 from orchestrator.model.limits import Claim, Usage, claims_of
 from orchestrator.model.protocol import RunQuery
 from orchestrator.model.records import RunRecord
-from orchestrator.model.states import OCCUPYING, UNFINISHED_RUN, TaskState
+from orchestrator.model.states import OCCUPYING, UNFINISHED_RUN, RunState, TaskState
 from orchestrator.store import dags, instances, jobs, leadership, runs, waits
 from orchestrator.store.database import Database
 from orchestrator.store.jobs import Job
@@ -75,9 +75,8 @@ class Scene:
     @cached_property
     def running(self) -> list[RunStatus]:
         """This DAG's runs that have passed the gate, oldest first."""
-        return sorted(
-            (run for run in runs.running(self.tx) if run.dag_id == self.dag.dag_id), key=lambda r: r.sort_date
-        )
+        found = runs.find(self.tx, RunQuery(dag_ids=(self.dag.dag_id,), states=(RunState.RUNNING,)))
+        return sorted(runs.statuses(self.tx, [run.id for run in found]), key=lambda run: run.sort_date)
 
     @cached_property
     def latest(self) -> RunRecord | None:
