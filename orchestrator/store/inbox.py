@@ -9,6 +9,7 @@ from sqlalchemy import Connection
 from orchestrator.model.graph import Instance
 from orchestrator.store.database import ring_on_commit
 from orchestrator.store.instances import SCHEDULING_COLUMNS
+from orchestrator.store.prepared import Prepared
 from orchestrator.store.schema import inbox, task_instance
 
 BATCH = 1000
@@ -26,14 +27,14 @@ class Note(NamedTuple):
     """As it is now. `pk` is then its run's."""
 
 
-_POST = sa.insert(inbox)
-_READ = (
+_POST = Prepared(sa.insert(inbox))
+_READ = Prepared(
     sa.select(inbox, task_instance.c.run_pk, *SCHEDULING_COLUMNS)
     .outerjoin(task_instance, (inbox.c.kind == "instance") & (task_instance.c.id == inbox.c.pk))
     .order_by(inbox.c.id)
     .limit(BATCH)
 )
-_DELETE = sa.delete(inbox).where(inbox.c.id.in_(sa.bindparam("ids", expanding=True)))
+_DELETE = Prepared(sa.delete(inbox).where(inbox.c.id.in_(sa.bindparam("ids", expanding=True))))
 _PEEK = sa.select(inbox.c.id).limit(1)
 
 
@@ -46,7 +47,7 @@ def post(tx: Connection, kind: Kind, subjects: Iterable[int | str | None] = (Non
         for subject in subjects
     ]
     if rows:
-        tx.execute(_POST, rows)
+        _POST.write(tx, rows)
         ring_on_commit(tx)
 
 
@@ -56,9 +57,9 @@ def is_empty(tx: Connection) -> bool:
 
 def take(tx: Connection) -> list[Note]:
     """Notes are deleted, never read by cursor: ids do not commit in order."""
-    rows = tx.execute(_READ).all()
+    rows = _READ.read(tx, {})
     if rows:
-        tx.execute(_DELETE, {"ids": [row[0] for row in rows]})
+        _DELETE.write(tx, [{"ids": [row[0] for row in rows]}])
     return [
         Note(kind, run_pk, name, Instance(*instance)) if run_pk else Note(kind, pk, name, None)
         for _, kind, pk, name, run_pk, *instance in rows

@@ -11,14 +11,15 @@ from orchestrator.model.graph import Instance
 from orchestrator.model.records import InstanceRecord
 from orchestrator.model.states import FINISHED, TaskState
 from orchestrator.store import dags
+from orchestrator.store.prepared import Prepared
 from orchestrator.store.schema import dag_run, is_latest_try, task_instance, task_try
 
 ti = task_instance
 SCHEDULING_COLUMNS = [ti.c.id, *(ti.c[name] for name in Instance.__struct_fields__[1:])]
 
-_OF_RUN = sa.select(*SCHEDULING_COLUMNS).where(ti.c.run_pk == sa.bindparam("run_pk")).order_by(ti.c.id)
+_OF_RUN = Prepared(sa.select(*SCHEDULING_COLUMNS).where(ti.c.run_pk == sa.bindparam("run_pk")).order_by(ti.c.id))
 _KEYS_OF_RUN = sa.select(ti.c.task_id, ti.c.map_index, ti.c.id).where(ti.c.run_pk == sa.bindparam("run_pk"))
-_MOVE = sa.update(ti).where(ti.c.id == sa.bindparam("pk"), ti.c.state == sa.bindparam("before"))
+_MOVE = Prepared(sa.update(ti).where(ti.c.id == sa.bindparam("pk"), ti.c.state == sa.bindparam("before")))
 _RECORDS = (
     sa.select(ti, dag_run.c.dag_id, dag_run.c.run_id, dag_run.c.version_id, task_try.c.hostname)
     .join(dag_run)
@@ -39,7 +40,7 @@ class Placed(NamedTuple):
 
 
 def of_run(tx: Connection, run_pk: int) -> list[Instance]:
-    return [Instance(*row) for row in tx.execute(_OF_RUN, {"run_pk": run_pk})]
+    return [Instance(*row) for row in _OF_RUN.read(tx, {"run_pk": run_pk})]
 
 
 def get(tx: Connection, pk: int) -> Instance:
@@ -110,7 +111,7 @@ def save_moves(tx: Connection, moved: Iterable[tuple[Instance, TaskState]], now:
             row |= {"reason": instance.reason, "start_date": now, "end_date": now, "due_at": None}
         batches.setdefault(instance.state, []).append(row)
     for rows in batches.values():
-        if tx.execute(_MOVE, rows).rowcount != len(rows):
+        if _MOVE.write(tx, rows) != len(rows):
             raise Conflict
 
 

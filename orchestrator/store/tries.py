@@ -17,6 +17,7 @@ from orchestrator.model.states import STOPPING, TaskState, check_move
 from orchestrator.store import assets, dags, inbox, instances, interventions, jobs, runs, vendors, xcoms
 from orchestrator.store.cipher import Cipher
 from orchestrator.store.database import Database
+from orchestrator.store.prepared import Prepared
 from orchestrator.store.schema import dag, dag_run, task_instance, task_try
 
 ti = task_instance
@@ -74,16 +75,21 @@ _TRIES = (
     .order_by(ti.c.id)
 )
 _BY_KEY = vendors.LockingRead(_TRIES.where(ti.c.id.in_(sa.bindparam("pks", expanding=True))), of=ti)
-_GUARDED = sa.update(ti).where(
-    ti.c.id == sa.bindparam("pk"), ti.c.token == sa.bindparam("held"), ti.c.state == sa.bindparam("before")
+_GUARDED = Prepared(
+    sa.update(ti).where(
+        ti.c.id == sa.bindparam("pk"), ti.c.token == sa.bindparam("held"), ti.c.state == sa.bindparam("before")
+    )
 )
-_INSERT_TRY = sa.insert(task_try)
-_UPDATE_TRY = sa.update(task_try).where(
+_INSERT_TRY = Prepared(sa.insert(task_try))
+_THIS_TRY = sa.update(task_try).where(
     task_try.c.instance_pk == sa.bindparam("pk"), task_try.c.try_number == sa.bindparam("number")
 )
-_END_TRY = _UPDATE_TRY.values(
-    cpu_seconds=task_try.c.cpu_seconds + sa.bindparam("cpu"),
-    rendered=sa.func.coalesce(sa.bindparam("fields", type_=task_try.c.rendered.type), task_try.c.rendered),
+_UPDATE_TRY = Prepared(_THIS_TRY)
+_END_TRY = Prepared(
+    _THIS_TRY.values(
+        cpu_seconds=task_try.c.cpu_seconds + sa.bindparam("cpu"),
+        rendered=sa.func.coalesce(sa.bindparam("fields", type_=task_try.c.rendered.type), task_try.c.rendered),
+    )
 )
 _STOPPING = sa.select(ti.c.id).where(ti.c.state.in_(STOPPING), ti.c.worker_id == sa.bindparam("worker_id"))
 
@@ -119,8 +125,7 @@ def claim(tx: Connection, tickets: Collection[Ticket], worker_id: str, hostname:
         elif row.try_number:
             repeated.append(row.id)
     for statement, rows in ((_GUARDED, moves), (_INSERT_TRY, new_tries), (_UPDATE_TRY, continued)):
-        if rows:
-            tx.execute(statement, rows)
+        statement.write(tx, rows)
     interventions.forget_xcoms(tx, repeated)
     return claimed
 
@@ -161,7 +166,7 @@ def record(
     state = retries.state_after(outcome, live.instance)
     check_move(TaskState.RUNNING, state)
     columns = _columns_after(db.cipher, live, outcome, state, now)
-    if not tx.execute(_GUARDED, _guard(live, TaskState.RUNNING) | columns).rowcount:
+    if not _GUARDED.write(tx, [_guard(live, TaskState.RUNNING) | columns]):
         return None
     try_state = TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state
     _end_try(tx, live, outcome, usage, try_state, None if columns["try_is_open"] else now)
@@ -204,7 +209,7 @@ def accepts_writes(tx: Connection, ticket: Ticket) -> bool:
 
 
 def set_rendered(tx: Connection, live: LiveTry, rendered: str) -> None:
-    tx.execute(_UPDATE_TRY, {"pk": live.ticket.instance_pk, "number": live.instance.try_number, "rendered": rendered})
+    _UPDATE_TRY.write(tx, [{"pk": live.ticket.instance_pk, "number": live.instance.try_number, "rendered": rendered}])
 
 
 def wake(tx: Connection, cipher: Cipher, ticket: Ticket, report: TriggerReport, now: datetime) -> None:
@@ -240,8 +245,7 @@ def _guard(live: LiveTry, before: TaskState) -> dict[str, Any]:
 
 def _live_try(tx: Connection, row: Any, hostname: str) -> LiveTry:
     plan = dags.plan(tx, row.version_id)
-    columns = row._mapping
-    run = {name: columns[f"run_{name}"] for name in RunRecord.__struct_fields__ if name not in ("id", "run_id")}
+    run = {name: getattr(row, f"run_{name}") for name in RunRecord.__struct_fields__ if name not in ("id", "run_id")}
     return LiveTry(
         ticket=Ticket(row.id, row.token),
         run=RunRecord(id=row.run_pk, run_id=row.run_id, **run),
@@ -310,7 +314,7 @@ def _end_try(
         "links": outcome.links or None,
         "source_hash": outcome.source_hash,
     }
-    tx.execute(_END_TRY, row)
+    _END_TRY.write(tx, [row])
 
 
 def _add_jobs(

@@ -10,15 +10,18 @@ from orchestrator.errors import UserError
 from orchestrator.model.protocol import XComQuery
 from orchestrator.model.records import XComRecord
 from orchestrator.model.states import FINISHED, TaskState
+from orchestrator.store.prepared import Prepared
 from orchestrator.store.schema import dag_run, task_instance, xcom
 
 RETURN_KEY = "return_value"
 LONGEST_KEY = 512
 
 ti = task_instance
-_INSERT = sa.insert(xcom)
-_DELETE = sa.delete(xcom).where(
-    xcom.c.instance_pk == sa.bindparam("pk"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
+_INSERT = Prepared(sa.insert(xcom))
+_DELETE = Prepared(
+    sa.delete(xcom).where(
+        xcom.c.instance_pk == sa.bindparam("pk"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
+    )
 )
 _PULL = sa.select(dag_run.c.run_id, ti.c.task_id, ti.c.map_index, xcom.c.key, xcom.c.value).select_from(
     xcom.join(ti).join(dag_run)
@@ -32,9 +35,9 @@ def check_key(key: str) -> None:
 
 def put(tx: Connection, instance_pk: int, values: Mapping[str, str], now: datetime) -> None:
     if values:
-        tx.execute(_DELETE, {"pk": instance_pk, "keys": list(values)})
+        _DELETE.write(tx, [{"pk": instance_pk, "keys": list(values)}])
         rows = [{"instance_pk": instance_pk, "key": k, "value": v, "created_at": now} for k, v in values.items()]
-        tx.execute(_INSERT, rows)
+        _INSERT.write(tx, rows)
 
 
 def pull(tx: Connection, query: XComQuery) -> list[XComRecord]:
