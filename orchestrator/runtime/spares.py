@@ -17,7 +17,7 @@ from orchestrator.runtime.huge_pages import pack_heap
 from orchestrator.runtime.signals import bare_signal
 from orchestrator.wire import ROOT, Channel, Frame, Op
 
-MOST = 16
+MOST = 8
 LONGEST_FORKING = 0.02
 """The seconds for which a batch may keep the keeper from its children."""
 BUSY_SECONDS, IDLE_SECONDS = 0.25, 1.0
