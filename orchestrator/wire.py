@@ -33,8 +33,7 @@ class Op(IntEnum):
     SECRET = 8  # To the child's own keeper: text to mask.
     LIMIT = 9  # To the child's own keeper: seconds from now until it is killed.
     LEASE = 10  # To the first keeper: the time on the monotonic clock from which it kills every child.
-    NEXT = 11  # To a spare: the next order is its own, and it has time to get ready.
-    ASIDE = 12  # Up: a `Call` in no hurry, which the keeper passes on with the child's next frame, or soon.
+    ASIDE = 11  # Up: a `Call` in no hurry, which the keeper passes on with the child's next frame, or soon.
 
 
 class Frame(NamedTuple):

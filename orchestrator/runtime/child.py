@@ -22,7 +22,7 @@ from orchestrator.runtime.attempt import run_try
 from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.runtime.keeper import Keeper
 from orchestrator.runtime.log import log_to_stdout
-from orchestrator.runtime.rehearsal import is_safe_to_rehearse, rehearse_as_first_keeper, rehearse_try
+from orchestrator.runtime.rehearsal import rehearse
 from orchestrator.runtime.shared import SharedImport
 from orchestrator.runtime.signals import bare_signal
 from orchestrator.sdk import link
@@ -60,31 +60,26 @@ def prepare_interpreter() -> None:
     loader.prepare_process()
     for module, names in PRELOADED.items():
         __import__(module, fromlist=names)
-    rehearse_as_first_keeper()
+    rehearse()
     reads.always_loaded.update(sys.modules)
 
 
 class Runner:
     def __init__(self, shared: SharedImport | None = None) -> None:
         self._shared = shared
-        self._may_rehearse = is_safe_to_rehearse()
         self._loaded = shared.loaded if shared else None
-        self._expects_tries = self._loaded is not None
 
     def is_fresh(self) -> bool:
         return self._shared is None or self._shared.files_are_fresh()
 
     def anticipate(self, start: Start) -> None:
-        self._expects_tries = start.log is not None
         if start.file and self._loaded is None:
             loader.precompile(_path(start.file))
 
     def run(self, channel: Channel) -> None:
         if self._shared:
             dice.reseed()
-        while (frame := wait_for_frames(channel)[-1]).op != Op.START:
-            if self._expects_tries and self._may_rehearse:
-                rehearse_try()
+        [frame] = wait_for_frames(channel)
         order = _ORDER.decode(_START.decode(frame.payload).order)
         client = Client(channel, frame.child)
         link.connect(client.host, client.announce_secret)
@@ -157,8 +152,6 @@ def _parse(order: orders.Parse, client: Client) -> None:
 
 def _keep_warm(order: orders.KeepWarm, client: Client) -> NoReturn:
     shared = SharedImport.make(order.libraries, _path(order.file) if order.file else None)
-    if is_safe_to_rehearse():
-        rehearse_try()
     _flush()
     client.send(Op.LIMIT, b"inf")
     client.send(Op.READY)

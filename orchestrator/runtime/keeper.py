@@ -117,7 +117,6 @@ class Keeper:
         self._host.flush()
         if self._spares.are_owed:
             self._spares.refill()
-            self._cue_spare()
 
     def _wait(self) -> set[int]:
         children = self._children.values()
@@ -159,12 +158,6 @@ class Keeper:
         if start.time_limit is not None:
             child.limit(start.time_limit)
         self._work.anticipate(start)
-        self._cue_spare()
-
-    def _cue_spare(self) -> None:
-        """Getting ready costs more than it saves, so it is only for a core that would otherwise idle."""
-        if len(self._children) <= 2:
-            self._spares.cue_next()
 
     def _stop(self, child: Child, reason: str) -> None:
         child.output.note(reason)

@@ -1,11 +1,9 @@
-"""Going through the motions of a try, ahead of need. Nothing here reaches the server, a plugin or a policy.
+"""Going through the motions of a parse and a try. Nothing here reaches the server, a plugin or a policy.
 
-In a keeper this fills the caches that its forks inherit: signatures, Jinja's lexer, the cron parser, specialised
-bytecode. In a spare child it takes the page faults that follow a fork, which cost ten times what a short try does.
+It fills the caches that a keeper's forks inherit: signatures, Jinja's lexer, the cron parser, specialised bytecode.
 """
 
 import contextlib
-import functools
 import importlib.util
 import io
 import logging
@@ -28,8 +26,7 @@ from orchestrator.runtime.attempt import render_only, run_try
 from orchestrator.runtime.client import Client, wait_for_frames
 from orchestrator.sdk import policies, scope
 from orchestrator.sdk.dag import DAG
-from orchestrator.sdk.instances import TaskInstance
-from orchestrator.sdk.operator import BaseOperator
+from orchestrator.sdk.to_spec import parse_dag
 from orchestrator.wire import Channel
 
 TIMES = 10
@@ -47,22 +44,9 @@ _RUN = RunRecord(
     data_interval_start=_DAY,
     data_interval_end=_DAY,
 )
-_CAST = (DAG, BaseOperator, PythonOperator, TaskInstance)
-_as_written: list[dict[str, object]] = []
 
 
-def is_safe_to_rehearse() -> bool:
-    """Not once a file or a library has patched our classes, since its code would take the rehearsal for a task."""
-    return all(
-        written.get(name) is member
-        for actor, written in zip(_CAST, _as_written, strict=True)
-        for name, member in vars(actor).items()
-        if callable(member)
-    )
-
-
-def rehearse_as_first_keeper() -> None:
-    _as_written[:] = [dict(vars(actor)) for actor in _CAST]
+def rehearse() -> None:
     handler = logging.StreamHandler(io.StringIO())
     handler.setFormatter(log.formatter())
     unheard = logging.Logger("rehearsal")
@@ -71,17 +55,13 @@ def rehearse_as_first_keeper() -> None:
         for _ in range(TIMES):
             loader.load(Path(os.devnull))
             importlib.util.find_spec(policies.MODULE_NAME)  # Runs nothing, but lists each folder of `sys.path`.
-            _define.cache_clear()
-            _define().following_schedule(_DAY)
-            render_only(_define(), _order("bash"))
-            run_try(_define(), _order("decorated"), _report)
-            rehearse_try()
+            dag = _define()
+            dag.following_schedule(_DAY)
+            parse_dag(dag)
+            render_only(dag, _order("bash"))
+            run_try(dag, _order("decorated"), _report)
+            run_try(dag, _order("call"), _report, on_rendered=lambda fields: None)
             unheard.info("%s", Path(os.devnull).read_text())
-
-
-def rehearse_try() -> None:
-    with _unseen():
-        run_try(_define(), _order("call"), _report, on_rendered=lambda fields: None)
 
 
 def _report(outcome: Outcome) -> None:
@@ -93,7 +73,6 @@ def _report(outcome: Outcome) -> None:
     theirs.close()
 
 
-@functools.cache
 def _define() -> DAG:
     with scope.fresh(), DAG("rehearsal", schedule="@daily", start_date=_DAY, default_args={"retries": 1}) as dag:
         call = PythonOperator(task_id="call", python_callable=lambda number: None, op_args=[1])
@@ -103,7 +82,6 @@ def _define() -> DAG:
     return dag
 
 
-@functools.cache
 def _order(task_id: str) -> RunTry:
     instance = InstanceRecord(dag_id=_RUN.dag_id, run_id=_RUN.run_id, task_id=task_id, state=TaskState.RUNNING)
     return RunTry(file="", run=_RUN, instance=instance)

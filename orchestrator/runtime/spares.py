@@ -15,7 +15,7 @@ from typing import NamedTuple, NoReturn
 from orchestrator import processes
 from orchestrator.runtime.huge_pages import pack_heap
 from orchestrator.runtime.signals import bare_signal
-from orchestrator.wire import ROOT, Channel, Frame, Op
+from orchestrator.wire import Channel
 
 MOST = 8
 LONGEST_FORKING = 0.02
@@ -73,10 +73,6 @@ class Spares:
             self._fork(1)
         self.are_owed, self._last_needed = len(self._waiting) == 1, time.monotonic()
         return self._waiting.pop(next(iter(self._waiting)))
-
-    def cue_next(self) -> None:
-        for spare in itertools.islice(self._waiting.values(), 1):
-            spare.channel.send(Frame(Op.NEXT, ROOT))
 
     def refill(self) -> None:
         now = time.monotonic()
