@@ -15,4 +15,8 @@ if __name__ == "__main__":
 
     from orchestrator.web.serving import Application
 
-    Application(descriptor, workers).run()
+    application = Application(descriptor, workers)
+    if parent:
+        application.run_under(parent)
+    else:
+        application.run()

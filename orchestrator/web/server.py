@@ -59,7 +59,7 @@ def certificate(settings: Settings) -> dict[str, str]:
 
 
 def become(listener: socket.socket, workers: int | None) -> NoReturn:
-    """Replace this process, so that the one which only watches the workers holds none of what we have imported."""
+    """Replace this process with the server."""
     listener.set_inheritable(True)
     os.execv(sys.executable, launcher.command(MODULE, listener.fileno(), workers or 0, 0))
 

@@ -2,16 +2,17 @@
 
 import gc
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from flask import Flask
 from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
+from gunicorn.sock import create_sockets  # type: ignore[import-untyped]
 
 from orchestrator.config import settings
 from orchestrator.processes import die_with_parent
+from orchestrator.store.database import Database
 from orchestrator.web import server
-
-if TYPE_CHECKING:
-    from flask import Flask
+from orchestrator.web.app import create_app
 
 THREADS = 128
 """Each starts only when it is needed, and a connection that is merely kept open holds none."""
@@ -41,12 +42,17 @@ class Application(BaseApplication):  # type: ignore[misc]
         for name, value in self._options.items():
             self.cfg.set(name, value)
 
-    def load(self) -> "Flask":
+    def load(self) -> Flask:
         """Before the workers are forked, so that they share it. It opens no connection."""
-        from orchestrator.store.database import Database
-        from orchestrator.web.app import create_app
-
         sys.setswitchinterval(0.0005)  # Or each query of a request waits 5 ms for a thread that is rendering.
         app = create_app(Database(settings()))
         gc.freeze()
         return app
+
+    def run_under(self, parent: int) -> None:
+        """A parent that replaces this process if it dies does the job of gunicorn's master, for a single worker."""
+        if self.cfg.workers > 1:
+            self.run()
+        log = self.cfg.logger_class(self.cfg)
+        listeners = create_sockets(self.cfg, log)
+        self.cfg.worker_class(1, parent, listeners, self, self.cfg.timeout / 2, self.cfg, log).init_process()

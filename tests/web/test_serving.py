@@ -41,7 +41,7 @@ def test_no_process_is_left(sqlite_home, command, ending):
 def test_standalone_replaces_a_web_server_that_has_died(sqlite_home):
     site = Site(sqlite_home, "standalone")
     assert site.request("GET", "/health").status == 200
-    cast.kill_at_once(*(each for each in sqlite_home.processes() if each.cmdline()[0].startswith("gunicorn")))
+    cast.kill_at_once(*(each for each in sqlite_home.processes() if each.cmdline()[0] == "orchestrator.web"))
     sqlite_home.wait_for(lambda: "The web server was killed by SIGKILL" in sqlite_home.service_log)
     assert urllib3.request("GET", f"{site.url}/health").status == 200
 
