@@ -11,7 +11,7 @@ import signal
 import time
 import traceback
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NoReturn, Protocol
 
 import msgspec
@@ -46,6 +46,8 @@ class Child:
     kill_at: float = math.inf
     kill_cause: str = ""
     was_killed: bool = False
+    early: list[Frame] = field(default_factory=list)
+    """Frames that wait until the output has been read once more."""
     aside: Frame | None = None
     aside_until: float = math.inf
 
@@ -107,7 +109,7 @@ class Keeper:
             for frame in self._host.receive():
                 self._obey(frame)
         for child in self._children.values():
-            if child.channel.descriptor in ready or child.output.pipe in ready:
+            if child.early or child.channel.descriptor in ready or child.output.pipe in ready:
                 child.channel.flush()
                 self._listen(child)
         if self._signals in ready:
@@ -123,7 +125,8 @@ class Keeper:
         due = min([self._spares.next_chore, *(min(child.kill_at, child.aside_until) for child in children)])
         if any(not child.was_killed for child in children):
             due = min(due, self._lease_end)
-        seconds = 0 if self._spares.are_owed else min(due - time.monotonic(), 3600)
+        has_work = self._spares.are_owed or any(child.early for child in children)
+        seconds = 0 if has_work else min(due - time.monotonic(), 3600)
         pipes = (child.output.pipe for child in children if child.output.is_open)
         return wait((self._host, *(child.channel for child in children)), (self._signals, *pipes), seconds)
 
@@ -167,10 +170,10 @@ class Keeper:
     def _listen(self, child: Child) -> None:
         # What was printed before a call is in the log before the host hears of the call. A secret is announced
         # before it is printed, so the frames are read once more between reading the output and masking it.
-        frames = child.channel.receive()
-        if printed := child.output.read():
-            frames += child.channel.receive()
-        for frame in frames:
+        frames = child.early + child.channel.receive()
+        printed = child.output.read()
+        child.early = child.channel.receive() if printed else []
+        for frame in frames + child.early:
             if frame.op == Op.SECRET:
                 child.output.masker.add(frame.payload.decode(errors="surrogatepass"))
         child.output.write(printed)
