@@ -93,6 +93,8 @@ class Triggers:
             # One whose host has crashed gets a host of its own, so that it is not blamed for another's fault.
             is_suspect = job.attempts == MOST_CRASHES - 1
             host = self._host_for(f"job {job.id}" if is_suspect else order.trigger.classpath.rpartition(".")[0])
+            if isinstance(job.payload, AwaitTrigger):  # Thousands may wait, and only the host needs the trigger.
+                job = job._replace(payload=msgspec.structs.replace(job.payload, trigger=""))
             host.jobs[job.id] = job
             host.to_start.append(order)
         return len(claimed) == BATCH
