@@ -1,6 +1,6 @@
 """Starting a run by hand."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from sqlalchemy import Connection
 
@@ -35,16 +35,17 @@ def trigger(db: Database, new: NewRun, actor: str, *, interval: tuple[datetime, 
     if new.logical_date:
         check_logical_date(new.logical_date)
     note, now = checked_note(new.note), utcnow()
-    logical_date = new.logical_date.astimezone(UTC) if new.logical_date else now if spec.dialect == 2 else None
-    run_after = max(now, logical_date or now)
-    run_id = (
-        _checked_id(new.run_id) if new.run_id else run_id_for(RunType.MANUAL, spec.dialect, logical_date, run_after)
-    )
     if interval and interval[0] > interval[1]:
         raise UserError("The data interval starts after its end.")
-    if not interval and logical_date and not isinstance(spec.timetable, Custom):
-        interval = spec.timetable.manual_interval(logical_date)
+    own_id = _checked_id(new.run_id) if new.run_id else None
     with db.write() as tx:
+        logical_date = new.logical_date and new.logical_date.astimezone(UTC)
+        if logical_date is None and (spec.dialect == 2 or new.needs_date):
+            logical_date = _free_date(tx, dag.dag_id, now)
+        run_after = max(now, logical_date or now)
+        run_id = own_id or run_id_for(RunType.MANUAL, spec.dialect, logical_date, run_after)
+        if not interval and logical_date and not isinstance(spec.timetable, Custom):
+            interval = spec.timetable.manual_interval(logical_date)
         if run_pk := runs.existing(tx, dag.dag_id, run_id, logical_date):
             return _reuse(tx, runs.record(tx, run_pk), new, actor)
         run_pk = runs.create(
@@ -84,6 +85,13 @@ def check_conf(spec: DagSpec, conf: str) -> None:
 def check_logical_date(date: datetime) -> None:
     if date.year not in _YEARS:
         raise UserError(f"{date.isoformat()} cannot be a logical date: use a year from {_YEARS[0]} to {_YEARS[-1]}.")
+
+
+def _free_date(tx: Connection, dag_id: str, date: datetime) -> datetime:
+    """Two tasks that trigger side by side can read the same microsecond."""
+    while runs.existing(tx, dag_id, "", date):
+        date += timedelta(microseconds=1)
+    return date
 
 
 def _checked_id(run_id: str) -> str:

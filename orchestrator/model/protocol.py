@@ -54,6 +54,8 @@ class NewRun(Value, frozen=True, kw_only=True):
     run_id: str | None = None
     logical_date: datetime | None = None
     """If None: the present in dialect 2, and no date at all in dialect 3."""
+    needs_date: bool = False
+    """The present, in dialect 3 too."""
     conf: str = "{}"
     note: str | None = None
     reset_existing: bool = False

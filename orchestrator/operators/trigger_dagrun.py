@@ -8,7 +8,6 @@ from datetime import datetime
 from typing import Any
 from urllib.parse import quote
 
-from orchestrator.clock import utcnow
 from orchestrator.config import settings
 from orchestrator.errors import AlreadyExists, NotFound, did_you_mean
 from orchestrator.model.protocol import NewRun, RunQuery
@@ -134,11 +133,12 @@ class TriggerDagRunOperator(BaseOperator):
             if self.fail_when_dag_is_paused:
                 raise DagIsPaused(f"The DAG {self.trigger_dag_id} is paused.")
             self.log.warning("The DAG %s is paused, so its run will wait until it is unpaused.", self.trigger_dag_id)
-        date = as_moment("logical_date", self.logical_date or (None if self._may_lack_date else utcnow()))
+        date = as_moment("logical_date", self.logical_date or None)
         request = NewRun(
             dag_id=self.trigger_dag_id,
             run_id=str(self.trigger_run_id) if self.trigger_run_id else None,
             logical_date=plain_utc(date) if date else None,
+            needs_date=not self._may_lack_date,
             conf=encode(self._conf()),
             note=self.note,
             reset_existing=self.reset_dag_run,

@@ -82,6 +82,13 @@ def test_triggered_runs_pass_the_gate_two_at_a_time_oldest_first(script):
         running += script.start_tries()
 
 
+def test_runs_that_are_triggered_in_one_microsecond_all_stand(script):
+    script.define(task("a"), dialect=3)
+    requests = [NewRun(dag_id="dag", run_id=name, needs_date=True, reset_existing=True) for name in "xyz"]
+    made = [trigger(script.db, request, "DAG other") for request in requests]
+    assert [(run.run_id, (run.logical_date - EPOCH).microseconds) for run in made] == [("x", 0), ("y", 1), ("z", 2)]
+
+
 def test_a_run_that_max_active_runs_keeps_out_misses_its_sla_on_time(script):
     script.define(task("a", sla=PERIOD / 5), max_active_runs=1, callbacks=("sla_miss",))
     assert len(script.start_tries()) == 1
