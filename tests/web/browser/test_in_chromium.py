@@ -12,6 +12,7 @@ from orchestrator import links
 from orchestrator.actions import connections, variables
 from orchestrator.actions.trigger import trigger
 from orchestrator.model.protocol import NewRun
+from orchestrator.store import dags
 from orchestrator.store.schema import dag_run
 from tests.support import chromium
 from tests.support.waiting import free_port
@@ -107,6 +108,11 @@ def tab(session, home):
     assert tab.errors == []
 
 
+def version_of(home, dag_id):
+    with home.db.read() as tx:
+        return dags.get(tx, dag_id).version_id
+
+
 def test_the_daily_loop(browser, home):
     home.write_dag("nightly", NIGHTLY.format(rows="1 / 0"))
     with browser.new_context() as context:
@@ -123,7 +129,9 @@ def test_the_daily_loop(browser, home):
         page.get_by_label("load: failed").click()
         expect(page.locator("orch-log .error").last).to_have_text("ZeroDivisionError: division by zero")
 
+        broken = version_of(home, "nightly")
         home.write_dag("nightly", NIGHTLY.format(rows="42"))
+        home.wait_for(lambda: version_of(home, "nightly") != broken)  # Or the run may end under the old one.
         page.keyboard.press("c")
         expect(tab.dialog).to_contain_text("2 tasks in 1 run will run again")
         tab.confirm("Clear 2 tasks")
