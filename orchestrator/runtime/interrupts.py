@@ -1,7 +1,9 @@
 """Turns a try's deadline, and a request to stop it, into exceptions inside the task."""
 
+import functools
 import os
 import signal
+import threading
 from collections.abc import Callable
 from datetime import UTC, datetime
 from typing import Any, NoReturn
@@ -14,7 +16,6 @@ class Interruptible:
     def __init__(self, deadline: datetime | None, on_kill: Callable[[], None]) -> None:
         self._deadline = deadline
         self._on_kill = on_kill
-        self._pid = os.getpid()
         self._replaced: dict[int, Any] = {}
 
     def __enter__(self) -> None:
@@ -25,6 +26,7 @@ class Interruptible:
             self._handle(bare_signal.SIGTERM, self._terminate)
         except ValueError:
             return  # Only the main thread hears signals, and `dag.test()` may be called from another.
+        _spare_forks()
         if seconds:
             self._handle(bare_signal.SIGALRM, self._time_out)
             signal.setitimer(signal.ITIMER_REAL, seconds)
@@ -44,8 +46,28 @@ class Interruptible:
         raise AirflowTaskTimeout("The task ran past its execution_timeout.")
 
     def _terminate(self, *signal_and_frame: object) -> NoReturn:
-        if os.getpid() != self._pid:
-            os._exit(128 + signal.SIGTERM)  # A process that the task forked, such as a worker of its pool.
         signal.signal(signal.SIGTERM, lambda *again: None)
         self._on_kill()  # First, because the code that the exception unwinds may wait for what this stops.
         raise AirflowTaskTerminated("The task was told to stop.")
+
+
+@functools.cache
+def _spare_forks() -> None:
+    """What a task forks, such as a worker of its pool, must simply die of SIGTERM.
+
+    Python forgets a handled signal that reaches a fork in its first moments, and the pool would then wait for ever.
+    """
+    masks: dict[int, Any] = {}
+
+    def hold() -> None:
+        masks[threading.get_ident()] = signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+
+    def release() -> None:
+        signal.pthread_sigmask(signal.SIG_SETMASK, masks.pop(threading.get_ident()))
+
+    def release_in_fork() -> None:
+        if isinstance(getattr(signal.getsignal(signal.SIGTERM), "__self__", None), Interruptible):
+            signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        release()
+
+    os.register_at_fork(before=hold, after_in_parent=release, after_in_child=release_in_fork)

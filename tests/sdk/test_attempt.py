@@ -1,6 +1,7 @@
 """How one try ends, and what it tells the server."""
 
 import json
+import multiprocessing
 import os
 import signal
 import sys
@@ -345,3 +346,14 @@ def test_a_context_is_a_dict_that_holds_the_functions_arguments(bench):
     with DAG("d"):
         task = PythonOperator(task_id="look", python_callable=look, op_kwargs={"table": "sales"})
     assert bench.result(task) == [True, "2024-01-02", "2024-01-02", "sales"]
+
+
+def test_a_fork_that_is_terminated_at_birth_dies(bench):
+    def exit_code():
+        fork = multiprocessing.get_context("fork").Process(target=time.sleep, args=(5,))
+        fork.start()
+        fork.terminate()
+        fork.join()
+        return fork.exitcode
+
+    assert bench.result(calling(lambda: [exit_code() for _ in range(10)])) == [-signal.SIGTERM] * 10
