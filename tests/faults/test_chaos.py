@@ -28,5 +28,5 @@ def test_each_kind_of_fault_once(tmp_path, database):
 def test_descriptors_do_not_pile_up(sqlite_home):
     samples = soak.soak(sqlite_home, tasks=400)
     assert all(map(soak.is_flat, samples, samples.values())), samples
-    assert not soak.is_flat([soak.Sample(50, 10 + number) for number in range(soak.SAMPLES)])
-    assert not soak.is_flat([soak.Sample(50 + number, 10) for number in range(soak.SAMPLES)])
+    assert not soak.is_flat("worker", [soak.Sample(50, 10 + number) for number in range(soak.SAMPLES)])
+    assert not soak.is_flat("worker", [soak.Sample(50 + number, 10) for number in range(soak.SAMPLES)])
