@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from typing import Any, NoReturn
 
 from orchestrator.runtime.signals import bare_signal
+from orchestrator.sdk import scope
 from orchestrator.sdk.exceptions import AirflowTaskTerminated, AirflowTaskTimeout
 
 
@@ -26,7 +27,8 @@ class Interruptible:
             self._handle(bare_signal.SIGTERM, self._terminate)
         except ValueError:
             return  # Only the main thread hears signals, and `dag.test()` may be called from another.
-        _spare_forks()
+        if not scope.is_rehearsal:  # Or a keeper would run its hooks at each fork of a spare.
+            _spare_forks()
         if seconds:
             self._handle(bare_signal.SIGALRM, self._time_out)
             signal.setitimer(signal.ITIMER_REAL, seconds)
