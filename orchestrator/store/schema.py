@@ -6,6 +6,7 @@ from sqlalchemy import Boolean, CheckConstraint, Column, Float, ForeignKey, Inde
 from orchestrator.model.asset_access import AssetAccess
 from orchestrator.model.deadlines import DeadlineState
 from orchestrator.model.endings import Ending
+from orchestrator.model.history import Changes
 from orchestrator.model.losses import Loss
 from orchestrator.model.orders import Needs, Routes
 from orchestrator.model.parsed import FileError, Reads
@@ -356,6 +357,14 @@ failed_try = Table(  # A copy of each try that failed with an error, outside `da
     Column("end_date", UtcTime, nullable=False, index=True),
     Column("error", LongText, nullable=False),  # A long one is cut short.
     Index(None, "instance_pk"),
+)
+
+change_log = Table(  # Only the latest entries are kept: see `store/change_log.py`.
+    "change_log",
+    metadata,
+    _id(),
+    Column("token", Name(16), nullable=False),
+    Column("changes", Json(Changes), nullable=False),
 )
 
 xcom = Table(

@@ -23,7 +23,7 @@ from orchestrator.store.database import Database, DatabaseUnavailable
 
 log = logging.getLogger(__name__)
 
-REVISION = "0004"
+REVISION = "0005"
 """The newest migration. Revisions count up, so that a newer schema can be told from an older one."""
 VERSION_TABLE = "orch_version"
 FIRST_POOL = Pool(DEFAULT_POOL, 128, description="Default pool")
