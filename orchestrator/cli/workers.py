@@ -28,19 +28,20 @@ def celery_worker(queues: str | None, concurrency: int | None, name: str | None)
     stops them.
     """
     require_extra("celery", "celery", "`orch celery worker`")
-    from orchestrator.executors import celery
+    from orchestrator.executors.celery.app import make_app
+    from orchestrator.executors.celery.worker import serve
 
     served = list(filter(None, map(str.strip, (queues or "").split(","))))
     if queues is not None and not served:
         raise click.BadParameter("it names no queue.", param_hint="--queues")
     if not settings().workers.server_url:  # Otherwise the server may name the broker.
-        celery.make_app(settings())
-    celery.make_app(join())
+        make_app(settings())
+    make_app(join())
     served = served or [settings().operators.default_queue]
     logging.basicConfig(handlers=[stderr_handler()], level=logging.WARNING, force=True)
     slots = concurrency or settings().celery.worker_concurrency
     notice(f"Home: {settings().home}\nDAGs: {settings().dags_folder}\nQueues: {', '.join(served)}\nSlots: {slots}")
-    sys.exit(celery.serve(settings(), served, slots, name))
+    sys.exit(serve(settings(), served, slots, name))
 
 
 @click.command()

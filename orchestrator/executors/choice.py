@@ -13,7 +13,7 @@ BUILT_IN = {
     "LocalExecutor": "orchestrator.executors.local.LocalExecutor",
     "SequentialExecutor": "orchestrator.executors.local.SequentialExecutor",
     "DebugExecutor": "orchestrator.executors.local.SequentialExecutor",
-    "CeleryExecutor": "orchestrator.executors.celery.CeleryExecutor",
+    "CeleryExecutor": "orchestrator.executors.celery.executor.CeleryExecutor",
     "DaskExecutor": "orchestrator.executors.dask.DaskExecutor",
     "KubernetesExecutor": "orchestrator.executors.kubernetes.executor.KubernetesExecutor",
 }

@@ -5,7 +5,7 @@ from kombu.exceptions import OperationalError
 
 from orchestrator import config
 from orchestrator.errors import UserError
-from orchestrator.executors.celery import make_app
+from orchestrator.executors.celery.app import make_app
 from tests.executors.engines import LOOPBACK, listens, redis_command
 from tests.support.certificates import make_certificate
 from tests.support.waiting import free_port

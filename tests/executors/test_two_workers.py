@@ -3,7 +3,7 @@
 import pytest
 import sqlalchemy as sa
 
-from orchestrator.executors import celery
+from orchestrator.executors.celery.app import TASK, make_app
 from orchestrator.store.schema import task_instance
 from tests.executors.engines import Cluster, redis_command
 from tests.executors.network import BROKER, DATABASE, HubDatabase, Network
@@ -105,9 +105,9 @@ def deliver_again(site):
     site.hold("twice")
     with site.home.db.read() as tx:
         ticket = tx.execute(sa.select(task_instance.c.id, task_instance.c.token)).one()
-    with celery.make_app(site.home.settings) as app:
+    with make_app(site.home.settings) as app:
         for arguments in [tuple(ticket)] * 4 + [(ticket.id, "forged"), ("rm -rf", 1)]:
-            app.send_task(celery.TASK, arguments)
+            app.send_task(TASK, arguments)
     site.home.wait_for(lambda: "The message is not a ticket" in site.home.service_log)
     assert site.release("twice") == 1
     assert len(site.home.notes("twice")) == site.home.log("held", "hold", run_id="twice").count("starts on") == 1

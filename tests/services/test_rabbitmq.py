@@ -6,7 +6,7 @@ import kombu
 import pytest
 
 from orchestrator import config
-from orchestrator.executors.celery import make_app
+from orchestrator.executors.celery.app import make_app
 from tests.services.rabbitmq import RabbitMQ
 
 DAG = """
