@@ -1,11 +1,13 @@
 """Routes each ticket to its executor, so that the scheduler deals with all of them as one."""
 
+import contextlib
 import logging
 from collections.abc import Mapping, Sequence
 
 from orchestrator.errors import UserError
 from orchestrator.executors.base import Dispatch, Executor
 from orchestrator.executors.choice import choose
+from orchestrator.executors.local import LocalExecutor
 from orchestrator.store import waits
 from orchestrator.store.database import Database
 from orchestrator.store.lost_tries import refuse
@@ -21,9 +23,15 @@ class Executors:
         self._choice = choose(db.settings)
         self.any_is_remote = any(kind.is_remote for kind in self._choice.kinds)
         sends_logs = self.any_is_remote or db.settings.logging.remote_logging
-        self.local_worker = WorkerProcess(db.settings, WorkerOptions(sends_logs=sends_logs))
+        self.local_worker = WorkerProcess(db.settings, WorkerOptions(sends_logs=sends_logs, relays=not sends_logs))
         self._executors = {kind: kind(db, self.local_worker) for kind in self._choice.kinds}
         self._holdups: dict[str, str] | None = None
+
+    def is_local(self, dispatch: Dispatch) -> bool:
+        """Return whether its executor would do nothing but pass it to the local worker."""
+        with contextlib.suppress(UserError):
+            return self._choice.route(dispatch.task).submit is LocalExecutor.submit
+        return False
 
     def submit(self, dispatches: Sequence[Dispatch]) -> None:
         for executor, its_own in self._by_executor(dispatches).items():

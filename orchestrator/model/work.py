@@ -4,6 +4,7 @@ from datetime import datetime
 from typing import NamedTuple
 
 from orchestrator.model.code import CodeRef
+from orchestrator.model.outcomes import Outcome, ResourceUsage
 from orchestrator.model.records import InstanceRecord, RunRecord, TryKey
 from orchestrator.model.spec import TaskSpec, Value
 from orchestrator.model.states import TaskState
@@ -41,6 +42,14 @@ class LiveTry(Value, frozen=True, kw_only=True):
     handed_back_at: datetime | None
     permit: str = ""
     """A worker on HTTP gets the server's signed copy of all the above. The server believes nothing else of it."""
+
+
+class Success(NamedTuple):
+    """A try has succeeded, and nothing but its XComs is stored with that: no job and no asset event."""
+
+    live: LiveTry
+    outcome: Outcome
+    usage: ResourceUsage
 
 
 class Recorded(NamedTuple):

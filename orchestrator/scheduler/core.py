@@ -1,5 +1,6 @@
 """One step of scheduling: read what has happened, decide, write. A step is one transaction, and reads no clock."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -41,10 +42,12 @@ class Scheduler:
         timers = (memory.dag_timers.next, memory.run_timers.next, memory.instance_timers.next)
         return min(filter(None, (*timers, memory.next_check, memory.slots.admission.next_lapse)), default=None)
 
-    def step(self, tx: Connection, now: datetime) -> Effects:
+    def step(self, tx: Connection, now: datetime, results: Sequence[inbox.Note] = ()) -> Effects:
+        """`results` are the notes of what `tx` itself has stored, which need not pass through the inbox."""
         memory, step = self._memory, Step(tx, now)
         memory.changed_runs, memory.changed_dags = set(), set()
         try:
+            self._read_inbox(step, results)
             self._decide(memory, step)
         except instances.Conflict:
             self.notes += memory.forget_changes(step)
@@ -53,7 +56,6 @@ class Scheduler:
         return step.effects
 
     def _decide(self, memory: Memory, step: Step) -> None:
-        self._read_inbox(step)
         for dag in filter(None, map(memory.dags.get, memory.dag_timers.take_due(step.now))):
             memory.dags_to_tend[dag] = None
         memory.runs_to_settle |= memory.runs_put_off
@@ -75,14 +77,14 @@ class Scheduler:
             if step.failed_tasks or runs:
                 step.effects.has_new_alerts = failures.record(step.tx, self._rules, step.failed_tasks, runs, step.now)
 
-    def _read_inbox(self, step: Step) -> None:
+    def _read_inbox(self, step: Step, results: Sequence[inbox.Note]) -> None:
         notes = inbox.take(step.tx) if self._memory.scope.is_production else []
         self._has_unread_notes = len(notes) == inbox.BATCH
         if self._rules:  # A note is committed with its result, and deleted with the alert, so none is lost.
             told = (note.instance for note in notes if note.instance)
             step.failed_tasks = {each.pk: False for each in told if each.state is TaskState.FAILED}
         if self._is_loaded:
-            self._memory.read(step, self.notes + notes)
+            self._memory.read(step, [*self.notes, *notes, *results])
         else:
             self._memory.load_everything(step)
             self._is_loaded = True

@@ -23,6 +23,7 @@ from orchestrator.parsing.watcher import FolderWatcher
 from orchestrator.scheduler import housekeeping, slots
 from orchestrator.scheduler.core import Scheduler
 from orchestrator.scheduler.health import HealthRecord
+from orchestrator.scheduler.relay import Offers
 from orchestrator.scheduler.scope import EVERYTHING, Backfills, Scope
 from orchestrator.scheduler.step import Effects
 from orchestrator.store import exports, inbox, leadership, log_archive
@@ -30,6 +31,7 @@ from orchestrator.store.database import Database, DatabaseUnavailable
 from orchestrator.store.instances import Conflict
 from orchestrator.store.leadership import Deposed, Leadership
 from orchestrator.store.lost_tries import Reaper
+from orchestrator.worker.backend.stored import ReadsCache
 from orchestrator.worker.process import WorkerProcess
 
 log = logging.getLogger(__name__)
@@ -156,6 +158,7 @@ class _Term:
         self._alerter = alerter.AlerterProcess(db.settings, watches=scope.is_whole) if has_alerter else None
         self._watcher = FolderWatcher(db, lead, "scheduler" if scope.is_whole else "command")
         self._reaper = Reaper(db)
+        self._reads = ReadsCache()
         self._health = HealthRecord(db, lead, self.worker, self._reaper)
         self._closing = threading.Event()
         housekeeping.start(db, self._closing)
@@ -236,17 +239,23 @@ class _Term:
                 has_notes |= not inbox.is_empty(tx)  # In case a bell was missed.
         now = utcnow()
         due = self._scheduler.next_step(now)
-        if has_notes or (due and due <= now):
-            with self._db.write(LOCK_PATIENCE) as tx:
-                self._lead.guard(tx)
-                effects = self._scheduler.step(tx, utcnow())
-                if self._is_exporting:
-                    exports.add(tx, effects.events)
-                self._lead.prolong(tx)
+        offered = self.worker.take_offers()
+        if offered or has_notes or (due and due <= now):
+            effects = self._step(Offers(self._db, self._reads, offered, self.worker.answer_offers))
             if self._exporter:
                 self._exporter.note_step((utcnow() - now).total_seconds())
             self._carry_out(effects)
         self._health.note_progress(LOCK_PATIENCE)
+
+    def _step(self, offers: Offers) -> Effects:
+        with offers, self._db.write(LOCK_PATIENCE) as tx:
+            self._lead.guard(tx)
+            effects = self._scheduler.step(tx, utcnow(), offers.record(tx))
+            effects.dispatches = offers.claim(tx, effects.dispatches, self._executors.is_local)
+            if self._is_exporting:
+                exports.add(tx, effects.events)
+            self._lead.prolong(tx)
+        return effects
 
     def _do_chores(self) -> None:
         self._clock.look()
@@ -290,7 +299,7 @@ class _Term:
         channel = self.worker.channel
         channel.flush()
         seconds = min(tick, (due - now).total_seconds()) if due else tick
-        wire.wait([channel] if channel.has_unsent else (), [self._signals.bell, self._lead.bell()], seconds)
+        wire.wait([channel], [self._signals.bell, self._lead.bell()], seconds)
 
     def _close(self, *, stops_tries: bool) -> None:
         self._lead.release()

@@ -73,6 +73,12 @@ _EXISTING = sa.union_all(
     sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, dag_run.c.logical_date == sa.bindparam("logical_date")),
 )
 _INSERT = sa.insert(dag_run)
+_LOCK = (
+    sa.select(dag_run.c.id)
+    .where(dag_run.c.id.in_(sa.bindparam("pks", expanding=True)))
+    .order_by(dag_run.c.id)
+    .with_for_update(key_share=True)
+)
 _GUARDED = sa.update(dag_run).where(dag_run.c.id == sa.bindparam("pk"), dag_run.c.revision == sa.bindparam("seen"))
 
 
@@ -277,6 +283,10 @@ def previous(tx: Connection, run: RunStatus, *, catchup: bool) -> RunStatus | No
 
 def graph(tx: Connection, run_pk: int, version_id: int, max_map_length: int) -> RunGraph:
     return RunGraph(dags.plan(tx, version_id), instances.of_run(tx, run_pk), max_map_length)
+
+
+def lock(tx: Connection, run_pks: Collection[int]) -> None:
+    prepared.read(tx, _LOCK, {"pks": list(run_pks)})
 
 
 def update(tx: Connection, runs: Collection[RunStatus], values: Mapping[str, Any] | None = None) -> None:

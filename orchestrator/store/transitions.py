@@ -15,6 +15,7 @@ from sqlalchemy import Connection
 from orchestrator.model.graph import Instance
 from orchestrator.model.states import EFFECTS, FINISHED, LIVE, MOVES, OCCUPYING, SLEEPING, TaskState, check_move
 from orchestrator.model.timing import elapsed
+from orchestrator.model.work import Ticket
 from orchestrator.store import instances, jobs, phases, prepared, xcoms
 from orchestrator.store.batches import chunks
 from orchestrator.store.schema import if_exporting, task_instance, task_try, xcom
@@ -132,12 +133,11 @@ def start(tx: Connection, queued: Sequence[Any], worker_id: str, hostname: str, 
     return changes
 
 
-def release(
-    tx: Connection, pk: int, token: str, before: TaskState, state: TaskState, now: datetime, values: Row
-) -> bool:
-    """A worker gives up a live instance, unless it has moved on. The worker writes the try's own row."""
+def release(tx: Connection, values: Mapping[Ticket, Row], before: TaskState, state: TaskState, now: datetime) -> bool:
+    """A worker gives up live instances, and writes the tries' own rows. Returns False if one has moved on."""
     check_move(before, state)
-    return bool(_write(tx, _BY_TOKEN, state, [{"pk": pk, "held": token, "before": before, **values}], now))
+    rows = [{"pk": each.instance_pk, "held": each.token, "before": before, **row} for each, row in values.items()]
+    return _write(tx, _BY_TOKEN, state, rows, now) == len(rows)
 
 
 def impose(tx: Connection, pks: Collection[int], state: TaskState, reason: str | None, now: datetime) -> None:

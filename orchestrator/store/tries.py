@@ -1,6 +1,6 @@
 """A try, from its claim to its one accepted result. Each write names the token and the state that it expects."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any, NamedTuple
 
@@ -17,7 +17,7 @@ from orchestrator.model.records import InstanceRecord, RunRecord
 from orchestrator.model.spec import Value
 from orchestrator.model.states import LIVE, SLEEPING, STOPPING, TaskState
 from orchestrator.model.work import LiveTry as LiveTry
-from orchestrator.model.work import Recorded
+from orchestrator.model.work import Recorded, Success
 from orchestrator.model.work import Ticket as Ticket
 from orchestrator.store import (
     assets,
@@ -98,6 +98,11 @@ def held_by(tx: Connection, worker_id: str, hostname: str) -> list[LiveTry]:
     return [_live_try(tx, row, hostname) for row in rows]
 
 
+def tickets_held_by(tx: Connection, worker_id: str) -> list[Ticket]:
+    held = sa.select(ti.c.id, ti.c.token).where(ti.c.state.in_(LIVE), ti.c.worker_id == worker_id)
+    return [Ticket(*row) for row in tx.execute(held.order_by(ti.c.id))]
+
+
 def of_ticket(tx: Connection, ticket: Ticket) -> LiveTry | None:
     """A ticket finds its try in any state, until the instance is handed out again."""
     row = next(iter(vendors.of(tx).read_locked(tx, _BY_KEY, {"pks": [ticket.instance_pk]})), None)
@@ -128,7 +133,7 @@ def record(
         outcome, callback_worker = Outcome(kind="failed", error=why_not, rendered=outcome.rendered), None
     state = retries.state_after(outcome, live.instance)
     columns = _columns_after(db.cipher, live, outcome, state, now)
-    if not transitions.release(tx, live.ticket.instance_pk, live.ticket.token, TaskState.RUNNING, state, now, columns):
+    if not transitions.release(tx, {live.ticket: columns}, TaskState.RUNNING, state, now):
         return None
     try_state = TaskState.FAILED if state is TaskState.UP_FOR_RETRY else state
     _end_try(tx, live, outcome, usage, try_state, now)
@@ -146,6 +151,18 @@ def record(
     return Recorded(state, _add_jobs(db.cipher, tx, live, outcome, ended, now, callback_worker))
 
 
+def record_successes(db: Database, tx: Connection, successes: Sequence[Success], now: datetime) -> None:
+    """Do as `record` does, for many with the statements of one. Raises `Conflict` if that would refuse any."""
+    state = TaskState.SUCCESS
+    columns = {live.ticket: _columns_after(db.cipher, live, outcome, state, now) for live, outcome, _ in successes}
+    if not transitions.release(tx, columns, TaskState.RUNNING, state, now):
+        raise instances.Conflict
+    prepared.write(tx, _END_TRY, [_row_of_try(*each, state) | {"end_date": now} for each in successes])
+    xcoms.put_all(tx, {live.ticket.instance_pk: outcome.xcoms for live, outcome, _ in successes}, now)
+    if db.settings.state_store.clear_on_success:
+        stored_state.forget(tx, [ticket.instance_pk for ticket in columns])
+
+
 def complete_stop(tx: Connection, live: LiveTry, outcome: Outcome, usage: ResourceUsage, now: datetime) -> bool:
     """Carry out the clear or mark that was waiting for this try's processes to be gone, if there is one."""
     mine = (ti.c.id == live.ticket.instance_pk, ti.c.token == live.ticket.token, ti.c.state.in_(STOPPING))
@@ -153,7 +170,7 @@ def complete_stop(tx: Connection, live: LiveTry, outcome: Outcome, usage: Resour
     if row is None:
         return False
     state = row.stop_as or TaskState.NONE
-    transitions.release(tx, live.ticket.instance_pk, live.ticket.token, row.state, state, now, {})
+    transitions.release(tx, {live.ticket: {}}, row.state, state, now)
     _end_try(
         tx, live, replace(outcome, error=None, retry_decision=None), usage, row.stop_as or TaskState.RESTARTING, now
     )
@@ -179,6 +196,12 @@ def standing(tx: Connection, instance_pk: int, *, lock: bool = False) -> Standin
     query = sa.select(*(ti.c[name] for name in Standing._fields)).where(ti.c.id == instance_pk)
     row = tx.execute(query.with_for_update(key_share=True) if lock else query).first()
     return Standing(*row) if row else None
+
+
+def has_succeeded(tx: Connection, ticket: Ticket) -> bool:
+    """Only a try's own result leaves its token in place. A mark does not."""
+    found = standing(tx, ticket.instance_pk)
+    return found is not None and (found.state, found.token) == (TaskState.SUCCESS, ticket.token)
 
 
 def set_rendered(tx: Connection, live: LiveTry, rendered: str | None, map_label: str | None) -> None:
@@ -270,11 +293,8 @@ def _end_of(deferral: Deferral, live: LiveTry) -> datetime | None:
     return min(filter(None, (deferral.until, deadline_of(live))), default=None)
 
 
-def _end_try(
-    tx: Connection, live: LiveTry, outcome: Outcome, usage: ResourceUsage, state: TaskState, now: datetime
-) -> None:
-    """A try that is rescheduled or deferred has only paused."""
-    row = {
+def _row_of_try(live: LiveTry, outcome: Outcome, usage: ResourceUsage, state: TaskState) -> dict[str, Any]:
+    return {
         "pk": live.ticket.instance_pk,
         "number": live.instance.try_number,
         "state": state,
@@ -286,6 +306,13 @@ def _end_try(
         "links": outcome.links or None,
         "source_hash": outcome.source_hash,
     }
+
+
+def _end_try(
+    tx: Connection, live: LiveTry, outcome: Outcome, usage: ResourceUsage, state: TaskState, now: datetime
+) -> None:
+    """A try that is rescheduled or deferred has only paused."""
+    row = _row_of_try(live, outcome, usage, state)
     if state in SLEEPING:
         prepared.write(tx, _PAUSE_TRY, [row | {"now": now}])
     else:

@@ -14,7 +14,7 @@ from orchestrator.errors import UserError
 from orchestrator.model.states import LIVE, STOPPING, TaskState
 from orchestrator.model.teams import NO_TEAM
 from orchestrator.model.work import Identity
-from orchestrator.store import cipher, jobs, vendors
+from orchestrator.store import cipher, jobs, prepared, vendors
 from orchestrator.store.schema import dag, dag_run, job, task_instance, worker
 
 
@@ -35,6 +35,7 @@ class WorkerRow(NamedTuple):
 
 _ALL = sa.select(*worker.c[WorkerRow._fields])
 _HELD_ROW = sa.select(worker.c.id).where(worker.c.id == sa.bindparam("id")).with_for_update(read=True, key_share=True)
+_FREE_ROW = _HELD_ROW.with_for_update(key_share=True, skip_locked=True)
 
 
 def announce(tx: Connection, identity: Identity, now: datetime, **columns: Any) -> bool:
@@ -85,6 +86,11 @@ def find(tx: Connection, worker_id: str) -> WorkerRow | None:
 def hold_row(tx: Connection, worker_id: str) -> bool:
     """Returns whether the worker has a row, which then stays until `tx` ends."""
     return tx.scalar(_HELD_ROW, {"id": worker_id}) is not None
+
+
+def try_lock(tx: Connection, worker_id: str) -> bool:
+    """Returns whether the worker has a row that nobody else has locked. It never waits, and so cannot deadlock."""
+    return bool(prepared.read(tx, _FREE_ROW, {"id": worker_id}))
 
 
 def has_work(tx: Connection, worker_id: str) -> bool:

@@ -1,5 +1,6 @@
 """Values that tasks hand to each other. They stay encoded here."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Mapping
 from datetime import datetime
 
@@ -20,7 +21,7 @@ LONGEST_KEY = 512
 ti = task_instance
 _INSERT = sa.insert(xcom).inline()
 _DELETE = sa.delete(xcom).where(
-    xcom.c.instance_pk == sa.bindparam("pk"), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
+    xcom.c.instance_pk.in_(sa.bindparam("pks", expanding=True)), xcom.c.key.in_(sa.bindparam("keys", expanding=True))
 )
 _PULL = sa.select(dag_run.c.run_id, ti.c.task_id, ti.c.map_index, xcom.c.key, xcom.c.value).select_from(
     xcom.join(ti).join(dag_run)
@@ -33,10 +34,19 @@ def check_key(key: str) -> None:
 
 
 def put(tx: Connection, instance_pk: int, values: Mapping[str, str], now: datetime) -> None:
-    if values:
-        prepared.write(tx, _DELETE, [{"pk": instance_pk, "keys": list(values)}])
-        rows = [{"instance_pk": instance_pk, "key": k, "value": v, "created_at": now} for k, v in values.items()]
-        prepared.write(tx, _INSERT, rows)
+    put_all(tx, {instance_pk: values}, now)
+
+
+def put_all(tx: Connection, by_instance: Mapping[int, Mapping[str, str]], now: datetime) -> None:
+    rows = []
+    by_keys: dict[tuple[str, ...], list[int]] = defaultdict(list)
+    for pk, values in by_instance.items():
+        if values:
+            by_keys[tuple(values)].append(pk)
+            rows += [{"instance_pk": pk, "key": k, "value": v, "created_at": now} for k, v in values.items()]
+    for keys, pks in by_keys.items():
+        prepared.write(tx, _DELETE, [{"pks": pks, "keys": list(keys)}])
+    prepared.write(tx, _INSERT, rows)
 
 
 def take(tx: Connection, instance_pk: int, key: str) -> str | None:

@@ -5,13 +5,14 @@ from collections.abc import Iterator
 from itertools import chain
 
 from orchestrator.config import Settings
-from orchestrator.forkserver.wire import Channel
+from orchestrator.forkserver.wire import Channel, Frame, Op
 from orchestrator.model.code import CodeRef
 from orchestrator.worker.backend.database import open_backend
 from orchestrator.worker.jobs import Jobs
 from orchestrator.worker.lineage import LineageSender
 from orchestrator.worker.loop import Worker
 from orchestrator.worker.process import WorkerOptions
+from orchestrator.worker.relay import Relay
 from orchestrator.worker.triggers import Triggers
 
 
@@ -22,10 +23,22 @@ class LocalWorker(Worker):
         self._jobs = Jobs(backend, self._tree, self._keepers, self._logs, self._checkouts)
         self._triggers = Triggers(backend, self._tree, self._checkouts)
         self._lineage = LineageSender(backend, self._tree, options)
+        self._relay = Relay(
+            backend.presence.identity, lambda offer: channel.send(Frame(Op.CALL, 0, offer)), backend.held_tickets
+        )
+        self._tries.relay = self._relay if options.relays else None
 
     @property
     def _is_busy(self) -> bool:
         return super()._is_busy or bool(self._jobs)
+
+    def _handle(self, frame: Frame) -> None:
+        if frame.op == Op.REPLY:
+            self._relay.hear(frame.payload)
+            return
+        if frame.op == Op.LEAVE:
+            self._relay.end()
+        super()._handle(frame)
 
     def _commit(self) -> None:
         super()._commit()

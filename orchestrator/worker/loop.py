@@ -10,7 +10,7 @@ from orchestrator.forkserver import processes, wire
 from orchestrator.forkserver.service import Every, Outage, Signals
 from orchestrator.forkserver.tree import ProcessTree
 from orchestrator.forkserver.warm.keepers import WarmKeepers
-from orchestrator.forkserver.wire import Channel, Op
+from orchestrator.forkserver.wire import Channel, Frame, Op
 from orchestrator.model.code import CodeRef
 from orchestrator.model.masking import describe_error
 from orchestrator.worker.backend.base import Backend
@@ -68,18 +68,24 @@ class Worker:
         return bool(self._tries or self._logs.has_unsent)
 
     def _listen(self, received: signal.Signals | None) -> None:
+        self._channel.flush()
         for frame in self._channel.receive():
-            if frame.op == Op.STOP:
-                self._tries.stop_all(frame.payload.decode())
-            elif frame.op == Op.LEAVE:
-                self._is_leaving = True
-            elif tickets := TICKETS.decode(frame.payload):
-                self._accept(tickets)
-            else:
-                self._job_poll.hurry()
-        if received or self._channel.is_closed or self._is_leaving:
+            self._handle(frame)
+        if self._channel.is_closed:
+            self._handle(Frame(Op.LEAVE, 0))
+        if received or self._is_leaving:
             self._is_leaving = True
             self._tries.drop_unclaimed()
+
+    def _handle(self, frame: Frame) -> None:
+        if frame.op == Op.STOP:
+            self._tries.stop_all(frame.payload.decode())
+        elif frame.op == Op.LEAVE:
+            self._is_leaving = True
+        elif tickets := TICKETS.decode(frame.payload):
+            self._accept(tickets)
+        else:
+            self._job_poll.hurry()
 
     def _accept(self, tickets: list[Ticket]) -> None:
         self._tries.accept(tickets)

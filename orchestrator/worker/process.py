@@ -30,6 +30,8 @@ class WorkerOptions(Value, frozen=True, kw_only=True):
     """The worker announces the queues that feed it, so that `orch why` can name a queue that nobody serves."""
     worker_id: str | None = None
     has_one_try: bool = False
+    relays: bool = False
+    """A scheduler is at the other end of the channel, and answers the offers of `relay.py`."""
 
 
 class WorkerProcess:
@@ -49,6 +51,12 @@ class WorkerProcess:
 
     def look_for_jobs(self) -> None:
         self.submit([])
+
+    def take_offers(self) -> list[bytes]:
+        return [frame.payload for frame in self.channel.receive()]
+
+    def answer_offers(self, answer: bytes) -> None:
+        self.channel.send(Frame(Op.REPLY, 0, answer))
 
     def revive(self) -> bool:
         """Returns whether the worker had died, in which case its unclaimed tickets must be sent again."""

@@ -1,5 +1,6 @@
 """A worker's tries. Results and claims that arrive together are committed together."""
 
+import time
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -24,6 +25,7 @@ from orchestrator.worker.backend.base import Backend
 from orchestrator.worker.backend.values import LiveTry, Recorded, Ticket, TryClaim, TryResult
 from orchestrator.worker.copies import fault_of_copy
 from orchestrator.worker.logs import LogFiles
+from orchestrator.worker.relay import Relay
 
 TRIES_OF_A_MAP = 100
 """This guess at the length of a map weighs whether its file's import is worth sharing."""
@@ -96,6 +98,7 @@ class Tries:
         checkouts: Checkouts,
         on_new_job: Callable[[], None],
     ) -> None:
+        self.relay: Relay | None = None
         self._backend = backend
         self._tree = tree
         self._keepers = keepers
@@ -108,7 +111,7 @@ class Tries:
         self._awaiting_checkout: dict[_Try, TryClaim] = {}
 
     def __bool__(self) -> bool:
-        return bool(self._tries or self._unclaimed)
+        return bool(self._tries or self._unclaimed or (self.relay and self.relay.is_in_doubt))
 
     @property
     def job_ids(self) -> Iterator[int]:
@@ -131,9 +134,12 @@ class Tries:
     def drop_unclaimed(self) -> None:
         """The tickets stay queued in the database, and the next scheduler sends them again."""
         self._unclaimed.clear()
+        if self.relay:
+            self.relay.is_open = False
 
     def stop_all(self, reason: str) -> None:
         self.drop_unclaimed()
+        self.relay = None  # What the scheduler has claimed meanwhile is handed back as the worker leaves.
         self.stop_started(reason)
 
     def stop_started(self, reason: str) -> None:
@@ -141,16 +147,17 @@ class Tries:
             self._stop(each, reason)
 
     def commit(self) -> None:
+        if self.relay:
+            self._exchange(self.relay)
         if self._awaiting_checkout:
             self._check_out()
         for each in [each for each in self._news if each.ending and each.recorded and not each.recorded.callback_job]:
             self._news.remove(each)
             self._forget(each)
-        if not self._news and not self._unclaimed:
-            return
-        news = sorted(self._news, key=lambda each: each.live.ticket.instance_pk)
+        news = self._own_news()
         try:
-            self._commit(news)
+            if news or self._unclaimed:
+                self._commit(sorted(news, key=lambda each: each.live.ticket.instance_pk))
         except self._backend.unavailable:
             raise
         except Exception:
@@ -159,6 +166,8 @@ class Tries:
                 if refusal:
                     each.outcome = Outcome(kind="failed", error=f"Its result cannot be stored: {refusal}")
             self._commit([each for each in news if each in self._news])
+        if self.relay:
+            self.relay.is_in_doubt = False
 
     def tend(self) -> None:
         if not self._tries:
@@ -173,12 +182,26 @@ class Tries:
             for each in unsaved:
                 each.has_unsaved_fields = False
 
+    def _exchange(self, relay: Relay) -> None:
+        stored, claims = relay.take_answers(time.monotonic())
+        for claim in claims:
+            self._start(claim)
+        for each in (self._tries[ticket] for ticket in stored):
+            self._news.remove(each)
+            report(TryEnded(each.live.instance, TaskState.SUCCESS, None))
+            self._after_recording(each, Recorded(TaskState.SUCCESS, None))
+        relay.offer((each.result() for each in self._own_news()), time.monotonic())
+        self.accept(relay.missed_tickets())
+
+    def _own_news(self) -> list[_Try]:
+        return [each for each in self._news if not (self.relay and self.relay.holds(each.live.ticket))]
+
     def _commit(self, news: list[_Try]) -> None:
         """Nothing in memory changes until the backend has answered, so that the call can simply be made again."""
         results = [each.result() for each in news]
         with self._logs.sending(each.log for each in news) as chunks:
             answers, claims = self._backend.record_and_claim(results, self._unclaimed, chunks)
-        self._news.clear()
+        self._news.difference_update(news)
         self._unclaimed.clear()
         for claim in claims:
             self._start(claim)

@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Collection, Iterable, Sequence
+from datetime import datetime
 
 from sqlalchemy import Connection
 
@@ -11,8 +12,9 @@ from orchestrator.forkserver.service import report
 from orchestrator.model.events import JobFailed, JobKind
 from orchestrator.model.orders import DeadlineOrder, MapKeys, ResolveDeadline, Routes, TriggerOrder
 from orchestrator.model.outcomes import TriggerReport
-from orchestrator.model.work import Chunk, LiveTry
-from orchestrator.store import deadlines, jobs, partitions, workers
+from orchestrator.model.states import TaskState
+from orchestrator.model.work import Chunk, LiveTry, Recorded, Ticket
+from orchestrator.store import deadlines, jobs, partitions, tries, workers
 from orchestrator.store.calls import StoreCalls
 from orchestrator.store.database import Database, DatabaseUnavailable
 from orchestrator.store.jobs import Job
@@ -25,6 +27,7 @@ from orchestrator.worker.backend.lineage import LineageCalls
 from orchestrator.worker.backend.map_items import MapItems
 from orchestrator.worker.backend.state import TriggerCalls
 from orchestrator.worker.backend.stored import ReadsCache, StoredWork, append_logs
+from orchestrator.worker.backend.values import TryResult
 from orchestrator.worker.process import WorkerOptions
 
 __all__ = ["DatabaseBackend", "check_remote_access", "open_backend"]
@@ -57,6 +60,18 @@ class DatabaseBackend(StoredWork, Backend):
 
     def forget_map_items(self) -> None:
         self._map_items.forget()
+
+    def held_tickets(self) -> list[Ticket]:
+        with self._db.write() as tx:
+            workers.receipt(tx, self._id)  # Its lock waits for a scheduler's claim that is still under way.
+            return tries.tickets_held_by(tx, self._id)
+
+    def _store(self, tx: Connection, result: TryResult, now: datetime) -> Recorded | None:
+        """A success that is stored already must not look refused, or its background processes would be killed."""
+        recorded = super()._store(tx, result, now)
+        if recorded is None and result.is_first and tries.has_succeeded(tx, result.live.ticket):
+            return Recorded(TaskState.SUCCESS, None)
+        return recorded
 
     # Jobs: callbacks, mails and triggers
 

@@ -26,6 +26,9 @@ from orchestrator.worker.backend.values import TryClaim, TryResult
 READS_SECONDS = 0.25
 CHUNKS_AT_ONCE = 32
 
+Claimed = tuple[LiveTry, Reads, str | None]
+"""A `TryClaim` that lacks its order."""
+
 
 class ReadsCache:
     """What a file's import has read is looked up once for a burst of its tries. Threads may share this."""
@@ -86,13 +89,19 @@ class StoredWork(Work):
             append_logs(tx, chunks)
             recorded = [self._store(tx, result, now) for result in results]
             inbox.post(tx, "instance", (each.live.ticket.instance_pk for each in results if not each.recorded))
-            claimed = tries.claim(tx, tickets, self._id, self._hostname, now) if tickets else []
-            codes = {live.code for live in claimed}
-            reads = self._reads.of(tx, codes)
-            hashes = {code: files.parsed_hash(tx, code) for code in codes if self._has_copies and not code.revision}
-        return recorded, [
-            TryClaim(live, self._order_for(live), reads[live.code], hashes.get(live.code)) for live in claimed
-        ]
+            claimed = self.claim(tx, tickets, now) if tickets else []
+        return recorded, self.with_orders(claimed)
+
+    def claim(self, tx: Connection, tickets: Collection[Ticket], now: datetime) -> list[Claimed]:
+        claimed = tries.claim(tx, tickets, self._id, self._hostname, now)
+        codes = {live.code for live in claimed}
+        reads = self._reads.of(tx, codes)
+        hashes = {code: files.parsed_hash(tx, code) for code in codes if self._has_copies and not code.revision}
+        return [(live, reads[live.code], hashes.get(live.code)) for live in claimed]
+
+    def with_orders(self, claimed: Iterable[Claimed]) -> list[TryClaim]:
+        """This may read the database, so it comes after the commit."""
+        return [TryClaim(live, self._order_for(live), reads, parsed_hash) for live, reads, parsed_hash in claimed]
 
     def find_refusals(self, results: Sequence[TryResult]) -> list[str | None]:
         with self._db.write() as tx, tx.begin_nested() as trial:
