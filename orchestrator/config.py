@@ -6,6 +6,7 @@ import functools
 import json
 import os
 import re
+import resource
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, get_args, get_origin
@@ -19,10 +20,14 @@ from orchestrator.model import options as sections
 
 __version__ = "0.1.0"
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
+IS_LINUX = hasattr(resource, "prlimit")
+"""Only Linux has that call. Without it, orch keeps to what macOS has, and runs no author's code in a fork."""
 CONFIG_NAME = "orchestrator.cfg"
 ENV_PREFIX, AIRFLOW_PREFIX = "ORCH__", "AIRFLOW__"
 HANDED_OPTIONS = "ORCH_OPTIONS"
 """In a process that may not read the config, this variable holds what stands in for it: JSON, by the home's path."""
+MARK_VARIABLE = "ORCH_MARK"
+"""On macOS, this tells a worker's keepers where to record their children."""
 NO_DATABASE = "withheld://"
 Written = Mapping[str, Mapping[str, str]]
 BOOLEANS = {

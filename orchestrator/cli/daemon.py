@@ -11,9 +11,10 @@ import click
 
 from orchestrator.cli.options import Command, combined
 from orchestrator.cli.output import notice
-from orchestrator.config import settings
+from orchestrator.config import IS_LINUX, settings
 from orchestrator.errors import UserError
 
+_DETACHED = "ORCH_IS_DETACHED"
 _FILE = click.Path(dir_okay=False, path_type=Path)
 _options = combined(
     click.option("-D", "--daemon", is_flag=True, help="Go into the background, with a pid file and a log in the home."),
@@ -29,7 +30,9 @@ def may_be_daemon(command: Command) -> Command:
     @functools.wraps(command)
     def run(
         daemon: bool, pid: Path | None, log_file: Path | None, stdout: Path | None, stderr: Path | None, **rest: Any
-    ) -> None:
+    ) -> Any:
+        if os.environ.pop(_DETACHED, None):
+            return command(**rest)
         if daemon:
             stem = settings().home / f"orch-{command.__name__.replace('_', '-')}"
             stem.parent.mkdir(0o700, parents=True, exist_ok=True)
@@ -44,7 +47,9 @@ def may_be_daemon(command: Command) -> Command:
         for stream, descriptor in opened.items():
             os.dup2(descriptor, stream)
             os.close(descriptor)
-        command(**rest)
+        if daemon and not IS_LINUX:  # The libraries of macOS may crash in a fork.
+            os.execve(sys.executable, [sys.executable, *sys.orig_argv[1:]], os.environ | {_DETACHED: "1"})
+        return command(**rest)
 
     return run
 

@@ -5,6 +5,8 @@ import os
 import stat
 from pathlib import Path
 
+from orchestrator.config import IS_LINUX
+
 LARGEST_FILE = 16 << 20
 
 
@@ -18,9 +20,10 @@ def read_inside(path: str | Path, root: Path | None) -> bytes:
     if root is None:
         with open(path, "rb", buffering=0) as file:
             return file.read()
-    handle = os.open(path, os.O_PATH)
+    handle = os.open(path, os.O_PATH if IS_LINUX else os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY)
     try:
-        held, status = f"/proc/self/fd/{handle}", os.fstat(handle)
+        # Elsewhere all teams have orch's own user, so a swap would gain them nothing.
+        held, status = f"/proc/self/fd/{handle}" if IS_LINUX else str(path), os.fstat(handle)
         check_inside(held, root)
         if not stat.S_ISREG(status.st_mode) or status.st_size > LARGEST_FILE:
             raise OSError(errno.EINVAL, f"It is not a plain file of at most {LARGEST_FILE >> 20} MB", str(path))

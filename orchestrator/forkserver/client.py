@@ -5,12 +5,14 @@ import functools
 import itertools
 import os
 import select
+import tempfile
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
 
 import msgspec
 
+from orchestrator.config import IS_LINUX
 from orchestrator.forkserver.signals import bare_signal
 from orchestrator.forkserver.wire import SIGNATURES, Call, Channel, Frame, Op, Reply, refusal_of
 from orchestrator.model.protocol import Host
@@ -38,6 +40,7 @@ class Client:
         self._numbers = itertools.count(1)
         self._turns: dict[int, threading.RLock] = {}
         """Each process has its own lock, since a fork may inherit one that another thread holds."""
+        self._lock = channel.descriptor if IS_LINUX else _open_lock_file()
 
     def __getattr__(self, method: str) -> Callable[..., Any]:
         if method not in SIGNATURES:
@@ -74,11 +77,11 @@ class Client:
     def _exclusively(self, action: Callable[..., Result], *arguments: Any) -> Result:
         """A task's threads and forks (multiprocessing) share the socket, and take turns."""
         with self._turns.setdefault(os.getpid(), threading.RLock()):
-            fcntl.lockf(self.channel.descriptor, fcntl.LOCK_EX)
+            fcntl.lockf(self._lock, fcntl.LOCK_EX)
             try:
                 return action(*arguments)
             finally:
-                fcntl.lockf(self.channel.descriptor, fcntl.LOCK_UN)
+                fcntl.lockf(self._lock, fcntl.LOCK_UN)
 
 
 def make_call(ask: Callable[[str, tuple[Any, ...]], Reply], method: str, /, *arguments: Any, **named: Any) -> Any:
@@ -93,6 +96,12 @@ def make_call(ask: Callable[[str, tuple[Any, ...]], Reply], method: str, /, *arg
 
 def encode_call(number: int, method: str, arguments: tuple[Any, ...]) -> bytes:
     return msgspec.json.encode(Call(number, method, msgspec.Raw(msgspec.json.encode(arguments))))
+
+
+def _open_lock_file() -> int:
+    """macOS cannot lock a socket. Without a folder, `tempfile` would settle on one before a DAG file has set TMPDIR."""
+    with tempfile.TemporaryFile(dir="/tmp") as file:
+        return os.dup(file.fileno())
 
 
 def _wait_until_ready(channel: Channel) -> None:

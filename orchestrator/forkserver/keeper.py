@@ -16,7 +16,7 @@ from typing import NoReturn, Protocol
 
 import msgspec
 
-from orchestrator.config import settings
+from orchestrator.config import IS_LINUX, settings
 from orchestrator.forkserver import processes
 from orchestrator.forkserver.memory import MemoryWatch
 from orchestrator.forkserver.output import Output
@@ -26,6 +26,8 @@ from orchestrator.forkserver.wire import Channel, Exit, Frame, Op, Start, close_
 from orchestrator.model.masking import Masker
 
 ASIDE_SECONDS = 0.1
+STARTING_SECONDS = 0 if IS_LINUX else 60
+"""A child that is a new interpreter may take this long to start. It then sets its time limit anew."""
 _START = msgspec.json.Decoder(Start)
 
 
@@ -68,8 +70,7 @@ class ChildProcess:
         self.kill_at, self.kill_cause = time.monotonic() + seconds, cause
 
     def kill(self) -> None:
-        with contextlib.suppress(OSError):
-            os.killpg(self.pid, signal.SIGKILL)
+        processes.kill_tree(self.pid)
 
 
 class Keeper:
@@ -108,6 +109,7 @@ class Keeper:
             child.kill()
             child.output.note("Its worker has gone, so this try is ended.")
         processes.kill_strays()
+        self._listener.remove()
         if self._is_told_to_leave:  # Dying of the signal lets the host name the cause in the children's logs.
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
@@ -183,7 +185,7 @@ class Keeper:
         if frame.log is not None:
             logs_in_transit.remove(frame.log)
         if start.time_limit is not None:
-            child.limit(start.time_limit)
+            child.limit(start.time_limit + STARTING_SECONDS)
         if start.memory_limit:
             child.memory = MemoryWatch(child.pid, start.memory_limit)
         self._work.anticipate(start)

@@ -14,7 +14,7 @@ import traceback
 from collections.abc import Callable, Iterator, Sequence
 from typing import NoReturn
 
-from orchestrator.config import Settings
+from orchestrator.config import IS_LINUX, Settings
 
 _close_connections: Callable[[], None] | None = None
 
@@ -52,7 +52,7 @@ def sharing_memory(close_connections: Callable[[], None]) -> Iterator[None]:
 
 def start(settings: Settings, module: str, *arguments: object, keep: Sequence[int]) -> "Process":
     """Run a module in a fork of this process if that is safe, and otherwise in a new interpreter."""
-    if _close_connections is None or threading.active_count() > 1:
+    if not IS_LINUX or _close_connections is None or threading.active_count() > 1:
         return start_afresh(settings, module, *arguments, keep=keep)
     _close_connections()
     gc.freeze()  # A collection on either side would copy every page that holds an object.
@@ -122,6 +122,8 @@ def _run_in_fork(settings: Settings, module: str, arguments: Sequence[object], k
 
 def rename(title: str) -> None:
     """Set the title that `ps` shows. Otherwise `pkill -f "orch scheduler"` would kill the worker and its tries too."""
+    if not IS_LINUX:  # No process there is a fork, so each has its own name.
+        return
     os.environ["SPT_NOENV"] = "1"  # This leaves /proc/PID/environ as it is, in later calls too.
     from setproctitle import setproctitle
 

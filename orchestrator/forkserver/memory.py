@@ -1,7 +1,5 @@
-"""Measures a child's process tree against its memory limit. This needs Linux."""
+"""Measures a child's process tree against its memory limit."""
 
-import contextlib
-import mmap
 import time
 
 from orchestrator.forkserver import processes
@@ -10,8 +8,6 @@ from orchestrator.model.sizes import show_size
 FASTEST_GROWTH = 2 << 30
 """A process fills about this many bytes in a second, so a tree that is far from its limit is seldom looked at."""
 SOONEST, LATEST = 0.02, 0.5
-_OWN_MEMORY = (b"Pss_Anon:", b"Pss_Shmem:")
-"""The pages of files do not count, since the system can drop them. A shared page is split among its sharers."""
 
 
 class MemoryWatch:
@@ -22,9 +18,9 @@ class MemoryWatch:
     def verdict(self) -> str | None:
         """Return the cause for which the tree must be killed, if it has passed its limit."""
         started = time.monotonic()
-        rough = {pid: _rough_size(pid) for pid in processes.tree_of(self._pid)}
+        rough = {pid: processes.rough_size(pid) for pid in processes.tree_of(self._pid)}
         if (used := sum(rough.values())) > self._limit:
-            used = sum(_exact_size(pid, size) for pid, size in rough.items())
+            used = sum(processes.exact_size(pid, size) for pid, size in rough.items())
         self._plan(used, time.monotonic() - started)
         if used <= self._limit:
             return None
@@ -34,20 +30,3 @@ class MemoryWatch:
         """Measuring takes at most a tenth of the keeper's time."""
         pause = max(SOONEST, 10 * cost, (self._limit - used) / FASTEST_GROWTH)
         self.due = time.monotonic() + min(pause, LATEST)
-
-
-def _rough_size(pid: int) -> int:
-    """This is cheap, and too high for a fork or a process that maps files."""
-    with contextlib.suppress(OSError), open(f"/proc/{pid}/statm", "rb", buffering=0) as file:
-        return int(file.read().split()[1]) * mmap.PAGESIZE
-    return 0
-
-
-def _exact_size(pid: int, rough: int) -> int:
-    try:
-        with open(f"/proc/{pid}/smaps_rollup", "rb") as file:
-            return sum(int(line.split()[1]) << 10 for line in file if line.startswith(_OWN_MEMORY))
-    except PermissionError:  # The process has changed its user, or made itself unreadable.
-        return rough
-    except OSError:
-        return 0

@@ -1,137 +1,18 @@
-"""Keeps hold of a process tree, even of children that call `setsid`. Beyond process groups this needs Linux."""
+"""Finds, measures and ends trees of processes. Each system has its own means, in `system`."""
 
-import contextlib
-import ctypes
-import hashlib
-import os
 import resource
 import signal
 import sys
-import time
-from collections.abc import Collection
 
+from orchestrator.config import IS_LINUX
 from orchestrator.model.outcomes import ResourceUsage
 
-_PR_SET_PDEATHSIG = 1
-_PR_SET_CHILD_SUBREAPER = 36
-_PR_CAP_AMBIENT, _IS_SET, _CAP_SETUID = 47, 1, 7
-_RLIMIT_LOCKS = 10
-_SIGKILL = int(signal.SIGKILL)
-_prctl = ctypes.CDLL(None).prctl if sys.platform == "linux" else None
+if IS_LINUX:
+    from orchestrator.forkserver.system.linux import *  # noqa: F403
+else:
+    from orchestrator.forkserver.system.macos import *  # noqa: F403
+
 _MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
-
-
-def adopt_orphans() -> None:
-    if _prctl:
-        _prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-
-
-def may_change_user() -> bool:
-    """Return whether this process has that capability without being root, and would pass it on."""
-    return bool(_prctl and _prctl(_PR_CAP_AMBIENT, _IS_SET, _CAP_SETUID, 0, 0) == 1 and os.geteuid())
-
-
-def die_with_parent(parent: int) -> None:
-    if _prctl:
-        _prctl(_PR_SET_PDEATHSIG, _SIGKILL, 0, 0, 0)
-    if os.getppid() != parent:
-        os._exit(1)
-
-
-def kill_strays(spare: Collection[int] = (), patience: float = 5.0) -> int:
-    """Kill and reap this process's children, and theirs as they are orphaned to it. Returns how many still ran.
-
-    It spares those that have been released, and those of another user, which it may not kill.
-    """
-    killed: set[int] = set()
-    spared = set(spare)
-    give_up = time.monotonic() + patience
-    while (strays := _children_of("self") - spared) and time.monotonic() < give_up:
-        for pid in strays:
-            try:
-                if os.waitpid(pid, os.WNOHANG) != (0, 0):
-                    continue
-                if _is_released(pid):
-                    spared.add(pid)
-                else:
-                    os.kill(pid, signal.SIGKILL)
-                    killed.add(pid)
-            except OSError:
-                spared.add(pid)
-        if killed & strays:
-            time.sleep(0.001)
-    return len(killed)
-
-
-def set_mark(name: str) -> None:
-    """Mark this process and all that descend from it, so that they are found even when every ancestor has died.
-
-    The mark is the value of a resource limit that Linux no longer enforces. Unlike a variable or a descriptor,
-    that survives `env -i`, `setsid` and `close_fds`.
-    """
-    if sys.platform == "linux":
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(_RLIMIT_LOCKS, (_mark_of(name), resource.RLIM_INFINITY))
-
-
-def kill_marked(name: str, patience: float = 0.5) -> bool:
-    """Kill the processes that bear this mark, and return whether none is left."""
-    give_up = time.monotonic() + patience
-    while (found := _marked(_mark_of(name))) and time.monotonic() < give_up:
-        for pid in found:
-            with contextlib.suppress(OSError):
-                os.kill(pid, signal.SIGKILL)
-        time.sleep(0.005)
-    return not found
-
-
-def release(pid: int) -> None:
-    """Change a process's mark, so that neither it nor what it starts from now on is killed as a stray."""
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError, ValueError):
-            resource.prlimit(pid, _RLIMIT_LOCKS, (_released_mark(), resource.RLIM_INFINITY))
-
-
-def release_descendants() -> list[str]:
-    """Release all that descend from this process, and return their ids and names for the log."""
-    import psutil  # Few tries leave anything running.
-
-    found: dict[int, str] = {}
-    has_new = True
-    while has_new:  # One may have forked just before its release.
-        has_new = False
-        for process in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                if process.pid not in found and not _is_released(process.pid):
-                    release(process.pid)
-                    found[process.pid], has_new = f"{process.pid} ({process.name()})", True
-    return list(found.values())
-
-
-def tree_of(pid: int) -> set[int]:
-    """Return a subreaper and all that descend from it."""
-    found, level = {pid}, {pid}
-    while level := {child for parent in level for child in _children_of(parent)} - found:
-        found |= level
-    return found
-
-
-def has_live_children() -> bool:
-    """Reap the children that have ended, and return whether any is left."""
-    try:
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-    except ChildProcessError:
-        return False
-    return True
-
-
-def has_children() -> bool:
-    try:
-        os.waitid(os.P_ALL, 0, os.WEXITED | os.WNOHANG | os.WNOWAIT)
-    except ChildProcessError:
-        return False
-    return True
 
 
 def usage_of(*accounts: resource.struct_rusage) -> ResourceUsage:
@@ -151,52 +32,3 @@ def describe_exit(code: int) -> str:
     name = signal.Signals(-code).name if -code in signal.Signals.__members__.values() else f"signal {-code}"
     hint = ", which is how the system ends a process when it is out of memory" if -code == signal.SIGKILL else ""
     return f"was killed by {name}{hint}"
-
-
-def _mark_of(name: str) -> int:
-    return 1 << 61 | int.from_bytes(hashlib.sha256(name.encode()).digest()[:7])
-
-
-def _released_mark() -> int:
-    """The result differs from this process's own mark, even if orch was started by a try that has released it."""
-    return _mark_of(f"released by {resource.getrlimit(_RLIMIT_LOCKS)[0]}")
-
-
-def _is_released(pid: int) -> bool:
-    with contextlib.suppress(OSError):
-        return sys.platform == "linux" and _mark_on(pid) == _released_mark()
-    return False
-
-
-def _marked(mark: int) -> list[int]:
-    found = []
-    if sys.platform == "linux":
-        for pid in map(int, filter(str.isdigit, os.listdir("/proc"))):
-            with contextlib.suppress(OSError):
-                if _mark_on(pid) == mark and not _is_zombie(pid):
-                    os.kill(pid, 0)  # This fails for a process that may not be killed.
-                    found.append(pid)
-    return found
-
-
-def _mark_on(pid: int) -> int:
-    try:
-        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
-    except PermissionError:  # The call needs a further privilege for another user's process, and the file does not.
-        with open(f"/proc/{pid}/limits", "rb") as limits:
-            soft = limits.read().partition(b"Max file locks")[2].split()[:1]
-        return int(soft[0]) if soft and soft[0].isdigit() else resource.RLIM_INFINITY
-
-
-def _is_zombie(pid: int) -> bool:
-    with open(f"/proc/{pid}/stat", "rb") as stat:
-        return stat.read().rpartition(b")")[2].split()[:1] in ([], [b"Z"])
-
-
-def _children_of(pid: int | str) -> set[int]:
-    found: set[int] = set()
-    with contextlib.suppress(OSError):
-        for thread in os.listdir(f"/proc/{pid}/task"):
-            with contextlib.suppress(OSError), open(f"/proc/{pid}/task/{thread}/children", "rb", 0) as listing:
-                found.update(map(int, listing.read().split()))
-    return found

@@ -9,7 +9,7 @@ import time
 from types import FrameType
 
 from orchestrator.clock import utcnow
-from orchestrator.config import settings
+from orchestrator.config import IS_LINUX, settings
 from orchestrator.model import events
 from orchestrator.model.masking import mask_urls
 from orchestrator.model.states import TaskState
@@ -45,7 +45,7 @@ def log_to_stderr(level: str) -> None:
 
 def ends_its_container() -> bool:
     """Return whether this process is a container's first, or the child of an init such as tini that exits with it."""
-    return os.getpid() == 1 or (os.getppid() <= 1 and not os.path.isdir("/run/systemd/system"))
+    return os.getpid() == 1 or (IS_LINUX and os.getppid() <= 1 and not os.path.isdir("/run/systemd/system"))
 
 
 def report(event: events.Event) -> None:

@@ -12,15 +12,17 @@ import traceback
 from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
+from orchestrator.config import IS_LINUX
 from orchestrator.forkserver import processes
 from orchestrator.forkserver.huge_pages import pack_heap
 from orchestrator.forkserver.signals import bare_signal
 from orchestrator.forkserver.wire import Channel, logs_in_transit
 
-MOST = 16
+MOST = 16 if IS_LINUX else 1
+"""Elsewhere a spare is a new interpreter, which costs too much to be made in vain."""
 LONGEST_FORKING = 0.02
 """A batch may keep the keeper from its children for this many seconds of its own CPU time."""
-BUSY_SECONDS, IDLE_SECONDS = 0.25, 1.0
+BUSY_SECONDS, IDLE_SECONDS = 0.25, 1.0 if IS_LINUX else 60.0
 KEEPERS_SIGNALS = (bare_signal.SIGCHLD, bare_signal.SIGTERM)
 
 
@@ -50,8 +52,7 @@ class Spares:
         self._run = run
         self._usual_limit = resource.getrlimit(resource.RLIMIT_NOFILE)
         """A keeper raises its limit, since it needs three descriptors for each child. Children get this one back."""
-        with contextlib.suppress(ValueError):
-            resource.setrlimit(resource.RLIMIT_NOFILE, (self._usual_limit[1],) * 2)
+        processes.raise_file_limit()
         self._private = private
         self._waiting: dict[int, Spare] = {}
         self._dismissed: dict[int, Spare] = {}
@@ -78,7 +79,7 @@ class Spares:
         now = time.monotonic()
         self._batch = min(self._batch * 2, MOST) if now - self._last_forked < BUSY_SECONDS else 1
         self.are_owed = False
-        if self._batch == MOST and not self._is_packed:
+        if self._batch == MOST > 1 and not self._is_packed:
             self._is_packed = True
             pack_heap()
         with contextlib.suppress(OSError):  # `take` tries again, and has someone to tell.
@@ -123,9 +124,7 @@ class Spares:
             bare_signal.set_wakeup_fd(-1)
             for number in KEEPERS_SIGNALS:
                 bare_signal.signal(number, bare_signal.SIG_DFL)
-            os.setsid()
-            processes.die_with_parent(parent)
-            processes.adopt_orphans()
+            processes.lead_tree(parent)
             _, own_socket, _, own_pipe = ends
             os.dup2(own_pipe, 1)
             os.dup2(own_pipe, 2)

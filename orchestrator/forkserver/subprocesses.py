@@ -6,14 +6,13 @@ They inherit none of its descriptors, so they connect for each call, and the kee
 import contextlib
 import os
 import socket
-import struct
-import sys
 from collections.abc import Iterator, Mapping
 from typing import Generic, TypeVar
 
 import msgspec
 
-from orchestrator.config import settings
+from orchestrator.config import IS_LINUX, settings
+from orchestrator.forkserver import processes
 from orchestrator.forkserver.wire import Call, Channel, Frame, Op, Reply
 
 ADDRESS_VARIABLE = "ORCH_KEEPER"
@@ -31,19 +30,25 @@ class Listener(Generic[Child]):
         self.channels: dict[Channel, Child] = {}
         self._awaited: dict[tuple[Child, int], Channel] = {}
         listener = socket.socket(socket.AF_UNIX)
-        if sys.platform == "linux":  # Elsewhere, nobody learns the address.
-            address = f"{os.getpid()}.orch.{os.urandom(8).hex()}"
-            listener.bind(f"\0{address}")
-            listener.listen(socket.SOMAXCONN)
+        address = f"{os.getpid()}.orch.{os.urandom(8).hex()}"
+        listener.bind(processes.socket_name(address))
+        if not IS_LINUX:
+            os.chmod(processes.socket_name(address), 0o600)
+        listener.listen(socket.SOMAXCONN)
         # A fork closes the descriptor, so no object may be left to close its number again.
         self.descriptor = listener.detach()
         private.add(self.descriptor)
+
+    def remove(self) -> None:
+        if not IS_LINUX:
+            with contextlib.suppress(OSError):
+                os.unlink(processes.socket_name(address))
 
     def accept(self) -> None:
         listener = socket.socket(fileno=self.descriptor)
         try:
             with contextlib.suppress(OSError), listener.accept()[0] as connection:
-                pid, uid = _credentials_of(connection)
+                pid, uid = processes.credentials_of(connection)
                 # A caller's id may have passed to another process by now, so another team's must not get this far.
                 is_foreign = bool(settings().teams) and uid not in (0, os.geteuid())
                 if not is_foreign and (child := self._ancestor_of(pid)) is not None:
@@ -86,18 +91,11 @@ class Listener(Generic[Child]):
         channel.close()
 
     def _ancestor_of(self, pid: int) -> Child | None:
-        """A child adopts the orphans below it, so all that it has started descend from it for as long as it lives."""
         while pid > 1 and pid not in self._children:
-            with open(f"/proc/{pid}/stat", "rb") as stat:
-                pid = int(stat.read().rpartition(b")")[2].split()[1])
+            pid = processes.ancestor_of(pid)
         return self._children.get(pid)
 
 
-def peer_of(connection: socket.socket) -> int:
-    """Return the id of the process at the other end."""
-    return _credentials_of(connection)[0]
-
-
-def _credentials_of(connection: socket.socket) -> tuple[int, int]:
-    pid, uid, _ = struct.unpack("iII", connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, 12))
-    return pid, uid
+def keeper_at(address: str) -> int:
+    """Return the id of the process that has made an address."""
+    return int(address.partition(".")[0])

@@ -6,6 +6,7 @@ passes on what is not its own. Payloads are JSON: nothing that authors' code sen
 
 import array
 import contextlib
+import errno
 import math
 import os
 import select
@@ -218,8 +219,10 @@ class Channel:
                 del self._unsent[: socket.send_fds(end, [data], batch)]
         except (BlockingIOError, ConnectionError):
             raise
-        except OSError as error:  # The other end has left too many unread.
-            self.is_closed = True
+        except OSError as error:
+            if error.errno == errno.EMSGSIZE:  # This is how macOS says that the buffer is full.
+                raise BlockingIOError from error
+            self.is_closed = True  # The other end has left too many unread.
             raise ConnectionError from error
         self._close_logs(len(batch))
 

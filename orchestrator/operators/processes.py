@@ -12,7 +12,7 @@ import threading
 from collections.abc import Container, Mapping, Sequence
 from typing import IO, Any, NamedTuple
 
-from orchestrator.config import settings
+from orchestrator.config import IS_LINUX, settings
 from orchestrator.model.values import MAX_BYTES
 from orchestrator.sdk.hooks import BaseHook
 from orchestrator.sdk.policies import CONTEXT_PREFIX
@@ -41,7 +41,7 @@ class SubprocessHook(BaseHook):
         """Without `cwd`, the command runs in an empty folder that is deleted afterwards."""
         with contextlib.ExitStack() as stack:
             folder = cwd or stack.enter_context(tempfile.TemporaryDirectory(prefix="orch", ignore_cleanup_errors=True))
-            # It gets its own session, so a script's `kill 0` spares the task, and we can stop all that it starts.
+            # It gets its own group, so a script's `kill 0` spares the task, and we can stop all that it starts.
             process = self.sub_process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
@@ -49,7 +49,8 @@ class SubprocessHook(BaseHook):
                 stderr=subprocess.STDOUT,
                 cwd=folder,
                 env=env,
-                start_new_session=True,
+                start_new_session=IS_LINUX,  # On macOS, the try's session is how its processes are found.
+                process_group=None if IS_LINUX else 0,
             )
             assert process.stdout
             output = stack.enter_context(process.stdout)
@@ -73,7 +74,7 @@ class SubprocessHook(BaseHook):
     def send_sigterm(self) -> None:
         if self.sub_process and self.sub_process is not self._terminated:  # A second signal would run a trap twice.
             self._terminated = self.sub_process
-            with contextlib.suppress(ProcessLookupError):
+            with contextlib.suppress(OSError):
                 os.killpg(self.sub_process.pid, signal.SIGTERM)
 
 

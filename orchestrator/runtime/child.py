@@ -7,14 +7,17 @@ import os
 import signal
 import sys
 import threading
+import traceback
+from datetime import timedelta
 from typing import NoReturn
 
 import msgspec
 
-from orchestrator.config import settings
+from orchestrator.clock import utcnow
+from orchestrator.config import IS_LINUX, settings
 from orchestrator.errors import UserError
 from orchestrator.files import modules
-from orchestrator.forkserver import launcher, processes
+from orchestrator.forkserver import launcher, processes, subprocesses
 from orchestrator.forkserver.client import Client, wait_for_frames
 from orchestrator.forkserver.keeper import Keeper
 from orchestrator.forkserver.signals import bare_signal
@@ -66,7 +69,23 @@ def become_first_keeper(own_id: int, host: int, held: list[int], installed: dict
         _announce_keeper(client)
     else:
         client.send(Op.READY)
-    Keeper(own_id, client.channel, Runner(SharedImport(Reads(paths=installed))), masking.masker, held).serve()
+    runner = (Runner if IS_LINUX else ExecRunner)(SharedImport(Reads(paths=installed)))
+    Keeper(own_id, client.channel, runner, masking.masker, held).serve()
+
+
+def become_child(keeper_address: str, descriptor: int) -> NoReturn:
+    """Do in a new interpreter what a fork of the keeper would."""
+    os.set_inheritable(descriptor, False)
+    subprocesses.address = keeper_address
+    processes.die_with_parent(subprocesses.keeper_at(keeper_address))
+    _prepare_interpreter()
+    try:
+        Runner(SharedImport(Reads())).run(Channel(descriptor))
+        os._exit(0)
+    except BaseException:
+        traceback.print_exc()
+    finally:
+        os._exit(1)
 
 
 def _prepare_interpreter() -> None:
@@ -84,7 +103,8 @@ def _prepare_interpreter() -> None:
     loader.prepare_process()
     for module, names in PRELOADED.items():
         __import__(module, fromlist=names)
-    warm_up()
+    if IS_LINUX:  # Only forks gain by it.
+        warm_up()
     ending.note_own_exit_handlers()
     import_log.note_first_keeper()
 
@@ -111,6 +131,8 @@ class Runner:
             os.execv(sys.executable, launcher.command("orchestrator.runtime", frame.child, channel.descriptor))
         order = _ORDER.decode(start.order)
         client = Client(channel, frame.child)
+        if not IS_LINUX and start.time_limit is not None:
+            order = _restart_clock(order, start.time_limit, client)
         rpc.connect(client.host, client.announce_secret)
         try:
             self._carry_out(order, client)
@@ -157,6 +179,27 @@ class Runner:
         with contextlib.suppress(KeyboardInterrupt):
             run_try(dag, order, report.finish, loaded.source_hash, report.show_rendered)
         report.exit()
+
+
+class ExecRunner(Runner):
+    """Each child becomes a new interpreter at its birth, since the libraries of macOS may crash in a fork."""
+
+    def anticipate(self, start: Start) -> None:
+        """No child inherits anything."""
+
+    def run(self, channel: Channel) -> None:
+        os.set_inheritable(channel.descriptor, True)
+        words = "child", subprocesses.address, channel.descriptor
+        os.execv(sys.executable, launcher.command("orchestrator.runtime", *words))
+
+
+def _restart_clock(order: AnyOrder, time_limit: float, client: Client) -> AnyOrder:
+    """The time that a new interpreter has taken to start does not count against its limit."""
+    client.send(Op.LIMIT, b"%f" % time_limit)
+    if isinstance(order, orders.RunTry) and order.deadline:
+        left = timedelta(seconds=time_limit - settings().core.killed_task_cleanup_time)
+        return msgspec.structs.replace(order, deadline=utcnow() + left)
+    return order
 
 
 def _check_user(dag: DAG, task_id: str) -> None:

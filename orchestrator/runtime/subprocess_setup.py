@@ -11,8 +11,9 @@ from typing import Any, cast
 import msgspec
 
 from orchestrator.errors import UserError
+from orchestrator.forkserver import processes
 from orchestrator.forkserver.client import encode_call, make_call
-from orchestrator.forkserver.subprocesses import ADDRESS_VARIABLE, peer_of
+from orchestrator.forkserver.subprocesses import ADDRESS_VARIABLE, keeper_at
 from orchestrator.forkserver.wire import SIGNATURES, Channel, Frame, Op, Reply, wait
 from orchestrator.model import ports
 from orchestrator.model.protocol import Server
@@ -63,8 +64,8 @@ class _Calls:
     def _connection(self) -> Iterator[Channel | None]:
         """Yield None if the try has ended. Another process may have its keeper's address by then."""
         with socket.socket(socket.AF_UNIX) as connection:
-            is_there = not connection.connect_ex(f"\0{self._address}")
-            is_keeper = is_there and self._address.startswith(f"{peer_of(connection)}.")
+            is_there = not connection.connect_ex(processes.socket_name(self._address))
+            is_keeper = is_there and processes.credentials_of(connection)[0] == keeper_at(self._address)
             channel = Channel(connection.detach())
         with contextlib.closing(channel):
             yield channel if is_keeper and _next_frame(channel) else None

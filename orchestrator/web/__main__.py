@@ -3,6 +3,7 @@
 import logging
 import sys
 
+from orchestrator.config import IS_LINUX
 from orchestrator.forkserver.launcher import rename
 from orchestrator.forkserver.processes import die_with_parent
 from orchestrator.forkserver.service import stderr_handler
@@ -17,7 +18,7 @@ if __name__ == "__main__":
     from orchestrator.web.serving import Application
 
     application = Application(descriptor, workers)
-    if parent:
+    if parent or not IS_LINUX:
         application.run_under(parent)
     else:
         application.run()

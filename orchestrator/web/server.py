@@ -10,7 +10,7 @@ import sys
 from typing import NoReturn
 from urllib.parse import urlsplit
 
-from orchestrator.config import Settings
+from orchestrator.config import IS_LINUX, Settings
 from orchestrator.errors import UserError
 from orchestrator.forkserver import launcher
 from orchestrator.forkserver.processes import describe_exit
@@ -28,6 +28,7 @@ def listen(settings: Settings, host: str | None, port: int | None) -> socket.soc
     host = host or settings.webserver.web_server_host
     port = settings.webserver.web_server_port if port is None else port
     path_prefix(settings)
+    check_workers(settings.webserver.workers)
     _check_certificate(settings)
     _check_sign_on(settings)
     try:
@@ -37,6 +38,11 @@ def listen(settings: Settings, host: str | None, port: int | None) -> socket.soc
         if isinstance(error, OSError) and error.errno == errno.EADDRINUSE:
             raise UserError(f"Port {port} is in use. Stop what listens there, or choose another with --port.") from None
         raise UserError(f"The web server cannot listen on {host}, port {port}: {error}") from None
+
+
+def check_workers(count: int) -> None:
+    if count > 1 and not IS_LINUX:
+        raise UserError("Several web workers need Linux, as they are forks. Set [webserver] workers or --workers to 1.")
 
 
 def path_prefix(settings: Settings) -> str:
@@ -63,6 +69,7 @@ def certificate(settings: Settings) -> dict[str, str]:
 
 def become(listener: socket.socket, workers: int | None) -> NoReturn:
     """Replace this process with the server."""
+    check_workers(workers or 1)
     listener.set_inheritable(True)
     os.execv(sys.executable, launcher.command(MODULE, listener.fileno(), workers or 0, 0))
 
@@ -85,7 +92,7 @@ class WebProcess:
         self._listener.close()
         if self._process.poll() is None:
             for kill in (os.kill, os.killpg):  # It may not have a group of its own yet.
-                with contextlib.suppress(ProcessLookupError):
+                with contextlib.suppress(OSError):
                     kill(self._process.pid, signal.SIGKILL)
             self._process.wait()
 

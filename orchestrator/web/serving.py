@@ -1,7 +1,6 @@
 """gunicorn, on a port that `server.listen` has opened."""
 
 import gc
-import resource
 import sys
 from typing import Any
 
@@ -11,7 +10,7 @@ from gunicorn.glogging import Logger  # type: ignore[import-untyped]
 from gunicorn.sock import create_sockets  # type: ignore[import-untyped]
 
 from orchestrator.config import settings
-from orchestrator.forkserver.processes import die_with_parent
+from orchestrator.forkserver.processes import die_with_parent, raise_file_limit
 from orchestrator.forkserver.service import stderr_handler
 from orchestrator.queries.principal import Database
 from orchestrator.web import server
@@ -60,16 +59,21 @@ class Application(BaseApplication):  # type: ignore[misc]
     def load(self) -> Flask:
         """Make the app before the workers are forked, so that they share it. It opens no connection."""
         sys.setswitchinterval(0.0005)  # Or each query of a request waits 5 ms for a thread that is rendering.
-        _, most_files = resource.getrlimit(resource.RLIMIT_NOFILE)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+        raise_file_limit()
         app = create_app(Database(settings()))
         gc.freeze()
         return app
 
     def run_under(self, parent: int) -> None:
-        """A parent that replaces this process if it dies does the job of gunicorn's master, for a single worker."""
+        """A parent that replaces this process if it dies does the job of gunicorn's master, for a single worker.
+
+        Where gunicorn's forks are unsafe, this also serves with no parent.
+        """
         if self.cfg.workers > 1:
             self.run()
         log = self.cfg.logger_class(self.cfg)
         listeners = create_sockets(self.cfg, log)
-        self.cfg.worker_class(1, parent, listeners, self, self.cfg.timeout / 2, self.cfg, log).init_process()
+        worker = self.cfg.worker_class(1, parent, listeners, self, self.cfg.timeout / 2, self.cfg, log)
+        if not parent:
+            worker.is_parent_alive = lambda: True
+        worker.init_process()

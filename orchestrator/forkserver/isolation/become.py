@@ -44,7 +44,7 @@ def main() -> None:
     try:
         if account:
             change_user(*account)
-        if os.geteuid():
+        if os.geteuid() and sys.platform == "linux":
             drop_capabilities()
         if account:
             os.chdir(variables["HOME"] if os.access(variables["HOME"], os.X_OK) else "/")

@@ -45,6 +45,7 @@ def environment_for(settings: Settings, tenant: Tenant, account: Account | None)
         given = {name: os.environ[name] for name in kept if name != "TMPDIR"}
     if account:
         given |= {"HOME": account.home, "USER": account.name, "LOGNAME": account.name}
+    given |= {name: os.environ[name] for name in (config.MARK_VARIABLE,) if name in os.environ}
     handed = json.dumps({str(settings.home): options_for(settings, tenant)})
     return given | {"ORCH_HOME": str(settings.home), config.HANDED_OPTIONS: handed}
 

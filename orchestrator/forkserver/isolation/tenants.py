@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import NamedTuple
 
-from orchestrator.config import Settings
+from orchestrator.config import IS_LINUX, Settings
 from orchestrator.errors import UserError
 from orchestrator.files.accounts import Account, account_of, own_user, users_of
 from orchestrator.model.teams import NO_TEAM
@@ -50,6 +50,11 @@ def account_to_become(settings: Settings, tenant: Tenant) -> Account | None:
     """Return None if this process has that user already. A team's further users get its group, to read its code."""
     if not tenant.user or (account := account_of(tenant.user)).uid == os.geteuid():
         return None
+    if not IS_LINUX:
+        raise UserError(
+            f"orch can run code as another user, here {tenant.user}, only on Linux. Leave out a team's user and "
+            "run_as_users, a task's run_as_user, and [core] default_impersonation."
+        )
     if lacking := _lacking_capabilities():
         raise UserError(
             f"orch cannot run code as the user {tenant.user}, as it lacks {', '.join(lacking)}. "
@@ -92,8 +97,6 @@ def _uid_of(user: str) -> int | None:
 
 @functools.cache
 def _lacking_capabilities() -> list[str]:
-    if sys.platform != "linux":
-        raise UserError("orch can run code as another user only on Linux.")
     with open("/proc/self/status") as status:
         held = next(int(line.split()[1], 16) for line in status if line.startswith("CapEff:"))
     return [name for name, bits in CAPABILITIES.items() if not held & bits]

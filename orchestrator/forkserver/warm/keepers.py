@@ -6,6 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from orchestrator.config import IS_LINUX
 from orchestrator.forkserver.isolation.tenants import Tenant
 from orchestrator.forkserver.tree import Child, ProcessTree
 from orchestrator.forkserver.wire import REFUSED, Exit
@@ -64,6 +65,8 @@ class WarmKeepers:
             self._tree.stop(keeper, "")
 
     def _keeper(self, key: _Key, base: Child | None, idle: float, age: float) -> Child | None:
+        if not IS_LINUX:  # A fork of a process that has loaded libraries may crash on macOS.
+            return None
         now = time.monotonic()
         known = self._warm.get(key)
         # A keeper that had become ready is worth replacing. One that never did would only fail again.

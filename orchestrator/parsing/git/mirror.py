@@ -127,7 +127,7 @@ class Mirror:
     def interrupt(self) -> None:
         """Another thread may call this."""
         if (running := self._running) and running.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
+            with contextlib.suppress(OSError):
                 os.killpg(running.pid, signal.SIGKILL)
 
     def _take_credentials(self, found: re.Match[str]) -> None:

@@ -9,6 +9,8 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy.dialects.mysql import base, mysqldb, pymysql
 
+from orchestrator.forkserver.processes import notice_silence
+
 _FAILED_CHECK = (3819, 4025)
 
 
@@ -56,19 +58,13 @@ class Dialect(pymysql.MySQLDialect_pymysql):
 
     def connect(self, *arguments: Any, **options: Any) -> Any:
         connection: Any = super().connect(*arguments, **options)
-        _notice_dead_peers(connection._sock)
+        if connection._sock.family != socket.AF_UNIX:
+            notice_silence(connection._sock)  # PyMySQL has no option for this, and would wait two hours.
         connection.cursor().execute(
             "set sql_mode = 'STRICT_ALL_TABLES,NO_ENGINE_SUBSTITUTION', group_concat_max_len = 1 << 30, "
             f"collation_connection = '{_collation('MariaDB' in connection.get_server_info())}'"
         )
         return connection
-
-
-def _notice_dead_peers(link: socket.socket) -> None:
-    """PyMySQL has no option for this, and would wait two hours for a server whose network has gone."""
-    for name, value in {"TCP_KEEPIDLE": 15, "TCP_KEEPINTVL": 5, "TCP_USER_TIMEOUT": 30_000}.items():
-        if link.family != socket.AF_UNIX and hasattr(socket, name):
-            link.setsockopt(socket.IPPROTO_TCP, getattr(socket, name), value)
 
 
 @sa.event.listens_for(Dialect, "handle_error")

@@ -40,7 +40,8 @@ class SQLite(Vendor):
 
         @sa.event.listens_for(engine, "connect")
         def configure(connection: sqlite3.Connection, _: Any) -> None:
-            connection.executescript("pragma foreign_keys = on; pragma synchronous = full")
+            # On macOS, only a full fsync reaches the disk.
+            connection.executescript("pragma foreign_keys = on; pragma synchronous = full; pragma fullfsync = on")
 
         return engine
 

@@ -17,6 +17,7 @@ import msgspec
 
 from orchestrator.config import Settings, __version__
 from orchestrator.errors import UserError
+from orchestrator.forkserver.processes import notice_silence
 from orchestrator.worker.backend.messages import LARGEST_REQUEST, METHODS, PATH, VERSION_HEADER, Request
 
 CONNECT_SECONDS = 10
@@ -118,7 +119,7 @@ class Transport:
         if is_new:
             connection.timeout = min(patience, CONNECT_SECONDS)
             connection.connect()
-            _notice_silence(connection.sock)
+            notice_silence(connection.sock)  # A child's call may rightly take minutes.
         connection.sock.settimeout(patience)
         headers = self._headers | {"Content-Length": str(len(body))}
         # A server that refuses a long request may hang up before its end, and its answer says why.
@@ -181,10 +182,3 @@ def _has_hung_up(connection: socket.socket) -> bool:
     poll = select.poll()
     poll.register(connection, select.POLLIN)
     return bool(poll.poll(0))
-
-
-def _notice_silence(connection: socket.socket) -> None:
-    """A child's call may rightly take minutes, so a machine that has vanished must be noticed by other means."""
-    connection.setsockopt(socket.SOL_SOCKET, socket.SO_KEEPALIVE, 1)
-    for option, value in ((socket.TCP_KEEPIDLE, 15), (socket.TCP_KEEPINTVL, 5), (socket.TCP_USER_TIMEOUT, 30_000)):
-        connection.setsockopt(socket.IPPROTO_TCP, option, value)
