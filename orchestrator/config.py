@@ -15,8 +15,10 @@ import msgspec
 from msgspec import Struct
 
 from orchestrator.errors import UserError, closest
-from orchestrator.model import alerts, ports, teams
 from orchestrator.model import options as sections
+from orchestrator.model import ports, teams
+from orchestrator.model.alerts import Rule
+from orchestrator.model.teams import Team
 
 __version__ = "0.1.0"
 PACKAGE_FOLDER = os.path.dirname(__file__) + os.sep
@@ -115,8 +117,8 @@ class Settings(Struct, frozen=True):
     celery: sections.Celery
     dask: sections.Dask
     kubernetes_executor: sections.Kubernetes
-    teams: Mapping[str, teams.Team]
-    alerts: Mapping[str, alerts.Rule]
+    teams: Mapping[str, Team]
+    alerts: Mapping[str, Rule]
 
     @property
     def dags_folder(self) -> Path:
@@ -162,7 +164,7 @@ SECTIONS: dict[str, Any] = {
     for field in msgspec.structs.fields(Settings)
     if isinstance(field.type, type) and issubclass(field.type, Struct)
 }
-NAMED_SECTIONS: dict[str, Any] = {"team": teams.Team, "alert": alerts.Rule}
+NAMED_SECTIONS: dict[str, Any] = {"team": Team, "alert": Rule}
 """There may be any number of these, such as [team.sales] and [team.finance]."""
 
 

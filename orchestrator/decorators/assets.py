@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Any
 
 from orchestrator.decorators.base import Task
 from orchestrator.model.protocol import EventQuery
+from orchestrator.model.signatures import signature_of
 from orchestrator.operators.python import PythonOperator
 from orchestrator.sdk.assets import Asset, AssetAll, AssetWatcher, BaseAsset
 from orchestrator.sdk.dag import SdkDAG
@@ -22,7 +22,7 @@ class _AssetMainOperator(PythonOperator):
 
     def determine_kwargs(self, context: Mapping[str, Any]) -> Mapping[str, Any]:
         own = {"self": self.outlets[0], "context": self._context, "outlet_events": context["outlet_events"]}
-        asked = {name: own[name] for name in inspect.signature(self.python_callable).parameters if name in own}
+        asked = {name: own[name] for name in signature_of(self.python_callable).parameters if name in own}
         return asked | {name: self._find(name) for name in _inlet_names(self.python_callable)}
 
     def execute(self, context: Any) -> Any:
@@ -92,7 +92,7 @@ def _build_dag(function: Callable[..., Any], outlets: Sequence[BaseAsset], dag_i
 def _inlet_names(function: Callable[..., Any]) -> list[str]:
     return [
         name
-        for name, each in inspect.signature(function).parameters.items()
+        for name, each in signature_of(function).parameters.items()
         if name not in _NOT_INLETS
         and each.default is each.empty
         and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)

@@ -12,6 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar
 
 from orchestrator.errors import did_you_mean
+from orchestrator.model.signatures import signature_of
 from orchestrator.operators.callables import check_callable
 from orchestrator.sdk import scope
 from orchestrator.sdk.arguments import accepted_by, refuse_unknown
@@ -223,10 +224,10 @@ def refuse_unknown_names(what: str, function: Callable[..., Any], names: Iterabl
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:
     # Only functions are sure to be hashable, and a loop may call one of them thousands of times.
-    return (_cached_signature if inspect.isfunction(function) else inspect.signature)(function)
+    return (_cached_signature if inspect.isfunction(function) else signature_of)(function)
 
 
-_cached_signature = functools.lru_cache(maxsize=1024)(inspect.signature)
+_cached_signature = functools.lru_cache(maxsize=1024)(signature_of)
 
 
 def _returns_mapping(function: Callable[..., Any]) -> bool:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any, ParamSpec, overload
 
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk.dag import DAG, SdkDAG
 from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.xcom_arg import is_return_value
@@ -65,7 +66,7 @@ def _with_params(
     built: DAG, function: Callable[..., object], args: tuple[Any, ...], kwargs: Mapping[str, Any]
 ) -> inspect.BoundArguments:
     """Return the call, with each named argument declared as a param and replaced by its stand-in."""
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     try:
         call = signature.bind(*args, **kwargs)
     except TypeError as error:

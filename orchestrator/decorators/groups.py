@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar, overload
 
 from orchestrator.decorators.base import Expandable
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk.arguments import accepted_by, refuse_unknown
 from orchestrator.sdk.expansion import ExpandInput, KeywordList, MappedArgument
 from orchestrator.sdk.groups import MappedTaskGroup, TaskGroup
@@ -28,7 +28,7 @@ class GroupFactory(Expandable[P, R]):
 
     def expand_kwargs(self, kwargs: XComArg | Sequence[XComArg | Mapping[str, Any]]) -> Any:
         """Add a group whose tasks all run once for each dict of arguments."""
-        parameters = inspect.signature(self.function).parameters.values()
+        parameters = signature_of(self.function).parameters.values()
         names = [each.name for each in parameters if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY)]
         return self._expand(KeywordList(kwargs), [name for name in names if name not in self.partial_kwargs])
 

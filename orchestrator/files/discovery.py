@@ -16,6 +16,7 @@ from orchestrator.files.confined import check_inside, read_inside
 from orchestrator.files.freshness import stamp
 
 IGNORE_FILE = ".airflowignore"
+DAG_MODULE_PREFIX = "orch_dag_"
 _SUFFIXES = (".py", ".zip")
 
 Rule = Callable[[str], bool]
@@ -45,7 +46,7 @@ def find_dag_names(
 def dag_module_name(relative: str) -> str:
     """The name is the same on every machine and for every try, since stored values name classes by their module."""
     stem = re.sub(r"\W", "_", os.path.basename(relative).removesuffix(".py"))
-    return f"orch_dag_{hashlib.sha256(os.fsencode(relative)).hexdigest()[:12]}_{stem}"
+    return f"{DAG_MODULE_PREFIX}{hashlib.sha256(os.fsencode(relative)).hexdigest()[:12]}_{stem}"
 
 
 def source_of(file: Path, root: Path | None = None) -> bytes:

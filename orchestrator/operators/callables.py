@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Mapping
 from types import CoroutineType, FunctionType
 from typing import Any
 
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk.exceptions import InvalidArguments
 
 
@@ -29,7 +30,7 @@ def _parameters_of(func: Callable[..., Any]) -> tuple[tuple[str, ...], int, int,
         names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
         return names, code.co_posonlyargcount, code.co_argcount, bool(code.co_flags & inspect.CO_VARKEYWORDS)
     try:
-        parameters = inspect.signature(func).parameters.values()
+        parameters = signature_of(func).parameters.values()
     except ValueError:  # Some built-in functions have no signature.
         return (), 0, 0, False
     kinds, kind = [each.kind for each in parameters], inspect.Parameter

@@ -1,7 +1,6 @@
 """One try of a task, from its context to its outcome and its callbacks."""
 
 import contextlib
-import inspect
 import logging
 import os
 import sys
@@ -15,6 +14,7 @@ from orchestrator.config import settings
 from orchestrator.model.orders import RunTry
 from orchestrator.model.outcomes import Outcome, Resume
 from orchestrator.model.records import RunRecord
+from orchestrator.model.signatures import signature_of
 from orchestrator.model.spec import TriggerSpec
 from orchestrator.model.states import TaskState
 from orchestrator.runtime import rendered, results, tracebacks
@@ -286,7 +286,7 @@ class _Attempt:
 
     def _add_links(self, links: dict[str, str]) -> None:
         def add(link: Any) -> None:
-            takes_key = "ti_key" in inspect.signature(link.get_link).parameters
+            takes_key = "ti_key" in signature_of(link.get_link).parameters
             url = (
                 link.get_link(self.task, ti_key=self.ti.key)
                 if takes_key

@@ -25,7 +25,7 @@ from orchestrator.files.discovery import dag_module_name, looks_like_dag
 from orchestrator.files.modules import add_authors_folders, dags_folder
 from orchestrator.model import cron
 from orchestrator.model.parsed import FileError, Parsed
-from orchestrator.runtime import tracebacks
+from orchestrator.runtime import spawning, tracebacks
 from orchestrator.sdk import plugins, policies, providers, scope, xcom_backend
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import AirflowClusterPolicySkipDag
@@ -132,6 +132,7 @@ def prepare_process() -> None:
     add_authors_folders()
     compat.install()
     compat.preload()
+    spawning.prepare_children(prepare_process, load)
     for group in (providers.PLUGINS, providers.POLICIES):
         providers.declared_entry_points(group)
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import re
 from collections.abc import Callable, Collection, Iterable
 from datetime import UTC, date, datetime, time, timedelta, tzinfo
@@ -13,6 +12,7 @@ import pendulum
 
 from orchestrator.errors import did_you_mean
 from orchestrator.model.rules import TriggerRule
+from orchestrator.model.signatures import signature_of
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.sdk.exceptions import (
     InvalidArguments,
@@ -56,7 +56,7 @@ class Parameters(NamedTuple):
 
 @functools.cache
 def parameters_of(init: Callable[..., None]) -> Parameters:
-    _self, *every = inspect.signature(init).parameters.values()
+    _self, *every = signature_of(init).parameters.values()
     named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
     return Parameters(
         names=tuple(each.name for each in named),

@@ -8,6 +8,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk import scope
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
 from orchestrator.sdk.notifiers import BaseNotifier
@@ -116,12 +117,12 @@ def call(target: Callable[..., Any], kwargs: Mapping[str, Any], context: Any, *,
             return result
     elif is_async or not callable(result):
         return result
-    kinds = {each.kind for each in inspect.signature(result).parameters.values()}
+    kinds = {each.kind for each in signature_of(result).parameters.values()}
     takes_no_names = kinds and kinds <= {inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL}
     return result(context) if takes_no_names else result(**_context_for(result, context))
 
 
 def _context_for(target: Callable[..., Any], context: Any) -> dict[str, Any]:
-    parameters = inspect.signature(target).parameters.values()
+    parameters = signature_of(target).parameters.values()
     is_wanted = any(each.name == "context" or each.kind is each.VAR_KEYWORD for each in parameters)
     return {"context": context} if is_wanted and context is not None else {}

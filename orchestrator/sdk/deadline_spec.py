@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
@@ -10,6 +9,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from orchestrator.model.parsed import ParsedDag
+from orchestrator.model.signatures import signature_of
 from orchestrator.model.spec import DeadlineSpec
 from orchestrator.model.values import Unstorable
 from orchestrator.sdk import masking
@@ -130,7 +130,7 @@ def _lost_fields(reference: Any) -> list[str]:
 
 def _problem_of_call(callback: Callback) -> str | None:
     try:
-        signature = inspect.signature(callback.target or find(callback.path))
+        signature = signature_of(callback.target or find(callback.path))
         signature.bind(**callback.kwargs, **({"context": {}} if "context" in signature.parameters else {}))
     except ImportError as error:
         return str(error)

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 from orchestrator.config import settings
 from orchestrator.errors import did_you_mean
 from orchestrator.files.discovery import find_dag_files
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk import packages, scope
 from orchestrator.sdk.providers import PLUGINS, declared_entry_points, import_string
 
@@ -200,7 +201,7 @@ def notify_listeners(hook_name: str, **arguments: Any) -> None:
         # A listener of Airflow 2 may ask for a database session, and gets None.
         wanted = {
             name: arguments.get(name)
-            for name, parameter in inspect.signature(listener).parameters.items()
+            for name, parameter in signature_of(listener).parameters.items()
             if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
             and (name in arguments or parameter.default is parameter.empty)
         }

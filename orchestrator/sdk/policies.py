@@ -9,6 +9,7 @@ from collections.abc import Callable
 from typing import Any
 
 from orchestrator.config import settings
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk import packages, scope
 from orchestrator.sdk.exceptions import AirflowFailException, Unsupported
 from orchestrator.sdk.providers import POLICIES, declared_entry_points
@@ -45,7 +46,7 @@ def apply_policies(dag: Any) -> None:
 def run_mutation_hook(task_instance: Any) -> None:
     for mutate in policies(MUTATION_HOOK):
         before = {name: getattr(task_instance, name, None) for name in _SCHEDULING_FIELDS}
-        takes_run = "dag_run" in inspect.signature(mutate).parameters
+        takes_run = "dag_run" in signature_of(mutate).parameters
         mutate(task_instance, **({"dag_run": task_instance.dag_run} if takes_run else {}))
         for name, value in before.items():
             if getattr(task_instance, name, None) != value:

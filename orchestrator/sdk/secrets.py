@@ -1,7 +1,6 @@
 """The secrets backend: an outside store that is asked for Variables and Connections before any other place."""
 
 import functools
-import inspect
 import json
 import logging
 import os
@@ -9,6 +8,7 @@ from typing import Any
 
 from orchestrator.config import settings
 from orchestrator.files import modules
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk.exceptions import AirflowConfigException, AirflowSecretsBackendAccessDenied
 from orchestrator.sdk.providers import import_string
 
@@ -25,7 +25,7 @@ def ask_backend(method: str, name: str) -> Any:
     if not settings().secrets.backend:
         return None
     look_up, team = getattr(_backend(), method), modules.own_team()
-    takes_team = team and "team_name" in inspect.signature(look_up).parameters
+    takes_team = team and "team_name" in signature_of(look_up).parameters
     try:
         return look_up(name, team_name=team) if takes_team else look_up(name)
     except AirflowSecretsBackendAccessDenied:

@@ -1,7 +1,6 @@
 """XComs as stored text. With `[core] xcom_backend`, an author's class makes that text, often as a reference."""
 
 import functools
-import inspect
 import logging
 import time
 from collections.abc import Iterable
@@ -12,6 +11,7 @@ from orchestrator.config import settings
 from orchestrator.model import backend_values, values
 from orchestrator.model.options import names_xcom_backend
 from orchestrator.model.records import DiscardedXCom, InstanceRecord
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk import masking, untrusted
 from orchestrator.sdk.exceptions import AirflowConfigException
 from orchestrator.sdk.providers import import_string
@@ -108,6 +108,6 @@ def _overrides(cls: type, name: str) -> bool:
 
 def _accepted_by(function: Any, arguments: dict[str, Any]) -> dict[str, Any]:
     """Backends from before Airflow 2.3 take only the value."""
-    parameters = inspect.signature(function).parameters
+    parameters = signature_of(function).parameters
     takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
     return {name: value for name, value in arguments.items() if takes_all or name in parameters}

@@ -3,10 +3,10 @@
 import contextlib
 import functools
 import importlib
-import inspect
 from collections.abc import Callable, Iterator
 from typing import Any, TypeVar
 
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk.exceptions import InvalidArguments
 
 R = TypeVar("R")
@@ -49,7 +49,7 @@ def create_session(scoped: bool = True) -> Iterator[Any]:
 
 def provide_session(func: Callable[..., R]) -> Callable[..., R]:
     """Give the function a `session`, unless its caller does."""
-    signature = inspect.signature(func)
+    signature = signature_of(func)
     if "session" not in signature.parameters:
         raise InvalidArguments(f"@provide_session needs {func.__qualname__} to have an argument named `session`.")
 

@@ -10,6 +10,7 @@ from typing import Any
 from orchestrator.compat.aliases import PROVIDERS, Alias
 from orchestrator.compat.providers.conversions import put
 from orchestrator.compat.providers.dropped import ARGUMENTS, DROPPED, PATCHES, Rule
+from orchestrator.model.signatures import signature_of
 from orchestrator.sdk.arguments import accepted_by
 from orchestrator.sdk.default_args import defaults_for
 from orchestrator.sdk.operator import BaseOperator
@@ -74,7 +75,7 @@ def _apply(rule: Rule, value: Any, arguments: dict[str, Any]) -> None:
 
 
 def _with_keywords(function: Callable[..., Any], names: Mapping[str, Rule]) -> inspect.Signature:
-    signature = inspect.signature(function)
+    signature = signature_of(function)
     known = signature.parameters
     added = [
         inspect.Parameter(name, inspect.Parameter.KEYWORD_ONLY, default=None) for name in names if name not in known
