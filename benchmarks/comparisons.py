@@ -8,10 +8,11 @@ from statistics import median
 from typing import Any
 
 from benchmarks import peers
-from benchmarks.engines import SLOTS, Engine, Server
+from benchmarks.engines import SLOTS, Airflow, Engine, Server
 from benchmarks.home import Mark
 from benchmarks.scenario import RATE, Beats, Figures, Row, Scenario, Target, Under, airflow, spacing
 
+REUSED_SLOTS = 16
 _SETTLING = 0.5
 """The part of a window that a server gets to come to rest."""
 
@@ -30,6 +31,17 @@ def rate_of(dag_file: str) -> Callable[[Engine], Figures]:
 def mapped(server: Server) -> Figures:
     """Without the task that makes the list: the one pause after it would weigh too much in a short window."""
     return (_per_second(server.work_through("mapped")[1:]),)
+
+
+def reused(engine: Engine) -> Figures:
+    """orch shares each commit among its slots, so it gets more of them. The peers keep four."""
+    engine.home.shares_processes = True
+    if isinstance(engine, Airflow):  # It refuses a longer map.
+        engine.size = min(engine.size, 1000)
+        engine.home.env["BENCHMARK_SIZE"] = str(engine.size)
+    elif isinstance(engine, Server):
+        engine.configure("core", parallelism=REUSED_SLOTS)
+    return (_per_second(engine.work_through("reused")[1:]),)
 
 
 def provider(server: Server) -> Figures:
@@ -180,6 +192,14 @@ COMPARISONS = (
     _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", _FIFTY)),
     _scenario("taskflow", rate_of("taskflow"), _USUAL, 1000, 20, _rate("{size} TaskFlow tasks with XCom", _FIFTY)),
     _scenario("mapped", mapped, _USUAL, 1000, 20, _rate("{size} mapped tasks", _FIFTY)),
+    _scenario(
+        "reused",
+        reused,
+        (*_USUAL, "dbos"),
+        10_000,
+        40,
+        Row("{size} mapped tasks in reused processes", RATE, (Beats(2, "DBOS", ("dbos",)), airflow(400))),
+    ),
     _scenario("due", due_at_once, _USUAL, 200, 20, _rate("{size} DAGs due at once", _FIFTY)),
     _scenario("pandas", rate_of("with_pandas"), _USUAL, 500, 20, _rate("{size} tasks of a file with pandas", _FIFTY)),
     _scenario(

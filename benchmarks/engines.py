@@ -63,6 +63,15 @@ class Luigi(Engine):
         return self.home.checked_marks(self.size)
 
 
+class Dbos(Engine):
+    name, title, environment = "dbos", "DBOS 3.9", "dbos"
+
+    def work_through(self, dag_file: str) -> list[Mark]:
+        self.home.add("dbos_flows")
+        self.home.run("python", "dags/dbos_flows.py", str(SLOTS))
+        return self.home.checked_marks(self.size)
+
+
 class Server(Engine):
     """orch or Airflow, which share their DAG files, commands and options."""
 
@@ -248,7 +257,7 @@ class Airflow3(Airflow):
 
 
 ENGINES: dict[str, type[Engine]] = {
-    each.name: each for each in (Orch, OrchOnPostgres, OrchOverHttps, Airflow2, Airflow3, Luigi)
+    each.name: each for each in (Orch, OrchOnPostgres, OrchOverHttps, Airflow2, Airflow3, Luigi, Dbos)
 }
 
 

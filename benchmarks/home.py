@@ -19,7 +19,7 @@ SOURCES = Path(__file__).with_name("dags")
 PATIENCE = 300
 """Seconds without a task starting, after which a wait is given up."""
 
-_NOT_INHERITED = ("ORCH", "AIRFLOW", "LUIGI", "PYTHON")
+_NOT_INHERITED = ("ORCH", "AIRFLOW", "LUIGI", "DBOS", "PYTHON")
 _NO_TELEMETRY = {"DO_NOT_TRACK": "1", "SCARF_ANALYTICS": "false", "AIRFLOW__USAGE_DATA_COLLECTION__ENABLED": "False"}
 
 
@@ -43,6 +43,8 @@ class Home:
         self.dags = path / "dags"
         self.dags.mkdir()
         self.database_url: str | None = None
+        self.shares_processes = False
+        """Unless this is set, a process that runs two tasks spoils the measurement."""
         self.env = {name: value for name, value in os.environ.items() if not name.startswith(_NOT_INHERITED)}
         self.env |= _NO_TELEMETRY | {"BENCHMARK_SIZE": str(size), "BENCHMARK_FOLDER": str(path), "LC_NUMERIC": "C"}
         self.use_programs(programs)
@@ -118,7 +120,9 @@ class Home:
         marks = sorted(self.marks(), key=lambda mark: mark.time)
         if expected is not None and len(marks) != expected:
             raise self.invalid(f"{len(marks)} tasks started, not {expected}")
-        for field, fault in ("key", "task {} started {} times"), ("process", "process {} ran {} tasks"):
+        faults = {"key": "task {} started {} times"}
+        faults |= {} if self.shares_processes else {"process": "process {} ran {} tasks"}
+        for field, fault in faults.items():
             for value, times in Counter(getattr(mark, field) for mark in marks).most_common(1):
                 if times > 1:
                     raise self.invalid(fault.format(value, times))

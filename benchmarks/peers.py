@@ -24,6 +24,7 @@ REQUIREMENTS = {
     ],
     "af3": ["apache-airflow==3.3.2", "asyncpg", "psycopg2-binary"],
     "luigi": ["luigi==3.8.1"],
+    "dbos": ["dbos==3.9.0"],
 }
 
 
