@@ -59,6 +59,18 @@ class Client:
     def send(self, op: Op, payload: bytes = b"") -> None:
         self._exclusively(_uninterrupted, self._send, op, payload)
 
+    def wait_idle(self) -> Frame:
+        """End this child, and wait for START or LEAVE. The client then speaks for the child that the frame names."""
+        return self._exclusively(self._wait_idle)
+
+    def _wait_idle(self) -> Frame:
+        _uninterrupted(self._send, Op.IDLE, b"")
+        frame = None
+        while frame is None or frame.op == Op.REPLY:
+            frame = wait_for_frames(self.channel)[-1]
+        self.id = frame.child
+        return frame
+
     def _send(self, op: Op, payload: bytes) -> None:
         self.channel.send(Frame(op, self.id, payload))
         while self.channel.has_unsent:

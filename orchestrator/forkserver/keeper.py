@@ -20,7 +20,8 @@ from orchestrator.config import IS_LINUX, settings
 from orchestrator.forkserver import processes
 from orchestrator.forkserver.memory import MemoryWatch
 from orchestrator.forkserver.output import Output
-from orchestrator.forkserver.spares import KEEPERS_SIGNALS, Spares
+from orchestrator.forkserver.reuse import Idle, IdleProcesses
+from orchestrator.forkserver.spares import KEEPERS_SIGNALS, Spare, Spares
 from orchestrator.forkserver.subprocesses import Listener
 from orchestrator.forkserver.wire import Channel, Exit, Frame, Op, Start, close_log, logs_in_transit, wait
 from orchestrator.model.masking import Masker
@@ -57,6 +58,9 @@ class ChildProcess:
     aside: Frame | None = None
     aside_until: float = math.inf
     memory: MemoryWatch | None = None
+    reuse_key: str = ""
+    """This is emptied once the process must take no further order."""
+    is_idle: bool = False
 
     @property
     def descriptors(self) -> set[int]:
@@ -89,6 +93,7 @@ class Keeper:
         self._private = {self._signals, signals_in, host.descriptor, *held}
         self._listener = Listener(self._children, self._private)
         self._spares = Spares(work.run, self._private)
+        self._idle = IdleProcesses(self._private)
         self._is_told_to_leave = False
         self._lease_end = math.inf
         for descriptor in (self._signals, signals_in):
@@ -108,6 +113,8 @@ class Keeper:
         for child in self._children.values():
             child.kill()
             child.output.note("Its worker has gone, so this try is ended.")
+        processes.kill_strays(spare=self._idle.pids)
+        self._idle.close()
         processes.kill_strays()
         self._listener.remove()
         if self._is_told_to_leave:  # Dying of the signal lets the host name the cause in the children's logs.
@@ -123,10 +130,12 @@ class Keeper:
         if self._host.descriptor in ready:
             for frame in self._host.receive():
                 self._handle_host_frame(frame)
-        for child in self._children.values():
+        for child in tuple(self._children.values()):
             if child.early or child.channel.descriptor in ready or child.output.pipe in ready:
                 child.channel.flush()
                 self._read_from(child)
+                if child.is_idle:
+                    self._set_aside(child)
         if self._listener.descriptor in ready:
             self._listener.accept()
         if self._listener.channels:
@@ -141,7 +150,7 @@ class Keeper:
 
     def _wait(self) -> set[int]:
         children = self._children.values()
-        due = min([self._spares.next_chore, *(child.next_chore for child in children)])
+        due = min([self._spares.next_chore, self._idle.next_chore, *(child.next_chore for child in children)])
         if any(not child.was_killed for child in children):
             due = min(due, self._lease_end)
         has_work = self._spares.are_owed or any(child.early for child in children)
@@ -171,27 +180,31 @@ class Keeper:
             self._report_end(frame.child, Exit(1, "was stopped before it had started"))
             _drop(frame)
             return
+        idle = self._idle.take(start.reuse_key) if start.reuse_key else None
         try:
-            spare = self._spares.take()
+            spare = idle.process if idle else self._spares.take()
         except OSError as error:
             self._report_end(frame.child, Exit(1, f"could not be started ({error})", has_started=False))
             _drop(frame)
             return
         spare.channel.send(frame if frame.log is None else Frame(*frame[:-1]))
-        child = ChildProcess(frame.child, spare.pid, spare.channel, Output(spare.output, self._masker.copy()))
+        output = Output(spare.output, idle.masker if idle else self._masker.copy())
+        child = ChildProcess(frame.child, spare.pid, spare.channel, output, reuse_key=start.reuse_key)
         self._children[child.pid] = self._routes[child.id] = child
         child.output.begin(start.log, frame.log, start.banner)
         self._private |= child.descriptors
         if frame.log is not None:
             logs_in_transit.remove(frame.log)
         if start.time_limit is not None:
-            child.limit(start.time_limit + STARTING_SECONDS)
+            child.limit(start.time_limit + (0 if idle else STARTING_SECONDS))
         if start.memory_limit:
             child.memory = MemoryWatch(child.pid, start.memory_limit)
-        self._work.anticipate(start)
+        if not idle:
+            self._work.anticipate(start)
 
     def _stop(self, child: ChildProcess, reason: str) -> None:
         child.output.note(reason)
+        child.reuse_key = ""
         os.kill(child.pid, signal.SIGTERM)
         child.limit(settings().core.killed_task_cleanup_time, "was killed, as it did not stop when asked")
 
@@ -208,10 +221,15 @@ class Keeper:
         for frame in frames:
             if frame.op == Op.EXIT:
                 self._routes.pop(frame.child, None)
+            elif frame.op == Op.DECLINED and frame.child == child.id:
+                self._idle.dismiss_all_of(child.reuse_key)  # They are likely to be as old, and would each decline.
+                child.reuse_key = ""
             if frame.op == Op.LIMIT:
                 child.limit(float(frame.payload))
             elif frame.op == Op.RELEASE:
                 child.is_released = True
+            elif frame.op == Op.IDLE:
+                child.is_idle = True
             elif frame.op == Op.ASIDE:
                 child.aside, child.aside_until = frame._replace(op=Op.CALL), time.monotonic() + ASIDE_SECONDS
             elif frame.op != Op.SECRET:
@@ -230,18 +248,29 @@ class Keeper:
             self._host.queue(child.aside)
             child.aside, child.aside_until = None, math.inf
 
+    def _set_aside(self, child: ChildProcess) -> None:
+        """End a child as if it had exited, and keep its process for another order."""
+        del self._children[child.pid], self._routes[child.id]
+        self._listener.forget(child)
+        self._private -= set(child.output.descriptors) - {child.output.pipe}
+        child.output.close_log()
+        self._report_end(child.id, Exit(0))
+        process = Spare(child.pid, child.channel, child.output.pipe)
+        self._idle.keep(Idle(process, "" if child.was_killed else child.reuse_key, child.output.masker))
+
     def _reap(self) -> None:
-        ended = []
+        ended, has_lost_idle = [], False
         with contextlib.suppress(ChildProcessError):
             while (result := os.wait4(-1, os.WNOHANG))[0]:
                 self._spares.forget(result[0])
+                has_lost_idle |= self._idle.forget(result[0])
                 if child := self._children.pop(result[0], None):
                     self._read_from(child)
                     if not child.is_released:
                         child.kill()
                     ended.append((child, os.waitstatus_to_exitcode(result[1]), processes.usage_of(result[2])))
-        if ended:
-            processes.kill_strays(spare=self._spares.pids.union(self._children))
+        if ended or has_lost_idle:
+            processes.kill_strays(spare=self._spares.pids.union(self._children, self._idle.pids))
         for child, code, usage in ended:
             self._read_from(child)
             self._pass_on_aside(child)
@@ -262,6 +291,7 @@ class Keeper:
     def _do_chores(self) -> None:
         self._spares.tend()
         now = time.monotonic()
+        self._idle.tend(now)
         for child in self._children.values():
             if child.memory and child.memory.due <= now and (cause := child.memory.verdict()):
                 child.kill_at, child.kill_cause, child.memory = now, cause, None

@@ -73,13 +73,17 @@ class Output:
 
     def close(self) -> str:
         """Close the pipe and the log. Return the end of the output if there is no log that has it."""
+        os.close(self.pipe)
+        return self.close_log()
+
+    def close_log(self) -> str:
         self._store(self.masker.flush())
         if self._log is not None and self._tail:
             self._append(b"\n")
             self.note("The log has reached [logging] max_log_megabytes, so a part is missing. Its end follows.")
             self._append(self._tail)
-        for descriptor in self.descriptors:
-            os.close(descriptor)
+        if self._log is not None:
+            os.close(self._log)
         return self._tail.decode(errors="replace") if self._log is None else ""
 
     @property

@@ -32,6 +32,11 @@ class Spare(NamedTuple):
     output: int
     """The spare prints to this pipe."""
 
+    def close(self, private: set[int]) -> None:
+        private -= {self.channel.descriptor, self.output}
+        self.channel.close()
+        os.close(self.output)
+
 
 class _Descriptors(NamedTuple):
     keepers_socket: int
@@ -94,9 +99,7 @@ class Spares:
     def forget(self, pid: int) -> None:
         """Close the descriptors of a process that has been reaped, if it was a spare."""
         if spare := self._waiting.pop(pid, None) or self._dismissed.pop(pid, None):
-            self._private -= {spare.channel.descriptor, spare.output}
-            spare.channel.close()
-            os.close(spare.output)
+            spare.close(self._private)
 
     def _fork(self, count: int) -> None:
         """After a fork this process copies each page that it writes, so a batch has nothing between its forks."""

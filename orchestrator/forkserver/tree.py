@@ -237,6 +237,8 @@ class ProcessTree:
                 child.is_stale, child.root.is_stale = not child.is_retired, True
             elif frame.op == Op.MISPLACED:
                 child.is_stale, child.is_misplaced = not child.is_retired, True
+            elif frame.op == Op.DECLINED:
+                child.is_stale = not child.is_retired
             elif frame.op == Op.READY and not child.is_ready:
                 child.is_ready = True
                 for waiting in sorted(child.children, key=lambda each: each.id):

@@ -51,8 +51,10 @@ class Op(IntEnum):
     LEASE = 10  # To the first keeper: the time on the monotonic clock from which it kills every child.
     ASIDE = 11  # Up: a `Call` in no hurry, which the keeper passes on with the child's next frame, or soon.
     RELEASE = 12  # To the child's own keeper: the processes that the child leaves running are to go on.
-    LEAVE = 13  # To a worker: finish the running tries, and exit.
+    LEAVE = 13  # To a worker: finish the running tries, and exit. To an idle reused process: exit.
     MISPLACED = 14  # Up: the keeper's libraries do not suit the file. The child has only imported it.
+    IDLE = 15  # To the child's own keeper: the try is over, has left nothing running, and its process takes another.
+    DECLINED = 16  # Up: what a reused process has imported is out of date, and it has done nothing.
 
 
 class Frame(NamedTuple):
@@ -74,6 +76,8 @@ class Start(msgspec.Struct, omit_defaults=True):
     memory_limit: int | None = None
     afresh: bool = False
     """The child becomes a new interpreter, and so needs nothing that its keeper has loaded."""
+    reuse_key: str = ""
+    """The child may be a process that has carried out earlier orders with this key."""
 
 
 class Exit(msgspec.Struct, omit_defaults=True):

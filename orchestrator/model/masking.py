@@ -192,8 +192,8 @@ class Masker:
         for secret in secrets:
             self.add(secret)
 
-    def __bool__(self) -> bool:
-        return bool(self._secrets)
+    def __len__(self) -> int:
+        return len(self._added)
 
     def add(self, secret: str) -> bool:
         """Returns whether the secret is new."""

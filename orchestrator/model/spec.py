@@ -16,6 +16,8 @@ from orchestrator.model.timetables import AnyTimetable
 
 DEFAULT_POOL = "default_pool"
 DEFAULT_QUEUE = "default"
+REUSE_PROCESS = "reuse_process"
+"""This key of `executor_config` lets a task\'s tries run in processes that have run others."""
 MAX_ID_LENGTH = 250
 LINEAGE = "lineage"
 """Among the callbacks of a DAG, this says that OpenLineage wants to hear of marks."""
@@ -182,6 +184,7 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     """Plain JSON. If it holds secrets, it is stored sealed (`store.sealing`)."""
     shown_executor_config: str | None = None
     """With its secrets masked, if it has any."""
+    reuses_process: bool = False
     run_as_user: str | None = None
     memory_limit: int | None = None
     """This is in bytes."""

@@ -20,30 +20,25 @@ from orchestrator.files import modules
 from orchestrator.forkserver import launcher, processes, subprocesses
 from orchestrator.forkserver.client import Client, wait_for_frames
 from orchestrator.forkserver.keeper import Keeper
-from orchestrator.forkserver.signals import bare_signal
 from orchestrator.forkserver.warm import import_log
 from orchestrator.forkserver.wire import REFUSED, ROOT, Channel, Op, Start
 from orchestrator.model import orders
 from orchestrator.model.code import CodeRef
 from orchestrator.model.masking import passwords_of_address
 from orchestrator.model.orders import AnyOrder
-from orchestrator.model.outcomes import Outcome
 from orchestrator.model.parsed import Reads
-from orchestrator.model.states import TaskState
-from orchestrator.runtime import callbacks, ending, loader, tracebacks
-from orchestrator.runtime.attempt import run_try
+from orchestrator.runtime import callbacks, ending, imports, loader, tracebacks
 from orchestrator.runtime.log import collect_errors, log_to_stdout
 from orchestrator.runtime.shared import SharedImport, Unshareable
+from orchestrator.runtime.try_process import TryProcess
 from orchestrator.runtime.warmup import warm_up
 from orchestrator.sdk import masking, rpc, xcom_backend
-from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.email import MailDeferred, MailRefused, send_email
 from orchestrator.sdk.providers import import_string
 from orchestrator.sdk.to_spec import manual_tick, ticks_between
 
 log = logging.getLogger("airflow.task")
 
-CALLBACK_SECONDS = 600
 PRELOADED = {
     "airflow": ["DAG"],
     "airflow.decorators": ["dag", "task"],
@@ -135,14 +130,18 @@ class Runner:
             order = _restart_clock(order, start.time_limit, client)
         rpc.connect(client.host, client.announce_secret)
         try:
-            self._carry_out(order, client)
+            self._carry_out(order, client, start)
         finally:
             ending.flush_output()
 
-    def _carry_out(self, order: AnyOrder, client: Client) -> None:
+    def _carry_out(self, order: AnyOrder, client: Client, start: Start) -> None:
         match order:
+            case orders.RunTry() if start.reuse_key:
+                from orchestrator.runtime.reuse import ReusedProcess  # Few tasks ask for it.
+
+                ReusedProcess(client, self._shared, start.memory_limit).serve(order)
             case orders.RunTry():
-                self._run_try(order, client)
+                TryProcess(client, self._shared).serve(order)
             case orders.Parse():
                 _parse(order, client, self._shared)
             case orders.KeepWarm():
@@ -157,28 +156,6 @@ class Runner:
                 ending.settle(has_failed=bool(error))
                 client.tell("finish_job", error)
                 ending.wind_up(client, has_failed=bool(error))
-
-    def _run_try(self, order: orders.RunTry, client: Client) -> None:
-        if not self._shared.secrets_are_fresh(client.host):
-            client.send(Op.STALE)
-            return
-        report = _Report(order, client)
-        try:
-            loaded = self._shared.loaded or _load(order.code, client, self._shared)
-            dag = loaded.dag(order.run.dag_id)
-            _check_user(dag, order.instance.task_id)
-        except loader.Unavailable as reason:
-            log.warning("%s", reason)
-            report.finish(Outcome(kind="handed_back", error=str(reason)))
-            return
-        if order.traceparent:
-            from orchestrator.runtime import tracing  # Only a traced try needs it.
-
-            tracing.join(order.traceparent)
-        # An interrupt has been reported as the try's failure. Dying of it would have the callbacks run again.
-        with contextlib.suppress(KeyboardInterrupt):
-            run_try(dag, order, report.finish, loaded.source_hash, report.show_rendered)
-        report.exit()
 
 
 class ExecRunner(Runner):
@@ -202,43 +179,6 @@ def _restart_clock(order: AnyOrder, time_limit: float, client: Client) -> AnyOrd
     return order
 
 
-def _check_user(dag: DAG, task_id: str) -> None:
-    """The worker chose this process's user by the last parse, and the file may have changed since."""
-    if user := getattr(dag.task_dict.get(task_id), "run_as_user", None):
-        from orchestrator.files.accounts import account_of
-
-        with contextlib.suppress(UserError):
-            if account_of(str(user)).uid == os.geteuid():
-                return
-        raise loader.Unavailable(f"The task now has run_as_user={user!r}, which the last parse did not show.")
-
-
-class _Report:
-    def __init__(self, order: orders.RunTry, client: Client) -> None:
-        self._order = order
-        self._client = client
-        self._has_failed = False
-
-    def show_rendered(self, fields: str | None, map_label: str | None) -> None:
-        self._client.tell("set_rendered", fields, map_label, op=Op.ASIDE)
-
-    def finish(self, outcome: Outcome) -> TaskState | None:
-        self._has_failed = outcome.error is not None
-        ending.settle(has_failed=self._has_failed)
-        if not self._order.callbacks and not processes.has_children():
-            self._client.tell("finish_try", outcome, processes.own_usage())
-            self.exit()
-        state = self._client.host.finish_try(outcome, processes.own_usage())
-        self._client.send(Op.LIMIT, b"%d" % CALLBACK_SECONDS)
-        self._has_failed |= state in (None, TaskState.FAILED, TaskState.UP_FOR_RETRY)  # The result was refused.
-        return state
-
-    def exit(self) -> NoReturn:
-        ending.wind_up(self._client, has_failed=self._has_failed)
-        ending.flush_output()
-        os._exit(0)
-
-
 def _parse(order: orders.Parse, client: Client, shared: SharedImport) -> None:
     faulthandler.dump_traceback_later(settings().core.dagbag_import_timeout, exit=True)
     pid = os.getpid()
@@ -248,7 +188,7 @@ def _parse(order: orders.Parse, client: Client, shared: SharedImport) -> None:
         loaded = loader.load(file)
     loaded.emitted += errors
     if os.getpid() == pid:
-        _move_if_misplaced(watch, client)
+        imports.move_if_misplaced(watch, client)
         client.tell("deliver_parsed", msgspec.structs.replace(loaded.parsed(), reads=watch.reads))
 
 
@@ -268,13 +208,6 @@ def _keep_warm(order: orders.KeepWarm, client: Client, shared: SharedImport) -> 
 def _announce_keeper(client: Client) -> None:
     client.send(Op.LIMIT, b"inf")
     client.send(Op.READY)
-
-
-def _move_if_misplaced(imports: import_log.ImportLog, client: Client) -> None:
-    """A file that would not have loaded its keeper's libraries as they are starts again without them."""
-    if not imports.fits:
-        client.send(Op.MISPLACED)
-        os._exit(0)
 
 
 def _error_of_job(order: AnyOrder, client: Client, shared: SharedImport) -> str | None:
@@ -328,19 +261,4 @@ def _send_mail(order: orders.SendMail, client: Client) -> None:
 
 
 def _load(code: CodeRef, client: Client, shared: SharedImport) -> loader.LoadedFile:
-    file = modules.enter(code)
-    bare_signal.signal(bare_signal.SIGALRM, _give_up_importing)
-    bare_signal.setitimer(bare_signal.ITIMER_REAL, settings().core.dagbag_import_timeout, 1)
-    try:
-        with shared.import_log() as imports:
-            loaded = loader.load(file)
-    finally:
-        bare_signal.setitimer(bare_signal.ITIMER_REAL, 0)
-        bare_signal.signal(bare_signal.SIGALRM, bare_signal.SIG_DFL)
-    _move_if_misplaced(imports, client)
-    return loaded
-
-
-def _give_up_importing(*_: object) -> NoReturn:
-    seconds = settings().core.dagbag_import_timeout
-    raise TimeoutError(f"The import took longer than {seconds:g} s ([core] dagbag_import_timeout).")
+    return imports.load(modules.enter(code), client, shared.import_log())[0]

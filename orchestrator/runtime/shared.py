@@ -73,6 +73,9 @@ class SharedImport:
         _refuse(hazards_of_forking(files))
         return replace(self, reads=self._and(watch.reads), loaded=loaded)
 
+    def having_read(self, more: Reads) -> "SharedImport":
+        return replace(self, reads=self._and(more))
+
     def watching(self, file: Path) -> AbstractContextManager[Watch]:
         return _including_secrets(watching(file, self.libraries, minds_random=self.minds_random))
 

@@ -16,7 +16,8 @@ def join(traceparent: str) -> None:
     if _API in sys.modules:
         _activate(traceparent)
     else:
-        sys.meta_path.insert(0, _OnImport(traceparent))
+        # A reused process may still have the hook of an earlier try.
+        sys.meta_path[:] = _OnImport(traceparent), *(each for each in sys.meta_path if type(each) is not _OnImport)
 
 
 class _OnImport:

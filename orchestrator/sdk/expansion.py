@@ -12,6 +12,7 @@ from orchestrator.sdk.exceptions import (
     InvalidArguments,
     InvalidDefinition,
 )
+from orchestrator.sdk.own_copies import own_copy
 from orchestrator.sdk.templating import AnyContext, Resolvable, references_in
 from orchestrator.sdk.xcom_arg import XComArg, is_mappable
 
@@ -125,7 +126,7 @@ def _length_of(source: Any) -> Length:
 
 
 def _resolved(value: Any, context: AnyContext) -> Any:
-    return untrusted.current().keep(value.resolve(context)) if isinstance(value, Resolvable) else value
+    return untrusted.current().keep(value.resolve(context)) if isinstance(value, Resolvable) else own_copy(value)
 
 
 def refuse_repeats(shared: Mapping[str, Any], mapped: Mapping[str, Any]) -> None:

@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from functools import cache, partialmethod
 from typing import Any
 
-from orchestrator.sdk import providers
+from orchestrator.sdk import providers, scope
 from orchestrator.sdk.assets import Asset
 from orchestrator.sdk.configuration import conf
 
@@ -99,6 +99,7 @@ class HookLineageCollector:
 
 
 collector = cache(HookLineageCollector)
+scope.after_try[__name__] = collector.cache_clear
 
 
 def offered_for(scheme: str | None, part: str) -> Any:

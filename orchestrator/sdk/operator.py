@@ -40,6 +40,7 @@ from orchestrator.sdk.exceptions import (
 )
 from orchestrator.sdk.expansion import ExpandInput, KeywordList, KeywordProduct, refuse_repeats
 from orchestrator.sdk.log import LoggingMixin
+from orchestrator.sdk.own_copies import own_copy
 from orchestrator.sdk.params import ParamsDict
 from orchestrator.sdk.task_node import TaskNode
 from orchestrator.sdk.templating import AnyContext, Templater, references_in
@@ -346,7 +347,10 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
 
     def unmap(self, context: AnyContext) -> BaseOperator:
         """Return the operator that one try renders and runs, so that the DAG's own stays as it is."""
-        return self.prepare_for_execution()
+        clone = self.prepare_for_execution()
+        if scope.is_reused:
+            vars(clone).update(own_copy(vars(clone)))
+        return clone
 
     def render_template_fields(self, context: Context, jinja_env: jinja2.Environment | None = None) -> None:
         self._do_render_template_fields(self, self.template_fields, context, jinja_env, set())
@@ -512,7 +516,7 @@ class MappedOperator(BaseOperator):
 
     def unmap(self, context: AnyContext) -> BaseOperator:
         mapped = self.expand_input.arguments(context)
-        kwargs = dict(self.partial_kwargs)
+        kwargs = dict(own_copy(self.partial_kwargs))
         target = kwargs
         if self.expand_into:
             target = kwargs[self.expand_into] = dict(kwargs.get(self.expand_into) or {})

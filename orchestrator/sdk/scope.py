@@ -18,8 +18,12 @@ setup_blocks: list[SetupTeardownBlock] = []
 running_contexts: list[Context] = []
 before_success: dict[str, Callable[[], None]] = {}
 """A try calls these once its task has returned."""
+after_try: dict[str, Callable[[], None]] = {}
+"""A reused process calls these between two tries."""
 _collections: list[list[DAG]] = []
 
+is_reused = False
+"""This is true in a process that may run further tries with the same DAG objects."""
 is_warmup = False
 """This is true while a keeper warms up with a mock try, which no plugin or policy may see."""
 

@@ -13,6 +13,7 @@ import msgspec
 
 from orchestrator.errors import UserError
 from orchestrator.model.telemetry import FromCode, Kind, Measurement, Span
+from orchestrator.sdk import scope
 from orchestrator.sdk.masking import masker
 from orchestrator.sdk.rpc import server
 
@@ -63,6 +64,7 @@ class _Outbox:
 
 
 outbox = _Outbox()
+scope.after_try[__name__] = outbox.flush
 
 
 def measure(kind: Kind, name: Any, value: Any, tags: Mapping[str, Any] | None) -> None:

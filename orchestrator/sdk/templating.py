@@ -70,13 +70,13 @@ def references_in(value: Any, seen: set[int] | None = None) -> Iterator[tuple[Ba
     elif isinstance(value, list | tuple | set):
         parts = value
     else:
-        parts = [getattr(value, name, None) for name in _nested_fields(value)]
+        parts = [getattr(value, name, None) for name in nested_fields(value)]
     for part in parts:
         if type(part) not in _SCALARS:
             yield from references_in(part, seen)
 
 
-def _nested_fields(value: Any) -> Collection[str]:
+def nested_fields(value: Any) -> Collection[str]:
     fields = None if isinstance(value, type) else getattr(value, "template_fields", None)
     return fields if isinstance(fields, list | tuple | set | frozenset) else ()
 
@@ -210,14 +210,14 @@ class Templater:
     def _render_nested_template_fields(
         self, value: Any, context: AnyContext, jinja_env: jinja2.Environment | None, seen_oids: set[int]
     ) -> None:
-        if id(value) not in seen_oids and (fields := _nested_fields(value)):
+        if id(value) not in seen_oids and (fields := nested_fields(value)):
             seen_oids.add(id(value))
             self._do_render_template_fields(value, fields, context, jinja_env, seen_oids)
 
     def _render_field(self, value: Any, context: AnyContext, env: jinja2.Environment | None, seen: set[int]) -> Any:
         if untrusted.current().is_kept(value):
             return value
-        if callable(value) and not _nested_fields(value) and not isinstance(value, type):
+        if callable(value) and not nested_fields(value) and not isinstance(value, type):
             return value(context=context, jinja_env=env or self.get_template_env())
         return self.render_template(value, context, env, seen)
 

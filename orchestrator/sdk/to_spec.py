@@ -25,6 +25,7 @@ from orchestrator.model.runs import check_run_id
 from orchestrator.model.sizes import parse_size
 from orchestrator.model.spec import (
     LINEAGE,
+    REUSE_PROCESS,
     AssetNote,
     AssetRef,
     DagDates,
@@ -144,6 +145,10 @@ def warnings_about(dag: DAG) -> Iterator[str]:
         yield from _access_warnings(dag)
     if custom := [task.task_id for task in dag.tasks if _is_custom_rule(task.weight_rule)]:
         yield f"The task {custom[0]!r} has a custom weight_rule, which orch lacks: its own priority_weight counts."
+    configs = (task.executor_config for task in dag.tasks if isinstance(task.executor_config, Mapping))
+    for key in sorted({str(key) for config in configs for key in config} - {REUSE_PROCESS}):
+        if hint := did_you_mean(key, [REUSE_PROCESS]):
+            yield f"The executor_config key {key!r} has no effect in the DAG {dag.dag_id!r}.{hint}"
 
 
 def trigger_spec(trigger: Any) -> TriggerSpec:
@@ -259,6 +264,7 @@ def _task_spec(task: BaseOperator, listened_to: set[TaskState]) -> TaskSpec:
         queue=_text(task.queue or "default"),
         executor=_text(task.executor) if task.executor else None,
         executor_config=_json(task.executor_config) if task.executor_config else None,
+        reuses_process=_reuses_process(task),
         run_as_user=_text(task.run_as_user) if task.run_as_user else None,
         memory_limit=_memory_limit(task),
         callbacks=() if is_noop else tuple(str(state) for state in TASK_EVENTS if state in own or state in listened_to),
@@ -274,6 +280,13 @@ def _task_spec(task: BaseOperator, listened_to: set[TaskState]) -> TaskSpec:
         color=None if task.ui_color == BaseOperator.ui_color else _text(task.ui_color),
         docs={name: _text(text) for name in DOC_FIELDS if (text := getattr(task, name))},
     )
+
+
+def _reuses_process(task: BaseOperator) -> bool:
+    given = task.executor_config.get(REUSE_PROCESS, False) if isinstance(task.executor_config, Mapping) else False
+    if not isinstance(given, bool):
+        raise InvalidArguments(f"The {REUSE_PROCESS} of {task.task_id!r} must be True or False, not {given!r:.100}.")
+    return given
 
 
 def _memory_limit(task: BaseOperator) -> int | None:

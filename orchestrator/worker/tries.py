@@ -29,6 +29,8 @@ from orchestrator.worker.relay import Relay
 
 TRIES_OF_A_MAP = 100
 """This guess at the length of a map weighs whether its file's import is worth sharing."""
+IMPORTS_WITH_REUSE = 4
+"""Reused processes import a file only once each, and a keeper more on the way costs each of their tries."""
 
 
 class _Try:
@@ -267,6 +269,8 @@ class Tries:
         verb = "resumes" if live.resume or live.reschedules or live.handed_back_at else "starts"
         revision = f", with the revision {short(live.code.revision)}" if live.code.revision else ""
         tries_of_file = live.task_count + (0 if live.instance.map_index == UNMAPPED else TRIES_OF_A_MAP)
+        if live.task.reuses_process:
+            tries_of_file = min(tries_of_file, IMPORTS_WITH_REUSE)
         each.child = self._tree.start(
             order,
             each.exited,
@@ -275,6 +279,7 @@ class Tries:
             keeper=self._keepers.with_file(live.code, reads, tries_of_file, tenant),
             tenant=tenant,
             memory_limit=live.task.memory_limit,
+            reuse_key=_reuse_key(live) if live.task.reuses_process else "",
             log=each.log,
             banner=f"{live.instance.try_name} {verb} on {self._backend.presence.hostname}{revision}.",
             time_limit=order.deadline and max(0, (order.deadline - utcnow()).total_seconds()) + grace,
@@ -286,3 +291,8 @@ class Tries:
         elif each.child and not each.is_stopping and not each.ending:
             each.is_stopping = True
             self._tree.stop(each.child, reason)
+
+
+def _reuse_key(live: LiveTry) -> str:
+    """Tries with one key may share a process. Each team and user has keepers of its own, so the key names neither."""
+    return f"{live.run.version_id} {live.task.memory_limit} {live.code.revision} {live.code.path}"

@@ -173,6 +173,7 @@ def _commit_leftovers() -> None:
 @functools.cache
 def registry() -> orm.scoped_session[Session]:
     scope.before_success[__name__] = _commit_leftovers
+    scope.after_try[__name__] = lambda: registry().remove()  # What a failed try has left must not be committed later.
     options: dict[str, Any] = {"expire_on_commit": False, "autoflush": False}
     engine = None if why_no_connection() else database().engine
     return orm.scoped_session(orm.sessionmaker(engine, class_=Session, query_cls=Query, **options))

@@ -8,6 +8,7 @@ import yaml
 
 from orchestrator.config import Settings, variable_for
 from orchestrator.errors import UserError, did_you_mean
+from orchestrator.model.spec import REUSE_PROCESS
 from orchestrator.store import sealing
 from orchestrator.store.database import Database
 from orchestrator.store.tries import LiveTry
@@ -57,6 +58,8 @@ def pod_for(db: Database, installation: str, live: LiveTry, token: str | None = 
     settings = db.settings
     try:
         config = json.loads(sealing.unseal(db.cipher, live.task.executor_config or "{}"))
+        if config.pop(REUSE_PROCESS, False):
+            raise UserError(f"KubernetesExecutor gives each try its own pod, so a task cannot have {REUSE_PROCESS}.")
         pod = template(settings, config.get("pod_template_file"))
         for override in _overrides(config):
             pod = _merge(pod, override)

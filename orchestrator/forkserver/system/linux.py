@@ -151,6 +151,12 @@ def rough_size(pid: int) -> int:
     return 0
 
 
+def forget_peak_size() -> None:
+    """Have the system count this process's peak afresh."""
+    with contextlib.suppress(OSError), open("/proc/self/clear_refs", "wb", buffering=0) as file:
+        file.write(b"5")
+
+
 def exact_size(pid: int, rough: int) -> int:
     try:
         with open(f"/proc/{pid}/smaps_rollup", "rb") as file:

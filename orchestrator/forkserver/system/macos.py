@@ -125,6 +125,10 @@ def rough_size(pid: int) -> int:
     return 0
 
 
+def forget_peak_size() -> None:
+    """No process can."""
+
+
 def exact_size(pid: int, rough: int) -> int:
     """Only root may learn which of another process's pages are shared."""
     return rough

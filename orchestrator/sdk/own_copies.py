@@ -1,0 +1,42 @@
+"""In a reused process each try gets its own copy of the task's arguments, since it may render or change them."""
+
+import copy
+from typing import Any
+
+from orchestrator.sdk import scope, untrusted
+from orchestrator.sdk.templating import Resolvable, nested_fields
+
+_PLAIN = frozenset({str, int, float, bool, type(None)})
+
+
+def own_copy(value: Any) -> Any:
+    """Copy lists, dicts, sets and objects with `template_fields`, at any depth. Other objects are shared."""
+    return _copy(value, {}) if scope.is_reused else value
+
+
+def _copy(value: Any, copies: dict[int, Any]) -> Any:
+    kind = type(value)
+    # What came from another task is this try's already, and is known by its identity as not to be rendered.
+    if kind in _PLAIN or untrusted.current().is_kept(value):
+        return value
+    if id(value) in copies:
+        return copies[id(value)]
+    if kind is dict:
+        twin = copies[id(value)] = value.copy()
+        twin.update({key: _copy(item, copies) for key, item in value.items() if type(item) not in _PLAIN})
+    elif kind is list:
+        twin = copies[id(value)] = []
+        twin += [_copy(item, copies) for item in value]
+    elif kind is set:
+        twin = copies[id(value)] = value.copy()
+    elif kind is tuple:
+        twin = tuple(_copy(item, copies) for item in value)
+    elif isinstance(value, tuple) and hasattr(value, "_fields"):
+        twin = kind(*(_copy(item, copies) for item in value))
+    elif not isinstance(value, Resolvable) and (fields := nested_fields(value)):
+        twin = copies[id(value)] = copy.copy(value)
+        for name in filter(lambda name: hasattr(value, name), fields):
+            setattr(twin, name, _copy(getattr(value, name), copies))
+    else:
+        twin = value
+    return twin
