@@ -19,6 +19,10 @@ from orchestrator.worker.backend.stored import Claimed, ReadsCache, StoredWork
 from orchestrator.worker.relay import OFFER, Answer
 
 
+class ResultRefused(Conflict):
+    """One of the results has come too late, or cannot be stored. The worker finds out which."""
+
+
 class Offers:
     """The offers that one step takes in. Enter this around its transaction, and they are answered as that ends."""
 
@@ -44,7 +48,7 @@ class Offers:
                 self._send(msgspec.json.encode(Answer(len(self._offers), claims)))
 
     def record(self, tx: Connection) -> list[Note]:
-        """Store all results and return their notes, or raise `Conflict`: the worker then finds the one at fault."""
+        """Store all results, and return their notes."""
         successes = [each for offer in self._offers for each in offer.successes]
         if not successes:
             return []
@@ -54,7 +58,7 @@ class Offers:
         except DatabaseUnavailable:
             raise
         except Exception as refusal:
-            raise Conflict from refusal
+            raise ResultRefused from refusal
         return list(map(_note_of, successes))
 
     def claim(self, tx: Connection, dispatches: list[Dispatch], is_local: Callable[[Dispatch], bool]) -> list[Dispatch]:

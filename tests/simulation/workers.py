@@ -20,6 +20,7 @@ from orchestrator.worker.process import WorkerOptions
 from tests.simulation.broken import require
 from tests.simulation.deadlines import OWN_REFERENCE
 from tests.simulation.partitions import answer_to, keyed_updates
+from tests.simulation.relays import Link
 
 
 @dataclass
@@ -36,6 +37,11 @@ class Worker:
     reports: list = field(default_factory=list)
     is_announced: bool = False
     may_hold_unknown_jobs: bool = False
+    link: Link | None = None
+
+    @property
+    def is_busy(self):
+        return bool(self.tickets or self.running or self.results or (self.link and self.link.is_busy))
 
 
 def watching(module, name, watch):
@@ -54,9 +60,11 @@ def ended(live, outcome):
 
 
 class Workers:
-    def __init__(self, db, oracle, chance, files):
+    def __init__(self, db, oracle, chance, files, *, have_relays=False):
+        self._have_relays = have_relays
         self._db, self._oracle, self._chance, self._files = db, oracle, chance, files
         self._names = (f"worker{number}" for number in itertools.count())
+        self._everyone = []
         self.alive = [self._new_worker(), self._new_worker()]
         self.dead = []
         self.is_calm = False
@@ -65,12 +73,21 @@ class Workers:
 
     @property
     def are_busy(self):
-        return any(each.tickets or each.running or each.results for each in self.alive) or self.dead
+        return any(each.is_busy for each in self.alive) or self.dead
 
     @property
     def have_jobs_to_end(self):
         held = (trigger for each in self.alive for _, trigger in each.triggers.values())
         return any(each.jobs for each in self.alive) or any(trigger.classpath != "Silent" for trigger in held)
+
+    @property
+    def offering(self):
+        """The offers of a worker that has died can still be read."""
+        return [link for link in self._links if link.offers]
+
+    def close_links(self):
+        for link in self._links:
+            link.close(self._chance)
 
     def receive(self, tickets):
         for ticket in tickets:
@@ -84,22 +101,32 @@ class Workers:
 
     def work(self, worker):
         """Some tries end, and one commit stores their results and claims what has arrived."""
+        if link := worker.link:
+            self._announce(worker)
+            stored, claims = link.take_answers(is_slow=not self.is_calm and self._chance.random() < 0.15)
+            self._start(worker, claims)
+            for ticket in stored:
+                del worker.results[ticket]
         for ticket, live in list(worker.running.items()):
             if self.is_calm or self._chance.random() < 0.6:
                 worker.results[ticket] = ended(worker.running.pop(ticket), self._outcome(live))
                 self._oracle.processes.remove(ticket.instance_pk)
                 self._old_tries.append(live)
-        if not (worker.results or worker.tickets):
-            return None
-        with watching(tries, "record", self._note_result):
-            answers, claims = worker.backend.record_and_claim(list(worker.results.values()), worker.tickets)
-        results = zip(worker.results.values(), answers, strict=True)
-        accepted = [(each.live.ticket.instance_pk, each.outcome.kind) for each, answer in results if answer]
-        worker.results, worker.tickets = {}, {}
-        for live, order, *_ in claims:
-            self._oracle.on_claim(live, order.resume)
-            worker.running[live.ticket] = live
-        return accepted, [claim.live.ticket.instance_pk for claim in claims]
+        if not link:
+            return self._commit(worker, worker.results)
+        link.relay.offer([each for ticket, each in worker.results.items() if not link.relay.holds(ticket)], link.time)
+        missed = [each for each in link.relay.missed_tickets() if each not in worker.running | worker.results]
+        worker.tickets |= dict.fromkeys(missed)
+        done = self._commit(worker, [ticket for ticket in worker.results if not link.relay.holds(ticket)])
+        link.relay.is_in_doubt = False
+        if link.is_closed:
+            worker.link = Link(worker.backend)  # It stands for the next scheduler's worker.
+        return done or f"{len(link.offers)} offers"
+
+    def accept(self, live, outcome, now):
+        require(live.ticket not in self._accepted, "a try has two accepted results", live.ticket)
+        self._accepted.add(live.ticket)
+        self._oracle.on_result(live, outcome, now)
 
     def report_late(self):
         """From a try whose result is in, or that has been given up."""
@@ -133,9 +160,7 @@ class Workers:
         backend = worker.backend
         if not (self._oracle.seen.jobs or worker.jobs or worker.triggers):
             return None
-        if not worker.is_announced:
-            backend.heartbeat()
-            worker.is_announced = True
+        self._announce(worker)
         if worker.may_hold_unknown_jobs:
             backend.release_jobs(but={*worker.triggers, *(claim.job.id for claim in worker.jobs)})
             worker.may_hold_unknown_jobs = False
@@ -153,11 +178,40 @@ class Workers:
             worker.may_hold_unknown_jobs = False
         return [claim.job.id for claim in worker.jobs], list(worker.triggers)
 
+    @property
+    def _links(self):
+        return [each.link for each in self._everyone if each.link]
+
+    def _commit(self, worker, ended_tickets):
+        results = [worker.results[ticket] for ticket in ended_tickets]
+        if not (results or worker.tickets):
+            return None
+        with watching(tries, "record", self._note_result):
+            answers, claims = worker.backend.record_and_claim(results, worker.tickets)
+        pairs = zip(results, answers, strict=True)
+        accepted = [(each.live.ticket.instance_pk, each.outcome.kind) for each, answer in pairs if answer]
+        for each in results:
+            del worker.results[each.live.ticket]
+        worker.tickets = {}
+        self._start(worker, claims)
+        return accepted, [claim.live.ticket.instance_pk for claim in claims]
+
+    def _start(self, worker, claims):
+        for live, order, *_ in claims:
+            self._oracle.on_claim(live, order.resume)
+            worker.running[live.ticket] = live
+
+    def _announce(self, worker):
+        if not worker.is_announced:
+            worker.backend.heartbeat()
+            worker.is_announced = True
+
     def _new_worker(self):
         name = next(self._names)
         backend = DatabaseBackend(self._db, self._db, WorkerOptions(worker_id=name))
         backend.presence.close()  # The next seed's worker of this name takes the same lock.
-        return Worker(name, backend)
+        self._everyone.append(Worker(name, backend, link=Link(backend) if self._have_relays else None))
+        return self._everyone[-1]
 
     def _end_triggers(self, worker):
         """Even a cancelled trigger fires, since its host may not have heard yet."""
@@ -184,13 +238,8 @@ class Workers:
         return live.resume and tries.open_resume(self._db.cipher, live.resume)
 
     def _note_result(self, recorded, db, tx, live, outcome, usage, now, callback_worker):
-        def on_commit():
-            require(live.ticket not in self._accepted, "a try has two accepted results", live.ticket)
-            self._accepted.add(live.ticket)
-            self._oracle.on_result(live, outcome, now)
-
         if recorded:
-            db.on_next_commit(on_commit)
+            db.on_next_commit(lambda: self.accept(live, outcome, now))
 
     def _keyed_updates(self, spec):
         is_heard = any(each and each.partitioning for each in self._files.values())

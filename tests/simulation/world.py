@@ -9,6 +9,7 @@ from orchestrator.errors import UserError
 from orchestrator.queries.explain import Cause, explain_run, explain_task
 from orchestrator.scheduler import slots
 from orchestrator.scheduler.core import Scheduler
+from orchestrator.scheduler.relay import ResultRefused
 from orchestrator.store import inbox, leadership
 from orchestrator.store.instances import Conflict
 from tests.simulation import rules
@@ -31,7 +32,7 @@ class World:
         self._db, self._chance = db, random.Random(seed)
         self.oracle = Oracle(db.engine.url.database, parallelism=self._chance.choice([1, 2, 4, 32]))
         self._people = People(db, self.oracle, self._chance)
-        self._workers = Workers(db, self.oracle, self._chance, self._people.files)
+        self._workers = Workers(db, self.oracle, self._chance, self._people.files, have_relays=seed % 4 == 3)
         self._actor, self._is_raced, self._is_calm = "person", False, False
         self._restart()
 
@@ -41,7 +42,7 @@ class World:
             stack.callback(self.oracle.connection.close)
             stack.callback(lead.release)
             lead.acquire()
-            self._db.on_commit = lambda: self.oracle.after_commit(self._actor, self._now, is_raced=self._is_raced)
+            self._db.on_commit = lambda: self._judge(self._actor)
             self._people.set_up()
             self._storm()
             self._calm()
@@ -49,6 +50,9 @@ class World:
     @property
     def _now(self):
         return self._db.clock.time
+
+    def _judge(self, actor):
+        self.oracle.after_commit(actor, self._now, is_raced=self._is_raced)
 
     def _storm(self):
         chance, people, workers = self._chance, self._people, self._workers
@@ -122,21 +126,27 @@ class World:
         return bool(self.oracle.seen.query("select 1 from inbox limit 1"))
 
     def _restart(self):
+        self._workers.close_links()
+        self._start_over()
+
+    def _start_over(self):
         self._scheduler = Scheduler(self._db.settings, self.oracle.parallelism)
 
     def _step(self):
         due = self._scheduler.next_step(self._now)
-        if not (self._has_notes or (due and due <= self._now)):
+        offering = self._workers.offering
+        if not (offering or self._has_notes or (due and due <= self._now)):
             return None
         try:
-            with self._db.write() as tx:
-                effects = self._scheduler.step(tx, self._now)
+            effects = self._step_with(self._chance.choice(offering)) if offering else self._step_alone()
         except Crash:
-            self._restart()
+            (self._chance.choice([self._restart, self._start_over]) if offering else self._restart)()
             raise
+        except ResultRefused:
+            return "refused"
         except Conflict:
             require(self._is_raced, "a step conflicts with itself")
-            return self._restart()
+            return self._start_over()
         tickets = [each.ticket for each in effects.dispatches if self._is_calm or self._chance.random() < 0.93]
         self._workers.receive(tickets)
         due = self._scheduler.next_step(self._now)
@@ -144,6 +154,15 @@ class World:
             self.oracle.at_rest(self._now)
             self._ask_why(most=int(self._chance.random() < 0.15))
         return [each.ticket.instance_pk for each in effects.dispatches]
+
+    def _step_alone(self):
+        with self._db.write() as tx:
+            return self._scheduler.step(tx, self._now)
+
+    def _step_with(self, link):
+        return link.step(
+            self._db, self._scheduler, lambda _: self._chance.random() < 0.9, self._judge, self._workers.accept
+        )
 
     def _race(self):
         """As on PostgreSQL: another writer commits just after the scheduler has read its inbox."""
@@ -182,7 +201,7 @@ class World:
         self._do(self._people.put_back, "person")
 
     def _work(self):
-        busy = [each for each in self._workers.alive if each.tickets or each.running or each.results]
+        busy = [each for each in self._workers.alive if each.is_busy]
         return self._workers.work(self._chance.choice(busy)) if busy else None
 
     def _jobs(self):
