@@ -124,6 +124,10 @@ class TryMoved(Struct, frozen=True):
     is_test: bool
     team: str
 
+    @property
+    def has_failed(self) -> bool:
+        return self.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY)
+
 
 # The ids are worked out and never stored, so a task, the exporter and a repeated export all arrive at the same ones.
 

@@ -1,4 +1,4 @@
-"""The exporter's own process: `python -m orchestrator.telemetry PIPE_FD`."""
+"""The exporter's own process: `python -m orchestrator.telemetry SOCKET_FD`."""
 
 import sys
 

@@ -22,6 +22,7 @@ class Endpoint(NamedTuple):
     resource: dict[str, str]
     interval: float
     """The seconds between two exports of the metrics."""
+    is_gzipped: bool
 
 
 def wanted(settings: Settings) -> list[Signal]:
@@ -56,6 +57,7 @@ def of(settings: Settings, signal: Signal, environ: Mapping[str, str] = os.envir
 
     require(name("PROTOCOL"), "http/protobuf", "orch sends http/protobuf, which collectors take on port 4318")
     require(name("ENDPOINT"), r"https?://\S+", "It must be a URL that starts with http:// or https://")
+    require(name("COMPRESSION"), "gzip|none", "It must be gzip or none")
     if signal == "traces":
         require("OTEL_TRACES_SAMPLER", "(parentbased_)?always_on", "orch traces every run, and a collector can sample")
     else:
@@ -77,6 +79,7 @@ def of(settings: Settings, signal: Signal, environ: Mapping[str, str] = os.envir
         (file(name("CLIENT_CERTIFICATE")), file(name("CLIENT_KEY"))),
         resource,
         seconds("OTEL_METRIC_EXPORT_INTERVAL", settings.metrics.otel_interval_milliseconds),
+        value(name("COMPRESSION")).lower() != "none",
     )
 
 

@@ -44,13 +44,13 @@ class Exporter:
         self._outage = Outage("exporter")
         self._steps: list[float] = []
 
-    def serve(self, pipe: int) -> None:
-        """Work until the scheduler's end of the pipe closes."""
+    def serve(self, bell: int) -> None:
+        """Work until the scheduler's end of the bell closes."""
         for sender in self._senders:
             sender.start()
-        os.set_blocking(pipe, False)
+        os.set_blocking(bell, False)
         with Signals() as signals:
-            while self._hears_scheduler(pipe) and not signals.received:
+            while self._hears_scheduler(bell) and not signals.received:
                 if not self._turn():
                     wire.wait((), [signals.bell], ROUND_SECONDS)
             give_up = time.monotonic() + FAREWELL_SECONDS
@@ -61,9 +61,9 @@ class Exporter:
             for sender in self._senders:
                 sender.join(max(0.0, give_up - time.monotonic()))
 
-    def _hears_scheduler(self, pipe: int) -> bool:
+    def _hears_scheduler(self, bell: int) -> bool:
         try:
-            while beats := os.read(pipe, 512 * BEAT.size):
+            while beats := os.read(bell, 512 * BEAT.size):
                 self._steps += (seconds for (seconds,) in BEAT.iter_unpack(beats))
         except BlockingIOError:
             return True

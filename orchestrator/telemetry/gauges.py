@@ -70,9 +70,8 @@ class Gauges:
         ):
             state = TaskState.RUNNING if state in LIVE else state
             queue = dags.plan(self._who, version_id).task_or_blank(task_id).queue
-            by_task[f"ti.{state}", (("queue", queue), ("dag_id", dag_id), ("task_id", task_id), *of_team(team))] += (
-                number
-            )
+            tags = (("queue", queue), ("dag_id", dag_id), ("task_id", task_id), *of_team(team))
+            by_task[f"ti.{state}", tags] += number
             by_state[state] += number
         yield from ((name, tags, number) for (name, tags), number in by_task.items())
         queued, running = by_state[TaskState.QUEUED], by_state[TaskState.RUNNING]

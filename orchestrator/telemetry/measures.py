@@ -7,7 +7,6 @@ from orchestrator.model import events
 from orchestrator.model.states import RunType, TaskState
 from orchestrator.model.telemetry import FromCode, Measurement, RunMoved, Tags, TryMoved
 
-_FAILURES = (TaskState.FAILED, TaskState.UP_FOR_RETRY)
 _BY_ASSETS = (RunType.ASSET_TRIGGERED, RunType.DATASET_TRIGGERED)
 
 
@@ -33,7 +32,8 @@ def of_try(each: TryMoved) -> Iterator[Measurement]:
     if each.end_date:
         yield count("ti.finish", (*tags, ("state", each.state.value)))
         yield from _timer("task.duration", each.start_date, each.end_date, tags)
-        if result := "successes" if each.state is TaskState.SUCCESS else each.state in _FAILURES and "failures":
+        if each.has_failed or each.state is TaskState.SUCCESS:
+            result = "failures" if each.has_failed else "successes"
             yield count(f"ti_{result}", tags)
             yield count(f"operator_{result}", (*tags, ("operator_name", each.operator)))
 

@@ -16,6 +16,7 @@ from opentelemetry.proto.common.v1.common_pb2 import AnyValue, KeyValue
 from opentelemetry.proto.metrics.v1.metrics_pb2 import AGGREGATION_TEMPORALITY_CUMULATIVE
 
 from orchestrator.config import __version__
+from orchestrator.model.masking import describe_error, mask_urls
 from orchestrator.model.telemetry import BOUNDS, Span, Total
 from orchestrator.telemetry.endpoints import Endpoint
 from orchestrator.telemetry.names import Names
@@ -37,7 +38,9 @@ class Collector:
         self._endpoint, self._is_debugging = endpoint, is_debugging
         self._resource: Any = {"attributes": _attributes(endpoint.resource)}
         self._session = requests.Session()
-        self._session.headers.update({"Content-Type": "application/x-protobuf", "Content-Encoding": "gzip"})
+        self._session.headers["Content-Type"] = "application/x-protobuf"
+        if endpoint.is_gzipped:
+            self._session.headers["Content-Encoding"] = "gzip"
         self._session.headers.update(endpoint.headers)
         certificate, key = endpoint.client_files
         self._session.cert = (certificate, key) if key else certificate or None
@@ -80,27 +83,28 @@ class Collector:
             self._post(request, metrics_service_pb2.ExportMetricsServiceResponse)
 
     def _post(self, request: Any, answer_type: Any) -> None:
-        endpoint = self._endpoint
+        endpoint, body = self._endpoint, request.SerializeToString()
+        where = mask_urls(endpoint.url)
         if self._is_debugging:
-            log.info("Sending to %s:\n%s", endpoint.url, request)
+            log.info("Sending to %s:\n%s", where, request)
         try:
             answer = self._session.post(
                 endpoint.url,
-                gzip.compress(request.SerializeToString(), compresslevel=1),
+                gzip.compress(body, compresslevel=1) if endpoint.is_gzipped else body,
                 timeout=endpoint.timeout,
                 verify=endpoint.ca_file or True,
                 allow_redirects=False,  # The headers are meant for this host alone.
             )
         except OSError as error:
-            raise Unreachable(f"{endpoint.url}: {error}") from None
+            raise Unreachable(f"{where}: {describe_error(error)}") from None
         if answer.status_code in _NEVER_TAKEN:
-            log.error("%s answers %d %s, so this request is dropped.", endpoint.url, answer.status_code, answer.reason)
+            log.error("%s answers %d %s, so this request is dropped.", where, answer.status_code, answer.reason)
         elif not 200 <= answer.status_code < 300:
-            raise Unreachable(f"{endpoint.url} answers {answer.status_code} {answer.reason}.")
+            raise Unreachable(f"{where} answers {answer.status_code} {answer.reason}.")
         elif answer.headers.get("Content-Type") == "application/x-protobuf":
             complaint = answer_type.FromString(answer.content).partial_success.error_message
             if complaint:
-                log.warning("%s has not taken all of a request: %s", endpoint.url, complaint[:500])
+                log.warning("%s has not taken all of a request: %s", where, complaint[:500])
 
 
 def _add_point(metric: Any, total: Total) -> Any:

@@ -80,9 +80,8 @@ class MetricSender(Sender):
         """Gauges and heartbeats follow from no stored fact. They are summed here, and start over with the process."""
         with self._lock:
             for each in measurements:
-                self._own.setdefault((each.name, each.tags), Total(each.kind, each.name, each.tags, time.time())).add(
-                    each
-                )
+                empty = Total(each.kind, each.name, each.tags, time.time())
+                self._own.setdefault((each.name, each.tags), empty).add(each)
 
     def _send(self) -> None:
         prefix = self._db.settings.metrics.otel_prefix

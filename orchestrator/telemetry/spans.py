@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from orchestrator.model.states import RunState, TaskState
+from orchestrator.model.states import RunState
 from orchestrator.model.telemetry import Attributes, RunMoved, Span, TryMoved, span_id_of_run, span_id_of_try
 
 LONGEST_MESSAGE = 1000
@@ -24,7 +24,6 @@ def of_run(run: RunMoved, trace: str) -> Span:
 
 
 def of_try(each: TryMoved, trace: str) -> Span:
-    has_failed = each.state in (TaskState.FAILED, TaskState.UP_FOR_RETRY)
     attributes: Attributes = {
         "airflow.task_id": each.task_id,
         "airflow.task_instance.try_number": each.try_number,
@@ -40,8 +39,8 @@ def of_try(each: TryMoved, trace: str) -> Span:
         start=_nanoseconds(each.start_date),
         end=_nanoseconds(max(each.end_date or each.start_date, each.start_date)),
         attributes=_names(each) | attributes,
-        status="ERROR" if has_failed else "OK",
-        message=(each.error or "")[:LONGEST_MESSAGE] if has_failed else "",
+        status="ERROR" if each.has_failed else "OK",
+        message=(each.error or "")[:LONGEST_MESSAGE] if each.has_failed else "",
     )
 
 

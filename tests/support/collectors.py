@@ -97,7 +97,8 @@ class OtlpReceiver(ThreadingHTTPServer):
 
 class _OtlpHandler(BaseHTTPRequestHandler):
     def do_POST(self):
-        body = gzip.decompress(self.rfile.read(int(self.headers["Content-Length"])))
+        body = self.rfile.read(int(self.headers["Content-Length"]))
+        body = gzip.decompress(body) if self.headers["Content-Encoding"] == "gzip" else body
         if not self.server.is_open.is_set():
             self.server.hung.append(self.path)
             self.server.is_open.wait()

@@ -10,7 +10,7 @@ from orchestrator.errors import UserError
 from orchestrator.model.options import Metrics
 from orchestrator.model.telemetry import Measurement
 from orchestrator.store import exports
-from orchestrator.telemetry import endpoints, statsd
+from orchestrator.telemetry import endpoints, process, statsd
 from orchestrator.telemetry.otlp import Collector, Unreachable
 from tests.support.collectors import LOOPBACK, OtlpReceiver
 
@@ -81,6 +81,7 @@ def test_opentelemetrys_variables_come_before_the_options(tmp_path):
         ("OTEL_EXPORTER_OTLP_HEADERS", "key=s3cret%0Aother"),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", "collector:4318"),
         ("OTEL_EXPORTER_OTLP_CERTIFICATE", "missing.pem"),
+        ("OTEL_EXPORTER_OTLP_COMPRESSION", "zstd"),
         ("OTEL_TRACES_SAMPLER", "traceidratio"),
     ],
 )
@@ -97,16 +98,35 @@ def test_an_old_config_is_read_and_a_bad_list_refused(tmp_path):
         config.load(tmp_path, {"ORCH__METRICS__METRICS_BLOCK_LIST": "("})
 
 
-def test_only_a_request_that_can_never_be_taken_is_dropped(tmp_path, caplog):
+@pytest.mark.parametrize("host", ["http://collector", "collector:4318", "[::1]:4318"])
+@pytest.mark.parametrize(("section", "kind"), [("metrics", "statsd"), ("metrics", "otel"), ("traces", "otel")])
+def test_a_host_with_a_scheme_or_a_port_is_refused(tmp_path, section, kind, host):
+    (tmp_path / "orchestrator.cfg").write_text(f"[{section}]\n{kind}_on = True\n{kind}_host = {host}")
+    with pytest.raises(UserError, match=rf"\[{section}\].*Its port goes into {kind}_port"):
+        process.check(config.load(tmp_path, {}))
+
+
+def test_compression_can_be_switched_off(tmp_path):
     with contextlib.closing(OtlpReceiver()) as receiver:
         address = f"http://{LOOPBACK}:{receiver.server_port}"
+        for compression in ("", "none"):
+            variables = {"OTEL_EXPORTER_OTLP_ENDPOINT": address, "OTEL_EXPORTER_OTLP_COMPRESSION": compression}
+            Collector(endpoint(tmp_path, **variables), is_debugging=False).send_spans([])
+    assert [each["Content-Encoding"] for each in receiver.headers] == ["gzip", None]
+    assert len(set(receiver.requests["/v1/traces"])) == 1
+
+
+def test_only_a_request_that_can_never_be_taken_is_dropped(tmp_path, caplog):
+    with contextlib.closing(OtlpReceiver()) as receiver:
+        address = f"http://orch:s3cret@{LOOPBACK}:{receiver.server_port}"
         collector = Collector(endpoint(tmp_path, OTEL_EXPORTER_OTLP_ENDPOINT=address), is_debugging=False)
         for receiver.status in (307, 401, 429, 503):
-            with pytest.raises(Unreachable, match=str(receiver.status)):
+            with pytest.raises(Unreachable, match=str(receiver.status)) as error:
                 collector.send_spans([])
+            assert "s3cret" not in str(error.value)
         receiver.status = 400
         collector.send_spans([])
-    assert "this request is dropped" in caplog.text
+    assert "this request is dropped" in caplog.text and "s3cret" not in caplog.text
 
 
 @pytest.mark.parametrize(
