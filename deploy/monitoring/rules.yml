@@ -67,3 +67,10 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Results are not being counted, so the other rules may miss failures.
+
+      - alert: OrchAlertsFailing
+        expr: max(orch_failing_alerts) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: A receiver does not take orch's own alerts. `orch status` says why.

@@ -123,3 +123,15 @@ tests:
           - exp_labels: {severity: warning}
             exp_annotations:
               summary: "Results are not being counted, so the other rules may miss failures."
+
+  - interval: 1m  # A receiver may be away for a moment.
+    input_series:
+      - {series: 'orch_failing_alerts', values: '0 2 0 1x15'}
+    alert_rule_test:
+      - {alertname: OrchAlertsFailing, eval_time: 9m}
+      - alertname: OrchAlertsFailing
+        eval_time: 14m
+        exp_alerts:
+          - exp_labels: {severity: warning}
+            exp_annotations:
+              summary: "A receiver does not take orch's own alerts. `orch status` says why."

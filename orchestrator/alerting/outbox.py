@@ -28,7 +28,10 @@ class Outbox:
     def __init__(self, db: Database) -> None:
         self._db = db
         self._rules = db.settings.alerts
+        self._receivers = {(name, each.key): each for name, rule in self._rules.items() for each in rule.receivers}
         self._senders: dict[Line, threading.Thread] = {}
+        self._delivered: dict[Line, dict[str, set[int]]] = {}
+        """A Connection may hold several URLs. While one of them fails, this says which alerts the others have."""
         self._retries: dict[Line, tuple[float, float]] = {}
         """A line that fails has its last pause, and the monotonic time at which that ends."""
 
@@ -50,9 +53,20 @@ class Outbox:
         self._senders = {line: sender for line, sender in self._senders.items() if sender.is_alive()}
         with self._db.read() as tx:
             lines = [line for line in alerts.waiting_lines(tx) if line not in self._senders]
-        for line in (line for line in lines if line[0] not in self._rules):
-            self._give_up(line, timedelta(), "Its rule has been removed.")
-        return [line for line in lines if line[0] in self._rules]
+        if not (orphans := [line for line in lines if line not in self._receivers]):
+            return lines
+        for line in orphans:
+            self._dissolve(line)
+        with self._db.read() as tx:
+            return [line for line in alerts.waiting_lines(tx) if line in self._receivers and line not in self._senders]
+
+    def _dissolve(self, line: Line) -> None:
+        """A receiver that was edited, such as to mend its URL, still gets what it has missed."""
+        if rule := self._rules.get(line[0]):
+            with self._db.write() as tx:
+                if alerts.hand_over(tx, line, rule):
+                    return
+        self._give_up(line, timedelta(), f"Its {'receiver' if rule else 'rule'} has been removed.")
 
     def _is_due(self, line: Line) -> bool:
         if line in self._retries:
@@ -80,23 +94,32 @@ class Outbox:
         self._retries[line] = (pause, time.monotonic() + pause)
 
     def _send(self, line: Line) -> bool:
-        name, position = line
-        rule = self._rules[name]
-        receiver = rule.receivers[min(position, len(rule.receivers) - 1)]  # The rule may have been edited since.
         with self._db.read() as tx:
             news = alerts.pending(tx, line, MOST_IN_A_MESSAGE)
         if not news:
             return True
         try:
-            receivers.send(self._db, receiver, self._message(rule, list(news.values())))
+            self._deliver(line, news)
         except UserError as error:
-            log.warning("[alert.%s] cannot send to %s, and tries again. %s", name, receiver.service, error)
+            service = self._receivers[line].service
+            log.warning("[alert.%s] cannot send to %s, and tries again. %s", line[0], service, error)
             with self._db.write() as tx:
-                alerts.note_error(tx, news, str(error))
+                alerts.note_error(tx, news, service, str(error))
             self._give_up(line, GIVE_UP_AFTER, f"It could not be sent in {GIVE_UP_AFTER.days} days. {error}")
             return False
         self._note_sent(list(news))
+        del self._delivered[line]
         return True
+
+    def _deliver(self, line: Line, news: dict[int, alert_text.Dated]) -> None:
+        delivered = self._delivered.setdefault(line, {})
+
+        def send(address: str, outlet: receivers.Outlet) -> None:
+            if owed := [each for pk, each in news.items() if pk not in delivered.get(address, ())]:
+                outlet(self._message(self._rules[line[0]], owed))
+                delivered[address] = set(news)
+
+        receivers.with_each_outlet(self._db, self._receivers[line], send)
 
     def _note_sent(self, ids: list[int]) -> None:
         """Outwait a database that cannot be written, or the message would be sent again and again."""

@@ -3,6 +3,8 @@
 import logging
 import os
 import re
+from collections.abc import Callable
+from functools import partial
 from html import escape
 from typing import TYPE_CHECKING, Any
 from urllib.parse import unquote
@@ -12,7 +14,7 @@ from orchestrator.mail import message as mails
 from orchestrator.mail import smtp
 from orchestrator.model import connections
 from orchestrator.model.alert_text import Message, defused
-from orchestrator.model.alerts import CONNECTION_PREFIX, MAIL, Receiver
+from orchestrator.model.alerts import CONNECTION_PREFIX, Receiver
 from orchestrator.model.masking import Masker
 from orchestrator.model.records import ConnectionRecord
 from orchestrator.store.calls import StoreCalls
@@ -24,31 +26,40 @@ if TYPE_CHECKING:
 PATIENCE = 60.0
 _ROOM_FOR_ESCAPES = 0.8
 _SHORTEST_TOKEN = 6
+Outlet = Callable[[Message], None]
 
 
 def send(db: Database, receiver: Receiver, message: Message) -> None:
     """Raises `UserError` unless the receiver has taken it."""
-    if receiver.service == MAIL:
-        _mail(db, receiver.address, message)
+    with_each_outlet(db, receiver, lambda _, outlet: outlet(message))
+
+
+def with_each_outlet(db: Database, receiver: Receiver, use: Callable[[str, Outlet], object]) -> None:
+    """A Connection may hold several URLs. The `UserError` of one is raised after the others have had their turn."""
+    if receiver.is_mail:
+        use(receiver.address, partial(_mail, db, receiver.address))
         return
-    for url, service in services_of(db, receiver):
-        _notify(url, service, message)
-
-
-def services_of(db: Database, receiver: Receiver) -> list[tuple[str, "NotifyBase"]]:
     conn_id = receiver.address.removeprefix(CONNECTION_PREFIX)
     urls = [receiver.address] if conn_id == receiver.address else _urls_in(db, conn_id)
+    errors = []
+    for number, url in enumerate(urls, 1):
+        try:
+            use(url, partial(_notify, url, _service_at(url)))
+        except UserError as error:
+            errors.append(f"Its URL {number}: {error}" if len(urls) > 1 else str(error))
+    if errors:
+        raise UserError(" ".join(errors))
+
+
+def _service_at(url: str) -> "NotifyBase":
     import apprise  # It takes a second to load, which only those who use it should pay.
 
     asset = apprise.AppriseAsset(app_id="orch", app_desc="orch", app_url="", image_url_mask="", image_url_logo="")
-    found = []
-    for url in urls:
-        if (service := apprise.Apprise.instantiate(url, asset=asset)) is None:
-            raise UserError("Apprise does not take its URL. Check its scheme and its parts against Apprise's manual.")
-        if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # A service would refuse a long message for ever.
-            service.overflow_mode = apprise.OverflowMode.TRUNCATE
-        found.append((url, service))
-    return found
+    if (service := apprise.Apprise.instantiate(url, asset=asset)) is None:
+        raise UserError("Apprise does not take its URL. Check its scheme and its parts against Apprise's manual.")
+    if service.overflow_mode == apprise.OverflowMode.UPSTREAM:  # A service would refuse a long message for ever.
+        service.overflow_mode = apprise.OverflowMode.TRUNCATE
+    return service
 
 
 def _notify(url: str, service: "NotifyBase", message: Message) -> None:

@@ -14,7 +14,7 @@ from orchestrator.alerting.outbox import Outbox
 from orchestrator.errors import UserError
 from orchestrator.forkserver import wire
 from orchestrator.forkserver.service import Outage
-from orchestrator.model.alerts import FAILURES, MAIL
+from orchestrator.model.alerts import FAILURES
 from orchestrator.model.masking import describe_error
 from orchestrator.store import alerts, leadership
 from orchestrator.store.database import Database, DatabaseUnavailable
@@ -75,9 +75,9 @@ class Alerter:
     def _check_urls(self) -> None:
         """This also loads Apprise ahead of the first alert."""
         for name, rule in self._rules.items():
-            for receiver in (each for each in rule.receivers if each.service != MAIL):
+            for receiver in rule.receivers:
                 try:
-                    receivers.services_of(self._db, receiver)
+                    receivers.with_each_outlet(self._db, receiver, lambda *_: None)
                 except (UserError, *DatabaseUnavailable) as error:
                     log.error("[alert.%s] cannot send to %s. %s", name, receiver.service, describe_error(error))
 

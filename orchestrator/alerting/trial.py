@@ -22,7 +22,9 @@ class Trial(NamedTuple):
     service: str
     dags: int | None
     """The rule chooses this many."""
-    error: str | None
+    idle_entries: Sequence[str] = ()
+    """These patterns and tags of the rule fit no DAG."""
+    error: str | None = None
 
 
 def try_rules(who: Principal, names: Sequence[str]) -> list[Trial]:
@@ -47,10 +49,11 @@ def _plan(who: Principal, names: Sequence[str]) -> Iterator[tuple[Trial, Callabl
         text = f"{who.name} has tried this rule. Nothing is wrong. It tells of {events}, for {counted(count, 'DAG')}."
         link = f"{settings.webserver.base_url.rstrip('/')}/alerts"
         message = Message(f"orch: a test of [alert.{name}]", [f"{text}\n{link}"], is_good_news=True)
+        idle = rule.idle_entries(dags)
         for receiver in rule.receivers:
-            yield Trial(name, receiver.service, count, None), partial(receivers.send, who.db, receiver, message)
+            yield Trial(name, receiver.service, count, idle), partial(receivers.send, who.db, receiver, message)
     if not names and (url := settings.scheduler.heartbeat_url):
-        yield Trial(None, "heartbeat", None, None), partial(heartbeat.call, url)
+        yield Trial(None, "heartbeat", None), partial(heartbeat.call, url)
 
 
 def _attempt(trial: Trial, send: Callable[[], None]) -> Trial:

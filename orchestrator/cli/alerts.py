@@ -26,8 +26,11 @@ def test(names: tuple[str, ...], output: str) -> None:
         for each in trials
     ]
     print_rows(rows, output)
-    for name in dict.fromkeys(each.rule for each in trials if each.dags == 0):
-        notice(f"[alert.{name}] chooses none of the DAGs that there are now.")
+    for name, trial in {each.rule: each for each in trials}.items():
+        if trial.dags == 0:
+            notice(f"[alert.{name}] chooses none of the DAGs that there are now.")
+        for entry in trial.idle_entries:
+            notice(f"[alert.{name}] names {entry!r}, which no DAG fits now.")
     click.get_current_context().exit(1 if any(each.error for each in trials) else 0)
 
 

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from orchestrator.model import causes
 from orchestrator.model.alerts import FAILURES, Alert, Event
+from orchestrator.model.records import TryKey, instance_name
 
 LONGEST_TITLE = 140
 _MOST_NAMED, _MOST_GROUPS, _LONGEST_CAUSE = 5, 10, 1000
@@ -76,7 +77,7 @@ def compose(news: Sequence[Dated], base_url: str, log_of: Alert | None = None, l
         title=_shortened(" ".join(_plain(f"orch: {title}").split()), LONGEST_TITLE),
         paragraphs=[_paragraph(group, base_url) for group in ordered],
         footer=f"There is more: {base_url}/alerts",
-        log_heading=_plain(f"The end of the log of {log_of.log.task_id}:") if log_of and log_of.log else "",
+        log_heading=_log_heading(log_of.log) if log_of and log_of.log else "",
         log=[_shortened(line, 500) for line in _plain(log).splitlines()],
         is_good_news=first.is_recovery,
     )
@@ -93,6 +94,11 @@ def _without_undone_recoveries(news: Sequence[Dated]) -> list[Dated]:
 
     latest = {trouble(each.alert): each for each in news}
     return [each for each in news if not each.alert.is_recovery or latest[trouble(each.alert)] is each]
+
+
+def _log_heading(key: TryKey) -> str:
+    """A message may tell of many tasks, and holds one log."""
+    return _plain(f"The end of the log of {key.dag_id}.{instance_name(key.task_id, key.map_index)} in {key.run_id}:")
 
 
 def _label(alert: Alert) -> str:

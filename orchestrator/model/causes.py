@@ -26,7 +26,7 @@ class Signature(NamedTuple):
 
 
 def first_line(error: str) -> str:
-    return error.strip().partition("\n")[0][:_LONGEST]
+    return error.strip().partition("\n")[0].removesuffix("\r")[:_LONGEST]
 
 
 @functools.lru_cache(maxsize=8192)

@@ -16,7 +16,7 @@ from orchestrator.store.schema import alert, incident
 
 LONGEST_CAUSE = 4000
 Line = tuple[str, int]
-"""The alerts of one rule for one of its receivers, by the rule's name and the receiver's position."""
+"""The alerts of one rule for one of its receivers, by the rule's name and the receiver's key."""
 
 _IS_PENDING = alert.c.state == Delivery.PENDING
 _WAITING_LINES = sa.select(alert.c.rule, alert.c.receiver).where(_IS_PENDING).distinct()
@@ -30,9 +30,9 @@ def add(tx: Connection, name: str, rule: Rule, news: Iterable[Alert], now: datet
     rows = [
         each._asdict()
         | common
-        | {"cause": mask_urls(each.cause)[:LONGEST_CAUSE], "receiver": position, "service": receiver.service}
+        | {"cause": mask_urls(each.cause)[:LONGEST_CAUSE], "receiver": receiver.key, "service": receiver.service}
         for each in news
-        for position, receiver in enumerate(rule.receivers)
+        for receiver in rule.receivers
     ]
     if rows:
         tx.execute(sa.insert(alert), rows)
@@ -62,13 +62,29 @@ def note_sent(tx: Connection, ids: Collection[int], now: datetime) -> None:
     _update(tx, ids, state=Delivery.SENT, sent_at=now, error=None)
 
 
-def note_error(tx: Connection, ids: Collection[int], error: str) -> None:
-    _update(tx, ids, error=error)
+def note_error(tx: Connection, ids: Collection[int], service: str, error: str) -> None:
+    """The number in the name of a `service` changes when its rule is edited."""
+    _update(tx, ids, service=service, error=error)
 
 
 def give_up(tx: Connection, line: Line, before: datetime, error: str) -> int:
     old = sa.update(alert).where(_IS_PENDING, *_in(line), alert.c.created_at <= before)
     return tx.execute(old.values(state=Delivery.GIVEN_UP, error=error)).rowcount
+
+
+def hand_over(tx: Connection, line: Line, rule: Rule) -> bool:
+    """Pass the pending alerts of a receiver that has left the rule to those that have joined it, if there are any."""
+    owed = (_IS_PENDING, *_in(line))
+    latest = tx.scalar(sa.select(sa.func.max(alert.c.created_at)).where(*owed))
+    known = set(tx.scalars(sa.select(alert.c.receiver).where(alert.c.rule == line[0], alert.c.created_at == latest)))
+    if not (heirs := [each for each in rule.receivers if each.key not in known]):
+        return False
+    kept = [each for each in alert.c if each.name not in ("id", "receiver", "service", "error")]
+    for heir in heirs:
+        copies = sa.select(*kept, sa.literal(heir.key), sa.literal(heir.service)).where(*owed).order_by(alert.c.id)
+        tx.execute(sa.insert(alert).from_select([*kept, alert.c.receiver, alert.c.service], copies))
+    tx.execute(sa.delete(alert).where(*owed))
+    return True
 
 
 def incidents(tx: Connection, events: Collection[Event]) -> Sequence[Any]:

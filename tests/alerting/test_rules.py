@@ -42,8 +42,8 @@ def test_a_rule_reads_as_people_write_it(tmp_path):
     assert rule.events == {Event.RUN_FAILED, Event.RUN_LATE}
     assert rule.receivers == [
         ("slack", "slack://a/b/c/#ops?to=x,y"),
-        ("mail", "a@b.c"),
-        ("mail", "d@e.f"),
+        ("mail #1", "a@b.c"),
+        ("mail #2", "d@e.f"),
         ("conn:pager", "conn:pager"),
         ("json", "json://h/p%40"),
     ]
@@ -54,6 +54,9 @@ def test_a_rule_reads_as_people_write_it(tmp_path):
     [
         ("[alert.a]\non = run_faild\nto = a@b.c", "Did you mean 'run_failed'"),
         ("[alert.a]\non = all\nto = a@b.c hooks.slack.com/hush", "Entry 2 of an alert rule's `to`"),
+        ("[alert.a]\non = all\nto = slack://hush/b/c,a@b.c", "may be one URL, or a URL and a mail address"),
+        ("[alert.a]\non = all\nto = a@b.c\ndags = ^sales", "'.sales', which no DAG id can fit"),
+        ("[alert.a]\non = all\nto = a@b.c\ndags = ['a', 'b']", "which no DAG id can fit"),
         ("[alert.a]\non = all", "needs the option `to`"),
         ("[alert.a]\nto = a@b.c", "needs the option `on`"),
         ("[alert.a]\non = all\nto = a@b.c\nteams = sale\n[team.sales]", "Did you mean 'sales'"),
@@ -75,6 +78,20 @@ def test_a_dag_must_fit_each_option_that_is_set():
     assert not rule.chooses(DagLabels("presales_eu", "sales", ("gold",)))
     assert not rule.chooses(DagLabels("crm", "sales", ("tier",)))
     assert not rule.chooses(DagLabels("crm", "", ("gold",)))
+
+
+def test_entries_may_be_quoted_and_tags_have_any_letter_case(tmp_path):
+    text = """[alert.a]
+on = run_failed;run_late
+dags = "sales_*", 'crm';shard[0-3]
+tags = "Tier 1", "gold"
+to = CONN:pager,a@b.c,"json://h/a", "json://h/b"
+"""
+    rule = loaded(tmp_path, text).alerts["a"]
+    assert [each.service for each in rule.receivers] == ["conn:pager", "mail", "json #1", "json #2"]
+    dags = [DagLabels(dag_id, "", ("TIER 1",)) for dag_id in ("sales_eu", "shard2")]
+    assert all(map(rule.chooses, dags)) and len(rule.events) == 2
+    assert rule.idle_entries(dags) == ["crm", "gold"]
 
 
 def test_no_address_reaches_a_team_a_remote_worker_or_the_list_of_options(sqlite_home, monkeypatch):
@@ -105,7 +122,7 @@ def test_a_storm_is_grouped_by_cause_and_fits_any_room():
     message = compose(news, "https://orch/", news[0].alert, "\n".join(f"line {number}" for number in range(20)))
     assert message.title == "orch: d: Failed tasks: 500"
     assert len(message.paragraphs) == 3 and "and 493 more" in message.paragraphs[0]
-    assert message.body().endswith("line 19")
+    assert "The end of the log of d.t[0] in r:\nline 0" in message.body() and message.body().endswith("line 19")
     for room in (200, 500, 1000, 1500):
         assert len(body := message.body(room)) <= room and "https://orch/dags/d" in body
     assert "There is more: https://orch/alerts" in message.body(500)
@@ -153,7 +170,7 @@ def test_the_test_command_tries_each_receiver_and_names_no_secret(sqlite_home, h
     home = sqlite_home
     assert "no alert rule" in home.cli.error("alerts", "test")
     hooks.refusing.add("hush-hush")
-    add_rule(home, "good", on="run_failed", to=hooks.url("tried"))
+    add_rule(home, "good", on="run_failed", dags="nonesuch", to=hooks.url("tried"))
     add_rule(home, "bad", on="all", to=f"{hooks.url('hush-hush')} nonesuch://hush-hush")
     home.configure("scheduler.heartbeat_url", hooks.url("tried-beat", "http"))
     rows = home.cli.json("alerts", "test", code=1)
@@ -165,5 +182,6 @@ def test_the_test_command_tries_each_receiver_and_names_no_secret(sqlite_home, h
     ]
     assert "500" in rows[0]["error"] and "hush" not in repr(rows)
     assert "a test of [alert.good]" in hooks.text("tried") and hooks.got["tried-beat"]
-    assert "chooses none of the DAGs" in home.cli("alerts", "test", "good").stderr
+    notices = home.cli("alerts", "test", "good").stderr
+    assert "chooses none of the DAGs" in notices and "names 'nonesuch', which no DAG fits" in notices
     assert "Did you mean 'good'" in home.cli.error("alerts", "test", "god")

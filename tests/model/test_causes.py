@@ -37,3 +37,7 @@ def test_errors_that_differ_only_in_what_varies_have_one_cause(one, other):
 )
 def test_codes_and_names_tell_causes_apart(one, other):
     assert key(one) != key(other)
+
+
+def test_a_first_line_has_no_carriage_return():
+    assert first_line("HTTPError: 502\r\nServer: nginx") == "HTTPError: 502"

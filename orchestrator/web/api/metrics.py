@@ -6,7 +6,7 @@ from typing import Any
 from flask import Flask, Response
 
 from orchestrator.model.states import RunState, TaskState
-from orchestrator.queries import files, health, pools, totals
+from orchestrator.queries import alerts, files, health, pools, totals
 from orchestrator.queries.principal import Principal
 from orchestrator.web.access import principal, requires
 from orchestrator.web.api import histograms
@@ -54,6 +54,8 @@ def _gauges(who: Principal) -> Iterator[Gauge]:
     dags = health.dag_counts(who)
     yield "dags", "DAGs that a file defines.", "state", {name: dags[name] for name in ("active", "paused", "broken")}
     yield "import_errors", "Files that fail to import.", None, {None: files.count_broken(who)}
+    failing = sum(each.alerts for each in alerts.blockages(who))
+    yield "failing_alerts", "Alerts that their receiver has not taken.", None, {None: failing}
     for word, state in (("success", RunState.SUCCESS), ("failure", RunState.FAILED)):
         ends = {dag_id: end.timestamp() for dag_id, end in health.latest_ends(who, state).items()}
         yield f"dag_last_{word}_timestamp_seconds", f"When the latest run that ended in {word} did so.", "dag_id", ends
