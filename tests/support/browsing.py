@@ -4,8 +4,11 @@ The fixture `visit` needs a `home` on which `serve` has been called. Each call o
 session of its own:
 
     ann, bob = visit("operator", "/pools", latency=300), visit("admin", "/pools")
+
+A slow browser is never alone: if it is a test's first, a second one keeps the same page open meanwhile.
 """
 
+import functools
 import re
 
 import pytest
@@ -19,6 +22,21 @@ PATIENCE = 60_000
 LATENCIES = pytest.mark.parametrize("latency", [0, 300], ids=["quick", "slow"])
 
 expect.set_options(timeout=PATIENCE)
+
+
+def in_two_browsers(test):
+    """For a test that changes nothing. It runs again on a slow network, while its first browser stays open."""
+
+    @functools.wraps(test)
+    def twice(visit, **fixtures):
+        for each in quick_and_slow(visit):
+            test(visit=each, **fixtures)
+
+    return twice
+
+
+def quick_and_slow(visit):
+    return visit, functools.partial(visit, latency=300, starts_slow=True)
 
 
 class Tab:
@@ -89,15 +107,19 @@ def browser():
 def visit(browser, home):
     tabs = []
 
-    def visit(username, path, *, latency=0, **options):
+    def visit(username, path, *, latency=0, starts_slow=False, **options):
+        if latency and not tabs:
+            visit(username, path, **options)
         context = browser.new_context(**{"timezone_id": "UTC"} | options)
         tabs.append(tab := Tab(context, home))
         context.request.post(f"{tab.root}/login", form={"username": username, "password": PASSWORD}, max_redirects=0)
         context.add_cookies(
             [{"name": "orch_browser_zone", "value": options.get("timezone_id", "UTC"), "url": f"{tab.root}/"}]
         )
+        if starts_slow:
+            tab.set_network(latency=latency)
         tab.open(path)
-        if latency:
+        if latency and not starts_slow:
             tab.set_network(latency=latency)
         return tab
 

@@ -8,6 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from orchestrator.web.app import create_app
+from tests.support.browsing import in_two_browsers
 from tests.support.node.environment import NODE
 from tests.web.browser import gallery
 from tests.web.browser.gallery import CROWDED, DIALOGS, LONG, PAGES, open_dialog
@@ -124,6 +125,7 @@ def test_the_checks_find_a_fault(visit):
 
 
 @pytest.mark.parametrize("path", ["/", "/dags", "/dags/orders/runs", CROWDED])
+@in_two_browsers
 def test_on_a_phone_each_menu_opens_on_the_screen(visit, path):
     page = visit("admin", path, viewport=PHONE).page
     for menu in page.locator(".menu").all():
@@ -135,12 +137,14 @@ def test_on_a_phone_each_menu_opens_on_the_screen(visit, path):
     expect(page.get_by_role("heading")).to_have_text("Sign in")
 
 
+@in_two_browsers
 def test_on_a_phone_the_list_of_dags_shows_their_state(visit):
     row = visit("operator", "/dags?q=copy", viewport=PHONE).page.locator(f"#dag-{LONG}")
     for part in (".switch", ".strip .is-failed >> nth=-1", ".counts .is-failed", "text=Trigger"):
         expect(row.locator(part)).to_be_in_viewport(ratio=1)
 
 
+@in_two_browsers
 def test_two_fingers_zoom_the_graph_and_one_pans_it(visit):
     page = visit("viewer", f"/dags/orders/graph?{BAD_RUN}", viewport=PHONE, has_touch=True).page
     devtools, node = page.context.new_cdp_session(page), page.locator(".node.is-failed")
@@ -170,6 +174,7 @@ def test_two_fingers_zoom_the_graph_and_one_pans_it(visit):
 
 
 @pytest.mark.parametrize("path", [f"/dags/orders/graph?{BAD_RUN}", f"{CROWDED}/gantt", BAD])
+@in_two_browsers
 def test_on_a_laptop_a_runs_buttons_stand_on_its_line(visit, path):
     page = visit("operator", path).page
     first, *others = (
@@ -178,6 +183,7 @@ def test_on_a_laptop_a_runs_buttons_stand_on_its_line(visit, path):
     assert others == pytest.approx([first, first], abs=1)
 
 
+@in_two_browsers
 def test_a_long_key_leaves_edit_and_delete_in_view(visit):
     tab = visit("admin", "/account")
     for path in ("/variables", "/connections", "/pools", "/users"):
@@ -186,6 +192,7 @@ def test_a_long_key_leaves_edit_and_delete_in_view(visit):
             expect(row.get_by_role("link", name=name)).to_be_in_viewport(ratio=1)
 
 
+@in_two_browsers
 def test_the_runs_of_an_hour_that_comes_twice_are_told_apart(visit):
     tab = visit("viewer", "/dags/autumn/graph", timezone_id="Europe/Berlin")
     times = [text.split(" · ")[0] for text in tab.page.locator("#run option").all_inner_texts()]
@@ -198,6 +205,7 @@ def test_the_runs_of_an_hour_that_comes_twice_are_told_apart(visit):
         assert len(set(named)) == 4, path
 
 
+@in_two_browsers
 def test_long_names_keep_their_ends_in_the_tree_and_the_graph(visit):
     tab = visit("viewer", "/account")
     for view in ("", "/graph"):
@@ -206,6 +214,7 @@ def test_long_names_keep_their_ends_in_the_tree_and_the_graph(visit):
             expect(page.locator("#beside").get_by_text(ending, exact=True)).to_be_in_viewport(ratio=0.95)
 
 
+@in_two_browsers
 def test_a_group_of_one_task(visit):
     tab = visit("viewer", CROWDED)
     expect(tab.page.locator(".row.group small")).to_have_text("1 task")

@@ -14,7 +14,7 @@ from orchestrator.queries.instances import InstanceFilter
 from orchestrator.queries.paging import Slice
 from orchestrator.queries.runs import RunFilter
 from orchestrator.store.schema import dag_run, task_instance
-from tests.support.browsing import LATENCIES, serve
+from tests.support.browsing import LATENCIES, quick_and_slow, serve
 from tests.support.principals import admin
 from tests.support.web import add_user
 
@@ -101,10 +101,11 @@ def test_a_fresh_failure_of_an_old_run_comes_first(visit, home):
     oldest = home.runs("failing")[0].run_id
     clear(admin(home.db), Selection(dag_id="failing", run_ids=(oldest,)))
     home.finished_runs("failing")
-    tab = visit("operator", "/runs")
-    for path in ("/runs", "/tasks", "/dags/failing/runs", "/dags/failing/tasks"):
-        for query in ("", "?state=failed"):
-            expect(tab.open(path + query).locator("tbody tr").first).to_contain_text(re.compile(re.escape(oldest)))
+    for each in quick_and_slow(visit):
+        tab = each("operator", "/runs")
+        for path in ("/runs", "/tasks", "/dags/failing/runs", "/dags/failing/tasks"):
+            for query in ("", "?state=failed"):
+                expect(tab.open(path + query).locator("tbody tr").first).to_contain_text(re.compile(re.escape(oldest)))
 
 
 def test_the_pages_of_a_list_join_up_even_where_times_are_missing(home):

@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 from orchestrator.actions.trigger import trigger
 from orchestrator.model.protocol import NewRun
-from tests.support.browsing import LATENCIES, serve
+from tests.support.browsing import LATENCIES, in_two_browsers, quick_and_slow, serve
 from tests.support.principals import admin
 from tests.support.web import ROLES, add_user
 
@@ -163,6 +163,7 @@ def test_a_search_that_is_slower_than_the_poll_still_counts(visit):
     expect(page.locator("tbody tr")).to_have_count(1)
 
 
+@in_two_browsers
 def test_the_log_of_a_killed_task_opens_at_its_death(visit, home):
     home.finished_runs("killed")
     target = visit("viewer", "/dags/killed/runs/only/tasks/hog").page.locator("orch-log .target")
@@ -211,6 +212,7 @@ def test_a_failed_try_is_compared_with_the_last_good_one(visit):
     assert "hunter33" not in page.content()
 
 
+@in_two_browsers
 def test_an_earlier_try_does_not_show_the_xcoms_of_a_later_one(visit):
     tab = visit("viewer", f"{LOAD}?tab=xcom&try=1")
     expect(tab.main).to_contain_text("The XComs of try 1 are gone")
@@ -219,6 +221,7 @@ def test_an_earlier_try_does_not_show_the_xcoms_of_a_later_one(visit):
     expect(tab.main).to_contain_text("pushed by try 3")
 
 
+@in_two_browsers
 def test_a_mapped_instance_has_one_name(visit):
     tab, run = visit("operator", "/dags"), "/dags/ledger/runs/good"
     for path in (run, f"{run}/tasks/sums.total", "/dags/ledger/gantt?run=good", "/dags/ledger/tasks", f"{run}/clear"):
@@ -239,23 +242,26 @@ def test_code_says_which_tasks_ran_which_version_and_a_clean_keeps_it(visit, hom
     tomorrow = datetime.now(UTC) + timedelta(1)
     home.cli("db", "clean", "-t", "dag_version", "--clean-before-timestamp", tomorrow.isoformat(), "-y")
     assert edits_seen(home, "edited") == 2
-    tab = visit("viewer", "/dags/edited/code?run=across")
-    expect(tab.page.locator("#mixed-code")).to_contain_text("Version 1 ran first, gate. Version 2 ran last.")
-    tab.open("/dags/edited/runs/across/tasks/first")
-    tab.follow("as this try ran it")
-    expect(tab.page.locator(".source")).to_contain_text('print("before")')
+    for each in quick_and_slow(visit):
+        tab = each("viewer", "/dags/edited/code?run=across")
+        expect(tab.page.locator("#mixed-code")).to_contain_text("Version 1 ran first, gate. Version 2 ran last.")
+        tab.open("/dags/edited/runs/across/tasks/first")
+        tab.follow("as this try ran it")
+        expect(tab.page.locator(".source")).to_contain_text('print("before")')
 
 
 def test_every_view_names_the_same_next_run_after_a_backfill(visit, home):
     today = f"{datetime.now(UTC):%F}"
     home.orch("dags", "backfill", "long_names", "-s", today, "-e", today, "--include-unfinished")
-    tab = visit("viewer", "/dags/long_names/details")
-    due = re.search(r"next run due (\S+ \S+),", tab.main.inner_text())[1]
-    assert due == f"{home.runs('long_names')[-1].data_interval_end + timedelta(1):%F %T}"
-    expect(tab.main).to_contain_text(f"Its next run is due at {due}")
-    expect(tab.open("/dags?q=long_names").locator("tbody")).to_contain_text(due)
+    for each in quick_and_slow(visit):
+        tab = each("viewer", "/dags/long_names/details")
+        due = re.search(r"next run due (\S+ \S+),", tab.main.inner_text())[1]
+        assert due == f"{home.runs('long_names')[-1].data_interval_end + timedelta(1):%F %T}"
+        expect(tab.main).to_contain_text(f"Its next run is due at {due}")
+        expect(tab.open("/dags?q=long_names").locator("tbody")).to_contain_text(due)
 
 
+@in_two_browsers
 def test_the_log_and_the_gantt_chart_on_a_phone(visit, home):
     tab = visit("viewer", LOAD, **PHONE)
     box = tab.page.locator("orch-log").bounding_box()

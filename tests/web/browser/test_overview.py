@@ -13,7 +13,7 @@ from orchestrator.actions.trigger import trigger
 from orchestrator.model.protocol import NewRun
 from orchestrator.model.states import RunState
 from orchestrator.queries import dags
-from tests.support.browsing import serve
+from tests.support.browsing import in_two_browsers, serve
 from tests.support.principals import admin
 from tests.support.web import ROLES, add_user
 
@@ -91,6 +91,7 @@ def test_bad_and_old_addresses(home, visit):
     assert "must be like 90m" in home.cli.error("status", "--period", "soon")
 
 
+@in_two_browsers
 def test_an_asset_has_one_row_however_it_is_named(home, visit):
     tab = visit("viewer", "/assets")
     names = tab.page.locator("tbody .title").all_inner_texts()
@@ -101,6 +102,7 @@ def test_an_asset_has_one_row_however_it_is_named(home, visit):
     expect(tab.page.locator("tr", has_text="s3://lake/orders")).to_contain_text("a_plain_uri, by_name, by_uri")
 
 
+@in_two_browsers
 def test_an_alias_that_has_fired_says_when_and_lists_its_events(home, visit):
     tab = visit("viewer", "/assets?q=exports")
     expect(tab.page.locator("tbody time")).to_have_count(1)
@@ -111,6 +113,7 @@ def test_an_alias_that_has_fired_says_when_and_lists_its_events(home, visit):
     expect(tab.page.locator("tbody tr")).to_have_count(1)
 
 
+@in_two_browsers
 def test_an_event_links_to_the_runs_that_it_started(home, visit):
     tab = visit("viewer", "/assets/events?asset=orders")
     tab.follow("by_uri")
