@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from datetime import timedelta
 from functools import partial
+from itertools import islice
 
 import sqlalchemy as sa
 
@@ -15,6 +16,7 @@ from benchmarks.visitor import Visitor
 from orchestrator.model.causes import signature
 
 _DAGS_TO_A_LINKED_FILE = 100
+_TEAM, _OF_A_MEMBER = "sales", 7
 _END = f"{LAST_DAY + timedelta(days=1, hours=9):%FT%H:%M}"
 """It is the morning after the last night of the history."""
 _EVENTS = """
@@ -38,6 +40,19 @@ def pages() -> Iterator[tuple[str, str]]:
     yield "Calendar, half a year of plans", f"/dags/{YEAR}/calendar?month=2100-12"
 
 
+def pages_of_a_member() -> Iterator[tuple[str, str]]:
+    for title, path in islice(pages(), _OF_A_MEMBER):
+        yield f"{title}, for a member of one team", path
+
+
+def give_team(server: Server) -> None:
+    """An eighth of the DAGs become its own. No file is parsed afterwards, so they stay where they are."""
+    (folder := server.home.path / _TEAM).mkdir(exist_ok=True)
+    server.configure(f"team__{_TEAM}", dags=folder)
+    with writing(server) as connection:
+        connection.execute(sa.text("update dag set team = :team where version_id % 8 = 0"), {"team": _TEAM})
+
+
 def give_links(server: Server) -> None:
     server.home.add_copies("linked", max(1, server.size // _DAGS_TO_A_LINKED_FILE))
     server.parse()
@@ -48,9 +63,13 @@ def give_links(server: Server) -> None:
 def measure(server: Server) -> Figures:
     give_history(server)
     give_links(server)
+    give_team(server)
     visitor = Visitor(server)
-    return tuple(1000 * usual_seconds(partial(visitor.ask, path)) for _, path in pages())
+    seconds = [usual_seconds(partial(visitor.ask, path)) for _, path in pages()]
+    visitor.become_member_of(_TEAM)
+    seconds += [usual_seconds(partial(visitor.ask, path)) for _, path in pages_of_a_member()]
+    return tuple(1000 * each for each in seconds)
 
 
-_ROWS = tuple(Row(title, "ms", (Under(100), Grows(1.5))) for title, _ in pages())
+_ROWS = tuple(Row(title, "ms", (Under(100), Grows(1.5))) for title, _ in (*pages(), *pages_of_a_member()))
 OVERVIEW = Scenario("overview", measure, _ROWS, ("orch",), SIZES, (20, 40))

@@ -28,18 +28,19 @@ class Visitor:
     def __init__(self, server: Server) -> None:
         self.url = f"http://{LOOPBACK}:{server.port}"
         self.cookies = CookieJar()
-        self._home = server.home
+        self._server, self._home = server, server.home
         self._opener = urllib.request.build_opener(
             urllib.request.ProxyHandler({}), urllib.request.HTTPCookieProcessor(self.cookies)
         )
         self._headers: dict[str, str] = {}
-        password = secrets.token_hex()
-        server.command(*f"users create -u admin -p {password} -r Admin -f A -l Admin -e admin@example.com".split())
+        password = self._create_user("admin", "-r", "Admin")
         server.service("webserver", "--hostname", LOOPBACK, "--port", str(server.port), "--workers", "1")
         server.wait_for_web_server()
-        login = "/login/" if server.program == "airflow" else "/login"
-        self._take_token(self.ask(login))
-        self._take_token(self.ask(Call("POST", login, form={"username": "admin", "password": password} | self._token)))
+        self._sign_in("admin", password)
+
+    def become_member_of(self, team: str) -> None:
+        self.cookies.clear()
+        self._sign_in("member", self._create_user("member", "-r", "User", "--team", team))
 
     def ask(self, request: str | Call, headers: dict[str, str] | None = None) -> bytes:
         call = Call("GET", request) if isinstance(request, str) else request
@@ -56,6 +57,16 @@ class Visitor:
                 return bytes(answer.read())
         except urllib.error.HTTPError as error:
             raise self._home.invalid(f"{call.method} {call.path}: {error.code} {error.read()[:300]!r}") from None
+
+    def _create_user(self, name: str, *options: str) -> str:
+        password = secrets.token_hex()
+        self._server.command(*f"users create -u {name} -p {password} -f A -l B -e {name}@example.com".split(), *options)
+        return password
+
+    def _sign_in(self, name: str, password: str) -> None:
+        login = "/login/" if self._server.program == "airflow" else "/login"
+        self._take_token(self.ask(login))
+        self._take_token(self.ask(Call("POST", login, form={"username": name, "password": password} | self._token)))
 
     def _take_token(self, page: bytes) -> None:
         """Airflow's forms need one against forgery."""

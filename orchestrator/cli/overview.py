@@ -14,7 +14,7 @@ from orchestrator.model.wording import counted
 from orchestrator.queries import alerts, files, health, teams
 from orchestrator.queries.explain import Subject
 from orchestrator.queries.explain.answers import listed
-from orchestrator.queries.overview import failures, late, timeline, waiting
+from orchestrator.queries.overview import columns, failures, late, timeline, waiting
 from orchestrator.queries.overview.period import DEFAULT_LENGTH, Period
 from orchestrator.queries.paging import Slice
 from orchestrator.queries.principal import Principal
@@ -62,8 +62,8 @@ def _rows(who: Principal, period: Period, place: Slice) -> Iterator[Row]:
     for each in alerts.blockages(who):
         text = f"{each.rule} cannot send {counted(each.alerts, 'alert')} to {each.service}"
         yield _row("alerts", "failing", text, each.error, each.alerts, each.since)
-    columns = timeline.columns(who, period)
-    succeeded, failed = sum(each.succeeded for each in columns), sum(each.failed for each in columns)
+    ended = columns.read(who, period)
+    succeeded, failed = sum(each.succeeded for each in ended), sum(each.failed for each in ended)
     text = f"{succeeded:,} succeeded and {failed:,} failed from {period.clock(period.since)} to "
     text += f"{period.clock(period.until)}. Running now: {timeline.running(who):,}."
     yield _row("runs", "ended", text, count=succeeded + failed, since=period.since)

@@ -9,6 +9,8 @@ from typing import Literal, NamedTuple
 from orchestrator.model.spec import AssetRef
 
 EdgeKind = Literal["outlet", "alias", "schedule", "inlet", "trigger", "sensor", "marker"]
+WHOLE_RUN = ""
+"""Among the failed tasks of a DAG, this says that their run has failed, or is bound to."""
 
 
 class Node(NamedTuple):
@@ -37,7 +39,7 @@ class Edge(NamedTuple):
         return self.kind not in ("marker", "inlet")
 
     def is_cut_by(self, failed_tasks: frozenset[str]) -> bool:
-        return not self.needs or not failed_tasks.isdisjoint(self.needs)
+        return not failed_tasks.isdisjoint(self.needs or (WHOLE_RUN,))
 
 
 class Dependencies:
@@ -81,6 +83,11 @@ class Dependencies:
                 causes[edge.target] = cause
                 pending.extend((onward, cause) for onward in self.out_of(edge.target))
         return causes
+
+    @cached_property
+    def sources(self) -> list[Node]:
+        """These DAGs have something downstream."""
+        return [node for node in self._out_of if node.kind == "dag"]
 
     @cached_property
     def flows(self) -> list[list[Node]]:

@@ -10,7 +10,7 @@ _MOST_NAMED = 2000
 class Changes(msgspec.Struct, omit_defaults=True):
     runs: set[int] = set()
     instances: set[int] = set()
-    """The failures of these runs and instances may differ."""
+    """Their failures may differ, and so may what is expected of the runs."""
     ends_since: datetime | None = None
     """From this time on, it may differ which runs have ended, and how."""
     is_everything: bool = False

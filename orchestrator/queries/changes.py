@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.model.history import Changes
 from orchestrator.model.states import STOPPING, UNFINISHED_RUN, RunState
 from orchestrator.queries.instances import STATE
 from orchestrator.queries.principal import Principal
-from orchestrator.store import deadlines
+from orchestrator.store import change_log, deadlines
 from orchestrator.store.schema import asset_event, audit_log, dag_file, dag_run, task_instance
 
 run, ti = dag_run.c, task_instance.c
@@ -46,6 +47,8 @@ _TASKS_OF_RUNNING_RUNS = (
     .group_by(run.dag_id, STATE)
     .order_by(run.dag_id, STATE)
 )
+_OF_ALL_DAGS = (_UNFINISHED_RUNS, _TASKS_OF_RUNNING_RUNS)
+_OF_ONE_DAG = tuple(select.where(run.dag_id == sa.bindparam("dag_id")) for select in _OF_ALL_DAGS)
 
 
 class Fingerprint(NamedTuple):
@@ -57,13 +60,21 @@ class Fingerprint(NamedTuple):
     """It holds only the DAGs with unfinished runs."""
 
 
-def take(who: Principal) -> Fingerprint:
+def take(who: Principal, only: str | None = None) -> Fingerprint:
+    """Its cost grows with the work that is under way. With `only`, it is good for `of_dag` of that DAG alone."""
     by_dag = defaultdict(list)
-    for dag_id, *signs in (*who.rows(_UNFINISHED_RUNS), *who.rows(_TASKS_OF_RUNNING_RUNS)):
-        by_dag[dag_id].append(repr(signs))
-    return Fingerprint(repr(who.rows(_SHARED)[0]), repr(who.rows(_NEWEST)[0]), dict(by_dag))
+    for select in _OF_ONE_DAG if only else _OF_ALL_DAGS:
+        for dag_id, *signs in who.rows(select, {"dag_id": only} if only else None):
+            by_dag[dag_id].append(repr(signs))
+    return Fingerprint(repr(who.rows(_SHARED)[0]), "" if only else repr(who.rows(_NEWEST)[0]), dict(by_dag))
 
 
 def of_dag(who: Principal, whole: Fingerprint, dag_id: str) -> str:
     """Return one DAG's fingerprint. Its newest run and action reveal what came and went between two looks."""
     return repr((whole.shared, whole.by_dag.get(dag_id), who.rows(_NEWEST_OF_DAG, {"dag_id": dag_id})[0]))
+
+
+def in_history(who: Principal, position: change_log.Position | None) -> tuple[change_log.Position, Changes]:
+    """Return the change log's newest position, and what has changed since this one. It needs a role in all teams."""
+    with who.read() as tx:
+        return change_log.since(tx, position)

@@ -10,15 +10,17 @@ import sqlalchemy as sa
 
 from orchestrator.clock import utcnow
 from orchestrator.model import lateness
-from orchestrator.model.dependencies import Dependencies, Edge, Node
+from orchestrator.model.dependencies import WHOLE_RUN, Dependencies, Edge, Node
 from orchestrator.model.spec import AssetRef
 from orchestrator.model.states import FAILURES, RunState
+from orchestrator.queries import changes, dags
 from orchestrator.queries.assets import resolver
 from orchestrator.queries.changes import OF_FILES, newest_id
 from orchestrator.queries.dag_list import Listed
 from orchestrator.queries.paging import unindexed
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.store.batches import chunks
+from orchestrator.store.change_log import Position
 from orchestrator.store.schema import (
     asset_alias,
     asset_event,
@@ -53,6 +55,14 @@ _MARKS = sa.select(
 ).where(dag.c.is_active)
 _LAST_FAILED = sa.select(run.id).where(run.state == RunState.FAILED, run.dag_id == dag.c.dag_id, ~run.is_test)
 _LAST_FAILED = _LAST_FAILED.order_by(run.sort_date.desc()).limit(1)
+_HAS_FAILED = unindexed(ti.state).in_(sorted(FAILURES))
+_later = dag_run.alias().c
+_IS_SUPERSEDED = sa.exists().where(
+    _later.dag_id == run.dag_id, _later.sort_date > run.sort_date, _later.end_date.is_not(None), ~_later.is_test
+)
+_FAILED_SO_FAR = sa.select(run.dag_id, run.version_id, ti.task_id).join_from(dag_run, task_instance)
+_FAILED_SO_FAR = _FAILED_SO_FAR.where(run.state == RunState.RUNNING, ~run.is_test, ~_IS_SUPERSEDED, _HAS_FAILED)
+_RUNNING = sa.select(sa.func.count(), sa.func.sum(run.id)).where(run.state == RunState.RUNNING)
 _UPDATES = {
     column.name: sa.select(event.created_at, event.partition_key, event.source_run_pk, run.sort_date)
     .outerjoin_from(asset_event, dag_run)
@@ -85,7 +95,9 @@ class Freshness(NamedTuple):
 
 class Holdups(NamedTuple):
     failed: dict[Node, frozenset[str]]
-    """These DAGs' latest runs to have ended have failed, in these tasks."""
+    """These tasks have failed or are blocked, in each DAG's latest run to have ended or in a later one that runs."""
+    failing: set[str]
+    """These DAGs have such a task in a run that still runs."""
     causes: dict[Node, Node]
     """Each node that is held up has the nearest of those DAGs."""
     worst: list[tuple[Node, int]]
@@ -135,19 +147,24 @@ def read(who: Principal) -> Dependencies:
 
 
 def holdups(who: Principal, graph: Dependencies, listed: Mapping[str, Listed]) -> Holdups:
-    of_dags = (Node("dag", each.dag_id) for each in listed.values() if each.has_failed and each.is_active)
-    tasks: dict[str, set[str]] = defaultdict(set)
-    sources = sorted(node for node in of_dags if graph.out_of(node))
-    for chunk in chunks(node.key for node in sources):
+    linked = (listed.get(node.key) for node in graph.sources)
+    sources = [each for each in linked if each and each.is_active]
+    tasks = defaultdict(set, {each.dag_id: {WHOLE_RUN} for each in sources if each.has_failed})
+    for chunk in chunks(list(tasks)):
         latest = who.column(sa.select(_LAST_FAILED.scalar_subquery()).where(dag.c.dag_id.in_(chunk)))
         select = sa.select(run.dag_id, ti.task_id).join_from(dag_run, task_instance).where(ti.run_pk.in_(latest))
-        for dag_id, task_id in who.rows(select.where(unindexed(ti.state).in_(sorted(FAILURES)))):
+        for dag_id, task_id in who.rows(select.where(_HAS_FAILED)):
             tasks[dag_id].add(task_id)
-    failed = {node: frozenset(tasks[node.key]) for node in sources}
+    failing = set()
+    for chunk in chunks(each.dag_id for each in sources if each.is_running):
+        for dag_id, version_id, task_id in who.rows(_FAILED_SO_FAR.where(run.dag_id.in_(chunk)).distinct()):
+            failing.add(dag_id)
+            tasks[dag_id] |= {task_id, WHOLE_RUN} if task_id in dags.plan(who, version_id).deciders else {task_id}
+    failed = {Node("dag", dag_id): frozenset(tasks[dag_id]) for dag_id in sorted(tasks)}
     causes = graph.held_up(failed)
     nearest = Counter(causes.values()).most_common(MOST_RANKED)
     worst = [(node, len(graph.held_up({node: failed[node]}))) for node, _ in nearest]
-    return Holdups(failed, causes, sorted(worst, key=lambda each: -each[1]))
+    return Holdups(failed, failing, causes, sorted(worst, key=lambda each: -each[1]))
 
 
 def freshness(who: Principal, graph: Dependencies, nodes: Iterable[Node]) -> dict[Node, Freshness]:
@@ -190,7 +207,7 @@ class KeptGraph:
 
     def __init__(self) -> None:
         self._graph: tuple[object, object, Dependencies] | None = None
-        self._holdups: tuple[Dependencies, object, Holdups] | None = None
+        self._holdups: tuple[Dependencies, object, tuple[Position, Row], Holdups] | None = None
 
     def graph(self, who: Principal) -> Dependencies:
         news, kept = who.seeing_all().first(_NEWS), self._graph
@@ -201,7 +218,8 @@ class KeptGraph:
 
     def holdups(self, who: Principal, graph: Dependencies, listed: Mapping[str, Listed]) -> Holdups:
         """`listed` must be the same object only for as long as nothing in it changes."""
-        kept = self._holdups
-        if kept is None or kept[0] is not graph or kept[1] is not listed:
-            kept = self._holdups = (graph, listed, holdups(who, graph, listed))
-        return kept[2]
+        kept, everyone = self._holdups, who.seeing_all()
+        marks = changes.in_history(everyone, None)[0], everyone.first(_RUNNING)
+        if kept is None or kept[0] is not graph or kept[1] is not listed or kept[2] != marks:
+            kept = self._holdups = (graph, listed, marks, holdups(who, graph, listed))
+        return kept[3]

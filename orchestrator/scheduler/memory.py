@@ -1,11 +1,12 @@
 """What the scheduler keeps in memory, and how that follows the database. All of it is a cache."""
 
 from collections.abc import Iterable
-from datetime import datetime, timedelta
+from datetime import UTC, datetime, timedelta
 
 from orchestrator.config import Settings
 from orchestrator.model import losses
 from orchestrator.model.graph import Instance, RunGraph
+from orchestrator.model.history import Changes
 from orchestrator.model.states import SLEEPING, RunState, TaskState
 from orchestrator.scheduler import alerts
 from orchestrator.scheduler.active import ActiveDag, ActiveRun
@@ -13,7 +14,7 @@ from orchestrator.scheduler.scope import Scope
 from orchestrator.scheduler.slots import Slots
 from orchestrator.scheduler.step import Step
 from orchestrator.scheduler.timers import Timers
-from orchestrator.store import dags, jobs, runs
+from orchestrator.store import change_log, dags, jobs, runs
 from orchestrator.store.batches import chunks
 from orchestrator.store.inbox import Note
 from orchestrator.store.runs import RunStatus
@@ -31,6 +32,8 @@ class Memory:
         self.instance_timers: Timers[tuple[int, str, int]] = Timers()
         self.next_check: datetime | None = None
         """No SLA or deadline is due before this."""
+        self.latest_end = datetime.min.replace(tzinfo=UTC)
+        """A run that ends before this does so out of order, because a clock has been set back."""
         self.dags_to_tend: dict[ActiveDag, None] = {}
         self.runs_to_settle: dict[ActiveRun, None] = {}
         self.runs_put_off: dict[ActiveRun, None] = {}
@@ -49,6 +52,7 @@ class Memory:
         for dag_id, dag in self.dags.items():
             dag.may_have_queued_runs = dag_id in with_queued_runs
         self.reload_runs(step, runs.running(step.tx))
+        self.latest_end = change_log.latest_end(step.tx) or self.latest_end
         self.next_check = alerts.next_check(step.tx) if self.scope.is_production else None
 
     def forget_changes(self, step: Step) -> list[Note]:
@@ -163,6 +167,7 @@ class Memory:
         loss = losses.after_edit(status.loss, before, graph, until, step.now)
         were_gone = (plan.tasks.keys() - before.tasks.keys()).union(status.loss.tasks if status.loss else ())
         step.update([status], version_id=dag.status.version_id, loss=loss)
+        change_log.note(step.tx, Changes(runs={status.id}))
         graph.adopt(plan.tasks_on(status.run_type, status.logical_date, dag.status.dates), were_gone)
         return status._replace(version_id=dag.status.version_id, loss=loss)
 

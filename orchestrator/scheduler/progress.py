@@ -4,12 +4,13 @@ from orchestrator.model import losses
 from orchestrator.model.endings import Ending, owed_teardowns
 from orchestrator.model.events import DagAutoPaused, RunEnded
 from orchestrator.model.graph import FAILED_FAST
+from orchestrator.model.history import Changes
 from orchestrator.model.states import SLEEPING, RunState, TaskState
 from orchestrator.scheduler import alerts
 from orchestrator.scheduler.active import ActiveRun
 from orchestrator.scheduler.memory import Memory
 from orchestrator.scheduler.step import Step
-from orchestrator.store import audit, dags, inbox, instances, interventions, runs
+from orchestrator.store import audit, change_log, dags, inbox, instances, interventions, runs
 
 ITEMS_PER_STEP = 2000
 """A larger map takes several steps, so that it keeps no other run waiting."""
@@ -132,6 +133,10 @@ def _conclude(memory: Memory, step: Step, run: ActiveRun, verdict: RunState) -> 
 def _finish(memory: Memory, step: Step, run: ActiveRun, verdict: RunState, reason: str) -> None:
     spec = run.plan.spec
     step.update([run.status], state=verdict, end_date=step.now)
+    if verdict is RunState.FAILED or run.status.is_test or step.now < memory.latest_end:
+        # Readers find any other end by its time: see `queries/overview/columns.py`.
+        change_log.note(step.tx, Changes(runs={run.status.id}, ends_since=step.now))
+    memory.latest_end = max(memory.latest_end, step.now)
     if run.status.loss:
         note = runs.record(step.tx, run.status.id).note
         step.update([run.status], note=losses.in_note(note, losses.missing(run.status.loss, run.graph)))

@@ -5,6 +5,7 @@ import os
 from collections.abc import Callable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import Protocol, TypeVar
 
 import sqlalchemy as sa
 from sqlalchemy import Connection
@@ -18,6 +19,7 @@ from orchestrator.store.vendors.sqlite import LOCK_PATIENCE, take_write_lock
 
 CHANNEL = "orch_inbox"
 _RING = "ring the scheduler"
+_LAST_WRITES = "write before the commit"
 
 DatabaseUnavailable = (sa.exc.OperationalError, sa.exc.InterfaceError, sa.exc.InternalError, sa.exc.TimeoutError)
 """Errors that mean the database is away, locked or full, rather than that a statement is wrong."""
@@ -45,6 +47,19 @@ def refusal_of(tx: Connection, write: Callable[[], object]) -> str | None:
 
 def ring_on_commit(tx: Connection) -> None:
     tx.info[_RING] = True
+
+
+class LastWrite(Protocol):
+    def write(self, tx: Connection) -> None: ...
+
+
+_Write = TypeVar("_Write", bound=LastWrite)
+
+
+def before_commit(tx: Connection, kind: type[_Write]) -> _Write:
+    """Return the transaction's one value of this kind, which is written after all else."""
+    pending: dict[type[_Write], _Write] = tx.info.setdefault(_LAST_WRITES, {})
+    return pending.get(kind) or pending.setdefault(kind, kind())
 
 
 class Database:
@@ -83,7 +98,10 @@ class Database:
             if self.is_sqlite:
                 take_write_lock(tx, self.patience if patience is None else patience)
             tx.info.pop(_RING, None)
+            tx.info.pop(_LAST_WRITES, None)
             yield tx
+            for each in tx.info.pop(_LAST_WRITES, {}).values():
+                each.write(tx)
             must_ring = tx.info.pop(_RING, False)
             if must_ring and self.engine.dialect.name == "postgresql":
                 tx.exec_driver_sql(f"notify {CHANNEL}")

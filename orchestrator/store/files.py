@@ -13,7 +13,7 @@ from orchestrator.model.code import CodeRef
 from orchestrator.model.parsed import FileError, Parsed, ParsedDag, Reads
 from orchestrator.model.spec import DagSpec
 from orchestrator.model.teams import NO_TEAM
-from orchestrator.store import assets, grants, inbox, links, sealing, vendors
+from orchestrator.store import assets, change_log, grants, inbox, links, sealing, vendors
 from orchestrator.store.batches import chunks
 from orchestrator.store.schema import dag, dag_file, dag_grant, dag_run, dag_version, deleted_paused_dag, source
 
@@ -235,7 +235,9 @@ def _save_dag(
     if before is None or before.version_id != columns["version_id"] or not before.is_active:
         assets.index(tx, spec)
         links.index(tx, spec)
-        grants.replace(tx, spec.dag_id, spec.grants)
+        has_grants = grants.replace(tx, spec.dag_id, spec.grants)
+        if before and (has_grants or not before.is_active or before.team != columns["team"]):
+            change_log.note_everything(tx)
     inbox.post(tx, "dag", [spec.dag_id])
 
 
@@ -279,3 +281,5 @@ def _change_dags(tx: Connection, conditions: tuple[sa.ColumnElement[bool], ...],
     if dag_ids := list(tx.scalars(sa.select(dag.c.dag_id).where(*conditions))):
         tx.execute(sa.update(dag).where(*conditions).values(**columns))
         inbox.post(tx, "dag", dag_ids)
+        if columns.keys() & {"team", "is_active"}:
+            change_log.note_everything(tx)

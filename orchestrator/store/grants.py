@@ -21,7 +21,9 @@ def roles_on_dags(tx: Connection, teams: Mapping[str, Role], dag_id: str | None 
     return found
 
 
-def replace(tx: Connection, dag_id: str, grants: Mapping[str, Role]) -> None:
-    tx.execute(sa.delete(dag_grant).where(dag_grant.c.dag_id == dag_id))
+def replace(tx: Connection, dag_id: str, grants: Mapping[str, Role]) -> bool:
+    """Return whether the DAG had any grant, or has one now."""
+    had_any = tx.execute(sa.delete(dag_grant).where(dag_grant.c.dag_id == dag_id)).rowcount
     if grants:
         tx.execute(sa.insert(dag_grant), [{"dag_id": dag_id, "team": team, "role": grants[team]} for team in grants])
+    return bool(had_any or grants)

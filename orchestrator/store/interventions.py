@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 
 from orchestrator.model.events import RunEnded
 from orchestrator.model.states import FINISHED, LIVE, UNFINISHED_RUN, RunState, TaskState
-from orchestrator.store import backfills, deadlines, exports, inbox, transitions
+from orchestrator.store import backfills, change_log, deadlines, exports, inbox, transitions
 from orchestrator.store.batches import chunks
 from orchestrator.store.schema import dag_run, task_instance
 from orchestrator.store.vendors import SecondsBetween
@@ -27,6 +27,7 @@ def touch(tx: Connection, run_pks: Collection[int], **columns: Any) -> None:
         backfills.record_departures(tx, run_pks)
     for chunk in chunks(run_pks):
         tx.execute(sa.update(dag_run).where(dag_run.c.id.in_(chunk)).values(revision=dag_run.c.revision + 1, **columns))
+    change_log.note_runs(tx, run_pks)
     inbox.post(tx, "run", run_pks)
 
 

@@ -8,7 +8,7 @@ from sqlalchemy import Connection
 
 from orchestrator.model.runs import DagStatus
 from orchestrator.model.states import LIVE, OCCUPYING
-from orchestrator.store import backfills, discarded_xcoms, jobs
+from orchestrator.store import backfills, change_log, discarded_xcoms, jobs
 from orchestrator.store.schema import (
     dag,
     dag_file,
@@ -51,6 +51,7 @@ def footprint(tx: Connection, dag_id: str, run_id: str | None, *, lock: bool) ->
 
 def delete_runs(tx: Connection, run_pks: Collection[int]) -> None:
     backfills.record_departures(tx, run_pks)
+    change_log.note_runs(tx, run_pks)
     discarded_xcoms.add(tx, dag_run.c.id.in_(run_pks))
     tx.execute(sa.delete(dag_run).where(dag_run.c.id.in_(run_pks)))
 
@@ -60,6 +61,7 @@ def delete_dag(tx: Connection, status: DagStatus) -> None:
     discarded_xcoms.add(tx, dag_run.c.dag_id == status.dag_id)
     if not tx.execute(sa.delete(dag).where(dag.c.dag_id == status.dag_id)).rowcount:
         return  # Someone else has just deleted it.
+    change_log.note_everything(tx)
     tx.execute(sa.delete(metric_total).where(metric_total.c.dag_id == status.dag_id))
     if status.is_paused:
         tx.execute(sa.insert(deleted_paused_dag), {"dag_id": status.dag_id})

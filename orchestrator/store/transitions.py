@@ -13,10 +13,20 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.model.graph import Instance
-from orchestrator.model.states import EFFECTS, FINISHED, LIVE, MOVES, OCCUPYING, SLEEPING, TaskState, check_move
+from orchestrator.model.states import (
+    EFFECTS,
+    FAILURES,
+    FINISHED,
+    LIVE,
+    MOVES,
+    OCCUPYING,
+    SLEEPING,
+    TaskState,
+    check_move,
+)
 from orchestrator.model.timing import elapsed
 from orchestrator.model.work import Ticket
-from orchestrator.store import instances, jobs, phases, prepared, xcoms
+from orchestrator.store import change_log, instances, jobs, phases, prepared, xcoms
 from orchestrator.store.batches import chunks
 from orchestrator.store.schema import if_exporting, task_instance, task_try, xcom
 
@@ -218,7 +228,9 @@ def _parameters(state: TaskState, now: datetime) -> Row:
 
 
 def _follow(tx: Connection, before: Mapping[int, TaskState], state: TaskState, now: datetime) -> None:
-    """Carry out the effects on tries, triggers and XComs."""
+    """Carry out the effects on tries, triggers and XComs, and tell the change log of what concerns failures."""
+    if state in FAILURES or not FINISHED.isdisjoint(before.values()):
+        change_log.note_instances(tx, before)
     effect = EFFECTS[state]
     if effect.ends_try_as:
         for chunk in chunks(pk for pk, was in before.items() if was in _MAY_HAVE_A_PAUSED_TRY):

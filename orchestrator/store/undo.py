@@ -14,7 +14,7 @@ from sqlalchemy import Connection
 
 from orchestrator.model.states import OCCUPYING, RunState
 from orchestrator.model.ticks import Tick
-from orchestrator.store import deadlines, interventions, removal, transitions, xcoms
+from orchestrator.store import change_log, deadlines, interventions, removal, transitions, xcoms
 from orchestrator.store.batches import chunks
 from orchestrator.store.schema import backfill, backfill_undo, dag_run, task_instance, xcom
 from orchestrator.store.types import UtcTime
@@ -148,6 +148,7 @@ def _put_back(tx: Connection, contents: Mapping[int, _Contents]) -> None:
     for run in runs:
         run |= {"pk": run.pop("id"), "backfill_id": run["backfill_id"] if run["backfill_id"] in kept else None}
     tx.execute(sa.update(dag_run).where(dag_run.c.id == sa.bindparam("pk")), runs)
+    change_log.note_runs(tx, contents)
     deadlines.follow_queued_at(tx, list(contents))
     instances = [_typed(ti, row) for each in contents.values() for row in each.instances]
     transitions.restore(tx, instances)

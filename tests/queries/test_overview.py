@@ -6,9 +6,13 @@ from orchestrator.actions.mark import mark
 from orchestrator.actions.pause import pause, unpause
 from orchestrator.actions.selection import Selection
 from orchestrator.model import lateness
+from orchestrator.model.dependencies import Dependencies, Edge, Node
 from orchestrator.model.roles import Role
+from orchestrator.model.rules import TriggerRule
 from orchestrator.model.states import TaskState
-from orchestrator.queries.overview import failures, late, timeline, waiting
+from orchestrator.queries.dag_list import DagList
+from orchestrator.queries.dependencies import KeptGraph
+from orchestrator.queries.overview import columns, failures, late, timeline, waiting
 from orchestrator.queries.overview.late import Kind
 from orchestrator.queries.overview.period import Period
 from orchestrator.queries.paging import Slice
@@ -191,7 +195,7 @@ def test_another_team_sees_nothing_of_it(script):
     period = last_day(script, PERIOD + 6 * MINUTE)
 
     def seen(who):
-        ended = sum(column.failed for column in timeline.columns(who, period))
+        ended = sum(column.failed for column in columns.read(who, period))
         lanes = timeline.lanes(who, period._replace(now=period.now + MINUTE), Slice(5)).rows
         return len(failures.read(who, period).groups), late.page(who, period, Slice(5)).total, ended, len(lanes)
 
@@ -202,7 +206,31 @@ def test_another_team_sees_nothing_of_it(script):
     ann = Principal(script.db, "ann", Role.NONE, {"sales": Role.VIEWER})
     assert seen(ann) == (1, 1, 1, 1)
     for each in (period, last_day(script)):  # The run has ended just as the second period does.
-        assert timeline.columns(ann, each) == timeline.columns(admin(script.db), each)
+        assert columns.read(ann, each) == columns.read(admin(script.db), each)
+
+
+def test_a_failure_holds_up_what_is_behind_it_before_its_run_has_ended(script):
+    own, asset, other = Node("dag", "dag"), Node("asset", "table"), Node("dag", "waits for the run")
+    graph = Dependencies([Edge(own, asset, "outlet", "b", ("b",)), Edge(own, other, "sensor", "wait")], {})
+    kept, listed, who = KeptGraph(), DagList(), admin(script.db)
+
+    def held_up():
+        return set(kept.holdups(who, graph, listed.read(who)).causes)
+
+    tolerant = task("last", trigger_rule=TriggerRule.ALL_DONE)
+    script.define(task("a", "b", retries=1, retry_delay=MINUTE), task("b", "last"), tolerant, task("c"), task("d"))
+    started = script.start("a", "c", "d")
+    script.end(started["a"], "failed", error="OSError")
+    retry = script.start("a", after=MINUTE)["a"]
+    assert held_up() == set()
+    script.end(retry, "failed", error="OSError")
+    assert held_up() == set()
+    script.start("last")
+    assert held_up() == {asset}
+    script.end(started["c"], "failed", error="OSError")
+    assert (held_up(), script.state()) == ({asset, other}, "running")
+    script.clear("c")
+    assert held_up() == {asset}
 
 
 def test_an_asset_is_stale_after_twice_its_longest_gap():

@@ -2,8 +2,11 @@
 
 from datetime import UTC
 
+from orchestrator.actions.mark import mark_run
 from orchestrator.model.roles import Role
-from orchestrator.queries.overview import failures, timeline
+from orchestrator.model.states import RunState
+from orchestrator.queries.overview import columns, failures, timeline
+from orchestrator.queries.overview.kept import KeptPeriods
 from orchestrator.queries.overview.period import Period
 from orchestrator.queries.paging import Slice
 from orchestrator.queries.principal import Principal
@@ -24,13 +27,24 @@ def test_each_database_gives_it_to_an_admin_and_to_a_team(home):
         """,
     )
     home.start_scheduler()
-    home.finished_runs("failing")
+    (run,) = home.finished_runs("failing")
     with home.db.write() as tx:
         tx.execute(dag.update().values(team="sales"))
     period = Period.of("1h", None, UTC)
-    for who in (admin(home.db), Principal(home.db, "ann", Role.NONE, {"sales": Role.VIEWER})):
+    people = admin(home.db), Principal(home.db, "ann", Role.NONE, {"sales": Role.VIEWER})
+    for who in people:
         (group,) = failures.read(who, period).groups
         assert (group.cause, group.tally) == ("ZeroDivisionError: division by zero", [("still failed", 1)])
         assert [each.instance.task_id for each in failures.page(who, group, Slice(5)).rows] == ["a"]
-        assert [(each.succeeded, each.failed) for each in timeline.columns(who, period) if each.failed] == [(0, 1)]
+        assert [(each.succeeded, each.failed) for each in columns.read(who, period) if each.failed] == [(0, 1)]
         assert [lane.dag.id for lane in timeline.lanes(who, period, Slice(5)).rows] == ["failing"]
+
+    server = KeptPeriods()
+
+    def kept(who):
+        own = server.of(who, period := Period.of("1h", None, UTC))
+        return own.failures.read(who, period).recovered, sum(each.succeeded for each in own.columns.read(who, period))
+
+    assert [kept(who) for who in people] == [(0, 0), (0, 0)]
+    mark_run(admin(home.db), "failing", run.run_id, RunState.SUCCESS)
+    assert [kept(who) for who in people] == [(1, 1), (1, 1)]

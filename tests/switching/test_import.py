@@ -8,12 +8,15 @@ import pytest
 import sqlalchemy as sa
 
 from orchestrator import config
+from orchestrator.queries.overview.columns import KeptColumns
+from orchestrator.queries.overview.period import Period
 from orchestrator.store import dags, leadership, schema
 from orchestrator.store.named import connections, pools, variables
 from orchestrator.switching.airflow_import import runs
 from orchestrator.switching.airflow_import.home import AirflowHome
 from orchestrator.switching.airflow_import.source import open_source
 from orchestrator.switching.airflow_import.takeover import Takeover
+from tests.support.principals import admin
 from tests.switching.airflow import Airflow, day, run_id, typed
 
 DAILY = f"""
@@ -241,6 +244,8 @@ def test_a_rehearsal_beside_a_live_airflow_starts_nothing_and_is_brought_up_to_d
     ran_daily(airflow).add("job", job_type="SchedulerJob", state="running", latest_heartbeat=day(2))
     assert "Airflow is still running" in home.cli("import-airflow", airflow.path).stdout
     assert status(home, "daily").is_paused
+    kept, who, period = KeptColumns(), admin(home.db), Period.of("30d", None, UTC)
+    succeeded_before = sum(each.succeeded for each in kept.read(who, period))
 
     airflow.change("job", {}, state="success")
     airflow.change("dag_run", {"state": "running"}, state="success", end_date=day(-3))
@@ -251,6 +256,7 @@ def test_a_rehearsal_beside_a_live_airflow_starts_nothing_and_is_brought_up_to_d
     assert "Imported 2 runs, 2 task instances, 1 XCom." in said
     assert "--overwrite takes Airflow's:\n    colour" in said
     assert [run.state for run in home.runs("daily")] == ["success"] * 4
+    assert (succeeded_before, sum(each.succeeded for each in kept.read(who, period))) == (2, 4)
     assert (status(home, "daily").is_paused, status(home, "daily").last_tick.start) == (False, day(-4))
 
     assert "Imported 1 variable." in home.cli("import-airflow", airflow.path, "--overwrite").stdout

@@ -92,11 +92,26 @@ class WatchedWorld(World):
         for run in self._own_chance.sample(eventful, min(count, len(eventful))):
             self._compare_run(run)
             self._compare_instances(run)
+        self._compare_overview()
 
     def _get(self, path):
         answer = self._client.get(path, headers=self._headers)
         assert answer.status_code == 200, (path, answer.text[-500:])
         return answer.json or answer.text
+
+    def _compare_overview(self):
+        """The server has kept its figures since an earlier request, and the command reads them afresh."""
+        page, told = self._get("/"), self._cli.json("status", "--limit", "100")
+        tiles = {label: int(count) for count, label in re.findall(r'"card tile.*?<b>(\d+)</b>.*?</i>(.*?)<', page)}
+        (ended,) = [row for row in told if row["section"] == "runs"]
+        assert ended["summary"].startswith(f"{tiles['Runs succeeded']} succeeded and ")
+        details = [row["detail"] for row in told if row["section"] == "failures"]
+        assert tiles["Still failed"] == sum(map(int, re.findall(r"(\d+) still failed", " ".join(details))))
+        legends = re.findall(r'<p class="bar legend">(.*?)</p>', self._get("/failures"))
+        assert [words(each.replace("</span><", ", <")) for each in legends] == [
+            each.partition(", in ")[0] for each in details
+        ]
+        self._tally["overviews with failures"] += bool(details)
 
     def _compare_run(self, run):
         name = quote(run.run_id)
@@ -215,5 +230,5 @@ def test_the_pages_both_apis_and_the_commands_agree(staged_db):
             error.add_note(f"For its trace: python -m tests.simulation {seed}")
             raise
     wanted = (*Phase, "cleared", "marked", "edited", "removed", "runs that keep earlier time", "panels")
-    wanted += ("was up_for_retry", "was up_for_reschedule", "was deferred")
+    wanted += ("was up_for_retry", "was up_for_reschedule", "was deferred", "overviews with failures")
     assert [kind for kind in wanted if not tally[kind]] == [], "the histories are too dull to prove anything"

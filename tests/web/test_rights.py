@@ -244,7 +244,7 @@ def test_an_open_page_stirs_only_with_what_its_viewer_may_see(home, monkeypatch)
 
     def fingerprints():
         app = create_app(home.db)
-        pages = (app.test_client().get("/runs", headers=each).text for each in tokens)
+        pages = (app.test_client().get("/runs", headers=each | {"Orch-Fingerprint": "old"}).text for each in tokens)
         return [re.search(r'data-fingerprint="(\w+)"', page)[1] for page in pages]
 
     grant(home, None)

@@ -1,11 +1,9 @@
 """The runs of all DAGs along a period, and those to come."""
 
-import functools
-from bisect import bisect_left
-from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
-from itertools import islice, pairwise
+from itertools import islice
 from typing import NamedTuple
 
 import sqlalchemy as sa
@@ -14,12 +12,11 @@ from orchestrator.model.states import UNFINISHED_RUN, RunState
 from orchestrator.model.timetables import Custom
 from orchestrator.queries import calendar, dags
 from orchestrator.queries.overview.period import Period
-from orchestrator.queries.paging import Page, Select, Slice
+from orchestrator.queries.paging import Page, Slice
 from orchestrator.queries.principal import Principal
-from orchestrator.store.schema import dag, dag_run, is_failed_run
+from orchestrator.store.schema import dag, dag_run
 from orchestrator.store.vendors import SecondsBetween
 
-COLUMNS = 48
 MOST_PLANNED = 25
 FEW_RUNS = 500
 _LONG_AGO = datetime.min.replace(tzinfo=UTC)
@@ -48,9 +45,6 @@ _AMONG_FEW = dag.c.dag_id.in_(
 )
 _AMONG_MANY = dag.c.dag_id.in_(_WITH_UNFINISHED) | _WITH_ENDED.where(run.dag_id == dag.c.dag_id).exists() | _IS_PLANNED
 """Both say that a DAG has a lane. A few runs are quickly listed. With many, a walk along the DAGs soon fills a page."""
-_ENDS_BY_DAG = sa.select(run.end_date, run.state == RunState.FAILED).where(
-    run.dag_id.in_(sa.select(dag.c.dag_id)), run.end_date > _SINCE, run.end_date <= _UNTIL
-)
 _RUNNING = sa.select(sa.func.count()).where(run.state == RunState.RUNNING)
 
 
@@ -71,26 +65,9 @@ class Lane(NamedTuple):
     """When its next runs are due. If there are `MOST_PLANNED`, more may follow."""
 
 
-class Column(NamedTuple):
-    """How many runs, of all DAGs, ended in one part of the period."""
-
-    start: datetime
-    end: datetime
-    succeeded: int
-    failed: int
-
-
 def horizon(period: Period) -> datetime:
     """A period that ends now is shown with a quarter as much of the future."""
     return period.until + period.length / 4 if period.is_current else period.until
-
-
-def columns(who: Principal, period: Period) -> list[Column]:
-    edges = [period.since + period.length * at / COLUMNS for at in range(COLUMNS + 1)]
-    if who.rights.is_limited:
-        return _columns_by_dag(who, edges)
-    rows = sorted(who.rows(_counts(), {f"edge_{at}": edge for at, edge in enumerate(edges)}))
-    return [Column(edges[at], edges[at + 1], ended - failed, failed) for at, ended, failed in rows]
 
 
 def running(who: Principal) -> int:
@@ -102,7 +79,7 @@ def lanes(who: Principal, period: Period, place: Slice, first: Iterable[str] = (
     bounds = {"since": period.since, "until": period.until, "horizon": horizon(period)}
     terms = words.lower().split()
     wanted = place.offset + place.limit + 1
-    leading = list(islice((dag_id for dag_id in first if all(term in dag_id.lower() for term in terms)), wanted))
+    leading = list(islice(_distinct(each for each in first if all(term in each.lower() for term in terms)), wanted))
     if len(leading) < wanted:
         select = sa.select(dag.c.dag_id).where(_AMONG_MANY if who.first(_MANY_HAVE_ENDED, bounds) else _AMONG_FEW)
         select = select.where(*(dag.c.dag_id.icontains(term, autoescape=True) for term in terms))
@@ -118,11 +95,12 @@ def lanes(who: Principal, period: Period, place: Slice, first: Iterable[str] = (
     return Page(rows, place, page.has_more, 0)
 
 
-def _columns_by_dag(who: Principal, edges: Sequence[datetime]) -> list[Column]:
-    """Reading a team's own runs is much quicker than asking of every run in the period whether they may see it."""
-    ends = who.rows(_ENDS_BY_DAG, {"since": edges[0], "until": edges[-1]})
-    counts = Counter((bisect_left(edges, end), has_failed) for end, has_failed in ends)
-    return [Column(*span, counts[at, False], counts[at, True]) for at, span in enumerate(pairwise(edges), 1)]
+def _distinct(dag_ids: Iterable[str]) -> Iterator[str]:
+    seen = set()
+    for dag_id in dag_ids:
+        if dag_id not in seen:
+            seen.add(dag_id)
+            yield dag_id
 
 
 def _planned(of: dags.Dag, period: Period) -> Iterator[datetime]:
@@ -131,16 +109,3 @@ def _planned(of: dags.Dag, period: Period) -> Iterator[datetime]:
         # The interval of an author's own timetable may have begun at any time.
         since = _LONG_AGO if isinstance(of.spec.timetable, Custom) else since
         yield from (tick.run_after for tick in calendar.planned(of, since, end) if period.now < tick.run_after <= end)
-
-
-@functools.cache
-def _counts() -> sa.Executable:
-    """Counting each range in the index is several times quicker than working out the column of each run."""
-    edges = [sa.bindparam(f"edge_{at}", type_=run.end_date.type) for at in range(COLUMNS + 1)]
-    selects: list[Select] = []
-    for at in range(COLUMNS):
-        ended = sa.select(sa.func.count()).where(run.end_date > edges[at], run.end_date <= edges[at + 1])
-        selects.append(
-            sa.select(sa.literal_column(str(at)), ended.scalar_subquery(), ended.where(is_failed_run).scalar_subquery())
-        )
-    return sa.union_all(*selects)

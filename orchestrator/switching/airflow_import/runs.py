@@ -12,7 +12,7 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.runs import DagStatus
 from orchestrator.model.spec import DagSpec, TaskSpec
 from orchestrator.model.states import UNFINISHED_RUN, RunState, RunType
-from orchestrator.store import dags, removal, schema
+from orchestrator.store import change_log, dags, removal, schema
 from orchestrator.store.database import Database
 from orchestrator.store.upkeep import bulk, imported
 from orchestrator.switching.airflow_import import serde
@@ -109,6 +109,8 @@ class Runs:
             else:
                 new.append(written[row.id][1])
         bulk.insert(tx, schema.dag_run, new)
+        if written:
+            change_log.note_everything(tx)
         self._report.brought["run"] += len(written)
         pks = imported.run_keys(tx, self._dag.dag_id, [row.run_id for row, _ in written.values()])
         self._deadlines.bring_over(tx, unchanged | {pk: (pks[row.run_id], row) for pk, (row, _) in written.items()})

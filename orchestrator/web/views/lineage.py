@@ -68,7 +68,9 @@ def show() -> str:
         drawing=drawing,
         size=(layers.WIDTH, layers.HEIGHT),
         boxes={
-            node: Box(graph.name(node), *_standing(node, listed, freshness), len(set(graph.neighbours(node)) - drawn))
+            node: Box(
+                graph.name(node), *_standing(node, listed, freshness, holdups), len(set(graph.neighbours(node)) - drawn)
+            )
             for node in drawn
         },
         lines=[Line(drawing.curves[pair], own, any(map(holdups.stops, own))) for pair, own in edges.items()],
@@ -101,7 +103,9 @@ def _about(
     }
 
 
-def _standing(node: Node, listed: Mapping[str, Listed], freshness: Mapping[Node, Freshness]) -> tuple[str, str]:
+def _standing(
+    node: Node, listed: Mapping[str, Listed], freshness: Mapping[Node, Freshness], holdups: Holdups
+) -> tuple[str, str]:
     """Return the state whose shape and colour it gets, and the same in words."""
     if fresh := freshness.get(node):
         if fresh.updated_at is None:
@@ -113,6 +117,8 @@ def _standing(node: Node, listed: Mapping[str, Listed], freshness: Mapping[Node,
         return "removed", "unknown DAG"
     ended = {None: ("none", "not run yet"), True: ("failed", "last run failed"), False: ("success", "succeeded")}
     state, words = ("running", "running") if dag.is_running else ended[dag.has_failed]
+    if node.key in holdups.failing:
+        state, words = "failed", "running · a task has failed"
     return state, f"paused · {words}" if dag.is_paused else words
 
 

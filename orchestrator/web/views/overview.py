@@ -2,21 +2,23 @@
 
 from typing import Any
 
-from flask import g, redirect, render_template, request, url_for
+from flask import current_app, redirect, render_template, request, url_for
 from flask.typing import ResponseReturnValue
 
 from orchestrator.model.wording import counted
 from orchestrator.queries import dags, files, teams
 from orchestrator.queries.overview import failures, late, timeline, waiting
-from orchestrator.queries.overview.failures import Group, Standing
+from orchestrator.queries.overview.failures import Failures
+from orchestrator.queries.overview.kept import KeptPeriod, KeptPeriods
 from orchestrator.queries.overview.period import DEFAULT_LENGTH, Period
 from orchestrator.queries.paging import Slice
-from orchestrator.web.access import can, principal
+from orchestrator.web.access import principal
 from orchestrator.web.views import bulk, forms, times
 from orchestrator.web.views.routing import Pages
 from orchestrator.web.views.timeline import Axis
 
 pages = Pages("overview", __name__)
+pages.record_once(lambda state: state.app.extensions.update(periods=KeptPeriods()))
 
 _OF_PERIOD = ("period", "until")
 _OF_DAG_LIST = {"q", "status", "tag", "owner"}
@@ -28,8 +30,8 @@ def show() -> ResponseReturnValue:
     if not _OF_DAG_LIST.isdisjoint(request.args):  # A bookmark of the list of DAGs.
         return redirect(f"{url_for('dags.index')}?{request.query_string.decode(errors='replace')}")
     who, period = principal(), _period()
-    failed, delays = failures.read(who, period), late.page(who, period, _OTHERS)
-    troubled = dict.fromkeys(dag_id for group in failed.groups for dag_id in group.dag_ids)
+    failed, delays = _failures(period), late.page(who, period, _OTHERS)
+    troubled = (dag_id for group in failed.groups for dag_id in group.dag_ids)
     lanes = timeline.lanes(who, period, forms.wanted_slice(size=_LANES), troubled, forms.text("dag"))
     broken_count = files.count_broken(who)
     return _render(
@@ -37,15 +39,15 @@ def show() -> ResponseReturnValue:
         period,
         groups=_GROUPS.of(failed.groups),
         is_cut_short=failed.is_cut_short,
-        still_failed=failed.total(Standing.FAILED),
-        recovered=failed.total(Standing.RECOVERED),
+        still_failed=failed.still_failed,
+        recovered=failed.recovered,
         delays=delays,
         waits=waiting.read(who, period, _OTHERS),
         broken=files.broken(who, _OTHERS.limit) if broken_count else [],
         broken_count=broken_count,
         remotes=teams.in_trouble(who),
         running=timeline.running(who),
-        columns=timeline.columns(who, period),
+        columns=_kept(period).columns.read(who, period),
         lanes=lanes,
         axis=Axis(period),
         has_dags=bool(lanes.rows) or dags.exist(who),
@@ -55,7 +57,7 @@ def show() -> ResponseReturnValue:
 
 @pages.live("/failures", "viewer")
 def list_causes() -> str:
-    found = failures.read(principal(), period := _period())
+    found = _failures(period := _period())
     page = forms.paged(found.groups, _IN_A_LIST)
     return _render("overview/causes.html", period, page=page, is_cut_short=found.is_cut_short)
 
@@ -63,14 +65,14 @@ def list_causes() -> str:
 @pages.live("/failures/<cause_key>", "viewer")
 def cause(cause_key: str) -> str:
     who, period = principal(), _period()
-    group = failures.read(who, period).group(cause_key)
+    group = _failures(period).group(cause_key)
     return _render("overview/cause.html", period, group=group, page=failures.page(who, group, forms.wanted_slice()))
 
 
 @pages.form("/failures/<cause_key>/clear", "user")
 def clear(cause_key: str) -> ResponseReturnValue:
     group = failures.read(principal(), _period()).group(cause_key)
-    pks = _clearable(group)
+    pks = group.to_clear
     count = counted(len(pks), f"failed {group.noun}")
     about = pks, f"{count}: {group.cause}", url_for(".show", **_chosen()), _OF_PERIOD
     return bulk.act("clear", bulk.instances(*about) if group.noun == "task" else bulk.whole_runs("clear", *about))
@@ -93,19 +95,19 @@ def _period() -> Period:
     return Period.of(forms.text("period") or DEFAULT_LENGTH, until, times.zone())
 
 
+def _kept(period: Period) -> KeptPeriod:
+    periods: KeptPeriods = current_app.extensions["periods"]
+    return periods.of(principal(), period)
+
+
+def _failures(period: Period) -> Failures:
+    return _kept(period).failures.read(principal(), period)
+
+
 def _chosen() -> dict[str, Any]:
     """Return the part of the address that these pages hand on to each other."""
     return {name: forms.text(name) or None for name in _OF_PERIOD}
 
 
-def _clearable(group: Group) -> list[int]:
-    """One DAG that cannot be cleared, because it is not theirs or is in no file, must not hold the others back."""
-    if "removed_dags" not in g:
-        g.removed_dags = dags.removed_ids(principal())
-    allowed = set(group.dag_ids if can("user") else (each for each in group.dag_ids if can("user", each)))
-    allowed -= g.removed_dags
-    return [pk for pk, dag_id in group.to_clear.items() if dag_id in allowed]
-
-
 def _render(template: str, period: Period, **context: object) -> str:
-    return render_template(template, period=period, chosen=_chosen(), clearable=_clearable, **context)
+    return render_template(template, period=period, chosen=_chosen(), **context)

@@ -1,7 +1,7 @@
 """How a page is declared: with its address, the least role that may use it, and whether it keeps itself up to date.
 
 An open page sends back the fingerprint that it was rendered at. While that has not moved, the answer is empty and costs
-next to nothing, since all tabs share one look at the database.
+next to nothing, since all tabs share one look at the database. A page that is being opened does not wait for that look.
 """
 
 import functools
@@ -50,6 +50,7 @@ class _Monitor:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._good_until = 0.0
+        self._signs_of_all = ""
 
     @classmethod
     def current(cls) -> "_Monitor":
@@ -62,26 +63,44 @@ class _Monitor:
         with self._lock:
             if time.monotonic() > self._good_until:
                 self._look()
-            if dag_id not in self._digests:
-                self._digests[dag_id] = self._digest(dag_id)
-            return self._digests[dag_id]
+            if dag_id is None:
+                return _digest(self._signs_of_all)
+            if dag_id not in self._of_dags:
+                self._of_dags[dag_id] = _digest_of_dag(self._fingerprint, self._leader, dag_id)
+            return self._of_dags[dag_id]
+
+    def read_quickly(self, dag_id: str | None) -> str:
+        """It takes no look at all DAGs. Their last fingerprint will do: if it has moved, the page is rendered again."""
+        if dag_id is None:
+            return _digest(self._signs_of_all)
+        if time.monotonic() < self._good_until:
+            return self.read(dag_id)
+        with principal().one_connection():
+            return _digest_of_dag(changes.take(principal(), dag_id), _leader(), dag_id)
 
     def _look(self) -> None:
         began = time.monotonic()
         with principal().one_connection():
-            self._leader = health.leader(principal(), or_backfill=True)
-            self._fingerprint = changes.take(principal())
-        self._digests: dict[str | None, str] = {}
+            self._leader, self._fingerprint = _leader(), changes.take(principal())
+        self._signs_of_all = hashlib.sha256(f"{self._fingerprint} {self._leader}".encode()).hexdigest()
+        self._of_dags: dict[str, str] = {}
         # A look that is slow, with very many tasks under way, is taken less often.
         self._good_until = time.monotonic() + max(SHARED_SECONDS, 3 * (time.monotonic() - began))
 
-    def _digest(self, dag_id: str | None) -> str:
-        signs, is_busy = repr(self._fingerprint), False
-        if dag_id:
-            signs, is_busy = changes.of_dag(principal(), self._fingerprint, dag_id), dag_id in self._fingerprint.by_dag
-        phase = zlib.crc32((dag_id or "").encode()) / 1000  # So that the clock does not strike for all tabs at once.
-        clock = (time.time() + phase) // (BUSY_CLOCK_SECONDS if is_busy else IDLE_CLOCK_SECONDS)
-        return hashlib.sha256(f"{signs} {self._leader} {clock}".encode()).hexdigest()[:16]
+
+def _leader() -> object:
+    return health.leader(principal(), or_backfill=True)
+
+
+def _digest_of_dag(fingerprint: changes.Fingerprint, leader: object, dag_id: str) -> str:
+    signs = f"{changes.of_dag(principal(), fingerprint, dag_id)} {leader}"
+    phase = zlib.crc32(dag_id.encode()) / 1000  # So that the clock does not strike for all tabs at once.
+    return _digest(signs, phase, is_busy=dag_id in fingerprint.by_dag)
+
+
+def _digest(signs: str, phase: float = 0, *, is_busy: bool = False) -> str:
+    clock = (time.time() + phase) // (BUSY_CLOCK_SECONDS if is_busy else IDLE_CLOCK_SECONDS)
+    return hashlib.sha256(f"{signs} {clock}".encode()).hexdigest()[:16]
 
 
 def _live(view: View) -> View:
@@ -94,7 +113,8 @@ def _live(view: View) -> View:
     @functools.wraps(view)
     def render_if_changed(**path: Any) -> ResponseReturnValue:
         # Read before the page is, so that a change in between is never missed.
-        g.fingerprint, seen = _Monitor.current().read(path.get("dag_id")), request.headers.get("Orch-Fingerprint")
+        monitor, seen = _Monitor.current(), request.headers.get("Orch-Fingerprint")
+        g.fingerprint = (monitor.read_quickly if seen is None else monitor.read)(path.get("dag_id"))
         if seen is None:
             return render(**path)
         turn = _TURN_OF_DAG if "dag_id" in path else _TURN_OF_ALL
