@@ -126,7 +126,7 @@ def _delays(who: Principal) -> Iterator[Trouble]:
 
 
 def _waits(who: Principal) -> Iterator[Trouble]:
-    for each in waiting.read(who, _period(who), _EVERYTHING).page.rows:
+    for each in waiting.read(who, _period(who), _EVERYTHING, by_state=True).page.rows:
         dag_id, run_id, *_ = place = each.subject[:4]
         if each.is_question:
             subject = f"{dag_id}.{each.subject.name} in {run_id}"

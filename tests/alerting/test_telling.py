@@ -243,7 +243,15 @@ def test_what_takes_minutes_to_go_wrong_agrees_with_the_overview(home):
         "sales_eu waits for a worker",
     }
     assert look(sa.delete(holdup)) == set()
-    assert look(sa.delete(dag_run)) == {"sales_eu is no longer stuck", "sales_eu no longer waits for a worker"}
+
+    home.cli("dags", "trigger", "sales_eu", "-r", "behind")  # The overview has one row for both runs.
+    waits = sa.update(dag_run).where(dag_run.c.run_id == "behind").values(queued_at=long_ago, run_after=long_ago)
+    assert look(waits) == {"sales_eu has not started a run"}
+    assert look(sa.delete(dag_run)) == {
+        "sales_eu is no longer stuck",
+        "sales_eu is no longer behind",
+        "sales_eu no longer waits for a worker",
+    }
 
 
 def test_a_failure_on_a_worker_over_http_is_told_with_its_log(tmp_path, hooks):

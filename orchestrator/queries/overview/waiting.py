@@ -54,20 +54,22 @@ class Waits(NamedTuple):
     stuck_runs: int
 
 
-def read(who: Principal, period: Period, place: Slice) -> Waits:
+def read(who: Principal, period: Period, place: Slice, *, by_state: bool = False) -> Waits:
+    """A DAG has one row for its stuck runs, or `by_state` one for the running and one for the queued."""
     end = place.offset + place.limit
     asking = fetch(who, _ASKING, Slice(end, is_counted=True), [question.c.asked_at, ti.id])
-    stuck: dict[str, tuple[int, int]] = {}
+    stuck: dict[tuple[str, bool], tuple[int, int]] = {}
     for select in (_STANDING, _UNSTARTED):
         for dag_id, count, run_pk in who.rows(select, {"cutoff": period.now - GRACE}):
-            oldest, before = stuck.get(dag_id, (run_pk, 0))
-            stuck[dag_id] = (oldest, before + count)
+            key = dag_id, by_state and select is _UNSTARTED
+            oldest, before = stuck.get(key, (run_pk, 0))
+            stuck[key] = (oldest, before + count)
     rows = [Wait(Subject(*row[:6]), row.asked_at, row.subject, True) for row in asking.rows]
     rows = rows[place.offset :]
     first = max(0, place.offset - asking.total)
-    for dag_id in sorted(stuck, key=stuck.__getitem__)[first : first + place.limit - len(rows)]:
+    for key in sorted(stuck, key=stuck.__getitem__)[first : first + place.limit - len(rows)]:
         with contextlib.suppress(NotFound):  # It has been deleted meanwhile.
-            rows.append(_stuck(who, period, dag_id, *stuck[dag_id]))
+            rows.append(_stuck(who, period, key[0], *stuck[key]))
     total = asking.total + len(stuck)
     return Waits(Page(rows, place, total > end, total), asking.total, sum(count for _, count in stuck.values()))
 
