@@ -63,7 +63,7 @@ def plain(ds: DataFrame) -> DataFrame:
 @dag(schedule="@once", start_date=datetime(2024, 1, 1))
 def annotated(size: DataFrame = 1):
     @task(on_success_callback=called_back)
-    def split(size: DataFrame) -> dict[str, DataFrame]:
+    def split(size: DataFrame) -> dict[str, int]:
         return {"left": size}
 
     @task
