@@ -12,12 +12,14 @@ import time
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import partial
 from typing import NoReturn, Protocol
 
 import msgspec
 
 from orchestrator.config import IS_LINUX, settings
 from orchestrator.forkserver import processes
+from orchestrator.forkserver.commands import ASIDE_SECONDS, IGNORED_STOP, OUT_OF_LEASE, OUT_OF_TIME, Command, Commands
 from orchestrator.forkserver.memory import MemoryWatch
 from orchestrator.forkserver.output import Output
 from orchestrator.forkserver.reuse import Idle, IdleProcesses
@@ -25,10 +27,11 @@ from orchestrator.forkserver.spares import KEEPERS_SIGNALS, Spare, Spares
 from orchestrator.forkserver.subprocesses import Listener
 from orchestrator.forkserver.wire import Channel, Exit, Frame, Op, Start, close_log, logs_in_transit, wait
 from orchestrator.model.masking import Masker
+from orchestrator.model.outcomes import ResourceUsage
 
-ASIDE_SECONDS = 0.1
 STARTING_SECONDS = 0 if IS_LINUX else 60
 """A child that is a new interpreter may take this long to start. It then sets its time limit anew."""
+WORKER_GONE = "Its worker has gone, so this try is ended."
 _START = msgspec.json.Decoder(Start)
 
 
@@ -41,6 +44,12 @@ class Work(Protocol):
 
     def run(self, channel: Channel) -> None:
         """A new child calls this, and waits on `channel` for its order."""
+
+    def command_without_fork(self, start: Start, masker: Masker) -> Command | None:
+        """Return the command that is all there is to an order, if the keeper can tell. Its secrets go to `masker`."""
+
+    def command_of(self, plan: bytes) -> Command:
+        """Return the command that a child has handed over."""
 
 
 @dataclass(eq=False)
@@ -61,6 +70,9 @@ class ChildProcess:
     reuse_key: str = ""
     """This is emptied once the process must take no further order."""
     is_idle: bool = False
+    is_stopping: bool = False
+    plan: bytes = b""
+    memory_limit: int | None = None
 
     @property
     def descriptors(self) -> set[int]:
@@ -70,7 +82,7 @@ class ChildProcess:
     def next_chore(self) -> float:
         return min(self.kill_at, self.aside_until, self.memory.due if self.memory else math.inf)
 
-    def limit(self, seconds: float, cause: str = "was killed, as it ran past its time limit") -> None:
+    def limit(self, seconds: float, cause: str = OUT_OF_TIME) -> None:
         self.kill_at, self.kill_cause = time.monotonic() + seconds, cause
 
     def kill(self) -> None:
@@ -91,7 +103,8 @@ class Keeper:
         """Each id leads to the child itself, or to the keeper below which it lives."""
         self._signals, signals_in = os.pipe()
         self._private = {self._signals, signals_in, host.descriptor, *held}
-        self._listener = Listener(self._children, self._private)
+        self._listener = Listener(self._owner_of, self._private)
+        self._commands = Commands(host, self._private, self._forks)
         self._spares = Spares(work.run, self._private)
         self._idle = IdleProcesses(self._private)
         self._is_told_to_leave = False
@@ -112,7 +125,9 @@ class Keeper:
             traceback.print_exc()
         for child in self._children.values():
             child.kill()
-            child.output.note("Its worker has gone, so this try is ended.")
+            child.output.note(WORKER_GONE)
+        for command in self._commands.running.values():
+            command.output.note(WORKER_GONE)
         processes.kill_strays(spare=self._idle.pids)
         self._idle.close()
         processes.kill_strays()
@@ -121,6 +136,12 @@ class Keeper:
             signal.signal(signal.SIGTERM, signal.SIG_DFL)
             signal.raise_signal(signal.SIGTERM)
         os._exit(0)
+
+    def _forks(self) -> set[int]:
+        return self._spares.pids.union(self._children, self._idle.pids)
+
+    def _owner_of(self, pid: int) -> ChildProcess | Command | None:
+        return self._children.get(pid) or self._commands.owner_of(pid)
 
     def _on_signal(self, number: int, _: object) -> None:
         self._is_told_to_leave |= number == signal.SIGTERM
@@ -143,6 +164,9 @@ class Keeper:
         if self._signals in ready:
             os.read(self._signals, 4096)
             self._reap()
+        if self._commands.running:
+            for command in self._commands.serve(ready, self._lease_end):
+                self._listener.forget(command)
         self._do_chores()
         self._host.flush()
         if self._spares.are_owed:
@@ -153,9 +177,12 @@ class Keeper:
         due = min([self._spares.next_chore, self._idle.next_chore, *(child.next_chore for child in children)])
         if any(not child.was_killed for child in children):
             due = min(due, self._lease_end)
+        pipes = [child.output.pipe for child in children if child.output.is_open]
+        if self._commands.running:
+            due = min(due, self._commands.next_chore(self._lease_end))
+            pipes += self._commands.pipes
         has_work = self._spares.are_owed or any(child.early for child in children)
         seconds = 0 if has_work else min(due - time.monotonic(), 3600)
-        pipes = (child.output.pipe for child in children if child.output.is_open)
         channels = (self._host, *self._listener.channels, *(child.channel for child in children))
         return wait(channels, (self._signals, self._listener.descriptor, *pipes), seconds)
 
@@ -164,6 +191,9 @@ class Keeper:
             self._start(frame)
         elif frame.op == Op.LEASE:
             self._lease_end = float(frame.payload)
+        elif command := self._commands.running.get(frame.child):
+            if not self._listener.takes(command, frame):
+                self._commands.handle(command, frame)
         elif child := self._routes.get(frame.keeper if frame.op == Op.START else frame.child):
             self._routes[frame.child] = child
             if frame.op == Op.STOP and frame.child == child.id:
@@ -180,6 +210,8 @@ class Keeper:
             self._report_end(frame.child, Exit(1, "was stopped before it had started"))
             _drop(frame)
             return
+        if self._start_without_fork(frame, start):
+            return
         idle = self._idle.take(start.reuse_key) if start.reuse_key else None
         try:
             spare = idle.process if idle else self._spares.take()
@@ -190,6 +222,7 @@ class Keeper:
         spare.channel.send(frame if frame.log is None else Frame(*frame[:-1]))
         output = Output(spare.output, idle.masker if idle else self._masker.copy())
         child = ChildProcess(frame.child, spare.pid, spare.channel, output, reuse_key=start.reuse_key)
+        child.memory_limit = start.memory_limit
         self._children[child.pid] = self._routes[child.id] = child
         child.output.begin(start.log, frame.log, start.banner)
         self._private |= child.descriptors
@@ -198,15 +231,40 @@ class Keeper:
         if start.time_limit is not None:
             child.limit(start.time_limit + (0 if idle else STARTING_SECONDS))
         if start.memory_limit:
-            child.memory = MemoryWatch(child.pid, start.memory_limit)
+            child.memory = MemoryWatch(partial(processes.tree_of, child.pid), start.memory_limit)
         if not idle:
             self._work.anticipate(start)
 
+    def _start_without_fork(self, frame: Frame, start: Start) -> bool:
+        if not (command := self._work.command_without_fork(start, masker := self._masker.copy())):
+            return False
+        try:
+            output = Output(os.open(os.devnull, os.O_RDONLY), masker)
+        except OSError:
+            return False
+        output.begin(start.log, frame.log, start.banner)
+        logs_in_transit.discard(frame.log)
+        if start.time_limit is not None:
+            command.limit(start.time_limit, OUT_OF_TIME)
+        self._commands.begin(command, frame.child, output, start.memory_limit)
+        return True
+
+    def _take_over(self, child: ChildProcess, usage: ResourceUsage) -> None:
+        """The child's try goes on as a command, with its log, its limits and its rendered fields."""
+        command = self._work.command_of(child.plan)
+        command.usage, command.is_stopping, command.aside = (
+            usage,
+            child.is_stopping,
+            child.aside and child.aside.payload,
+        )
+        command.kill_at, command.kill_cause = child.kill_at, child.kill_cause
+        self._commands.begin(command, child.id, child.output, child.memory_limit)
+
     def _stop(self, child: ChildProcess, reason: str) -> None:
         child.output.note(reason)
-        child.reuse_key = ""
+        child.reuse_key, child.is_stopping = "", True
         os.kill(child.pid, signal.SIGTERM)
-        child.limit(settings().core.killed_task_cleanup_time, "was killed, as it did not stop when asked")
+        child.limit(settings().core.killed_task_cleanup_time, IGNORED_STOP)
 
     def _read_from(self, child: ChildProcess) -> None:
         # What was printed before a call is in the log before the host hears of the call. A secret is announced
@@ -228,6 +286,8 @@ class Keeper:
                 child.limit(float(frame.payload))
             elif frame.op == Op.RELEASE:
                 child.is_released = True
+            elif frame.op == Op.HAND_OVER:
+                child.plan = frame.payload
             elif frame.op == Op.IDLE:
                 child.is_idle = True
             elif frame.op == Op.ASIDE:
@@ -264,26 +324,30 @@ class Keeper:
             while (result := os.wait4(-1, os.WNOHANG))[0]:
                 self._spares.forget(result[0])
                 has_lost_idle |= self._idle.forget(result[0])
+                self._commands.note_exit(*result)
                 if child := self._children.pop(result[0], None):
                     self._read_from(child)
                     if not child.is_released:
                         child.kill()
                     ended.append((child, os.waitstatus_to_exitcode(result[1]), processes.usage_of(result[2])))
         if ended or has_lost_idle:
-            processes.kill_strays(spare=self._spares.pids.union(self._children, self._idle.pids))
+            self._commands.kill_strays()
         for child, code, usage in ended:
             self._read_from(child)
+            self._private -= child.descriptors
+            child.channel.close()
+            self._listener.forget(child)
+            self._routes = {key: route for key, route in self._routes.items() if route is not child}
+            if child.plan and code == 0 and not child.was_killed:
+                self._take_over(child, usage)
+                continue
             self._pass_on_aside(child)
             cause = child.kill_cause if child.was_killed else processes.describe_exit(code)
             if code:
                 child.output.note(f"The process {cause}.")
-            self._private -= child.descriptors
-            child.channel.close()
-            self._listener.forget(child)
             if child.is_released and child.output.is_open:
                 child.output.relay(closing=self._private | logs_in_transit)
             self._report_end(child.id, Exit(code, cause, child.output.close(), usage))
-            self._routes = {key: route for key, route in self._routes.items() if route is not child}
 
     def _report_end(self, child_id: int, ending: Exit) -> None:
         self._host.queue(Frame(Op.EXIT, child_id, msgspec.json.encode(ending)))
@@ -296,8 +360,7 @@ class Keeper:
             if child.memory and child.memory.due <= now and (cause := child.memory.verdict()):
                 child.kill_at, child.kill_cause, child.memory = now, cause, None
             if now >= self._lease_end:
-                child.kill_at = now
-                child.kill_cause = "was killed, as its worker could not reach the database or the server for too long"
+                child.kill_at, child.kill_cause = now, OUT_OF_LEASE
             if child.kill_at <= now:
                 child.kill_at, child.was_killed = math.inf, True
                 child.kill()

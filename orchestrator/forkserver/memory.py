@@ -1,6 +1,7 @@
 """Measures a child's process tree against its memory limit."""
 
 import time
+from collections.abc import Callable
 
 from orchestrator.forkserver import processes
 from orchestrator.model.sizes import show_size
@@ -11,14 +12,14 @@ SOONEST, LATEST = 0.02, 0.5
 
 
 class MemoryWatch:
-    def __init__(self, pid: int, limit: int) -> None:
-        self._pid, self._limit = pid, limit
+    def __init__(self, tree: Callable[[], set[int]], limit: int) -> None:
+        self._tree, self._limit = tree, limit
         self._plan(0, 0)
 
     def verdict(self) -> str | None:
         """Return the cause for which the tree must be killed, if it has passed its limit."""
         started = time.monotonic()
-        rough = {pid: processes.rough_size(pid) for pid in processes.tree_of(self._pid)}
+        rough = {pid: processes.rough_size(pid) for pid in self._tree()}
         if (used := sum(rough.values())) > self._limit:
             used = sum(processes.exact_size(pid, size) for pid, size in rough.items())
         self._plan(used, time.monotonic() - started)

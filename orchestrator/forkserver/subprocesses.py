@@ -6,7 +6,7 @@ They inherit none of its descriptors, so they connect for each call, and the kee
 import contextlib
 import os
 import socket
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Generic, TypeVar
 
 import msgspec
@@ -23,10 +23,10 @@ address = ""
 
 
 class Listener(Generic[Child]):
-    def __init__(self, children: Mapping[int, Child], private: set[int]) -> None:
-        """`children` are the keeper's, by process id. They close the descriptors in `private` at their birth."""
+    def __init__(self, owner_of: Callable[[int], Child | None], private: set[int]) -> None:
+        """`owner_of` knows the keeper's children by process id. They close those in `private` at their birth."""
         global address
-        self._children, self._private = children, private
+        self._owner_of, self._private = owner_of, private
         self.channels: dict[Channel, Child] = {}
         self._awaited: dict[tuple[Child, int], Channel] = {}
         listener = socket.socket(socket.AF_UNIX)
@@ -91,9 +91,9 @@ class Listener(Generic[Child]):
         channel.close()
 
     def _ancestor_of(self, pid: int) -> Child | None:
-        while pid > 1 and pid not in self._children:
+        while pid > 1 and (child := self._owner_of(pid)) is None:
             pid = processes.ancestor_of(pid)
-        return self._children.get(pid)
+        return child if pid > 1 else None
 
 
 def keeper_at(address: str) -> int:

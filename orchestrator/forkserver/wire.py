@@ -55,6 +55,7 @@ class Op(IntEnum):
     MISPLACED = 14  # Up: the keeper's libraries do not suit the file. The child has only imported it.
     IDLE = 15  # To the child's own keeper: the try is over, has left nothing running, and its process takes another.
     DECLINED = 16  # Up: what a reused process has imported is out of date, and it has done nothing.
+    HAND_OVER = 17  # To the child's own keeper: the plan of a command, which the keeper runs once the child has exited.
 
 
 class Frame(NamedTuple):

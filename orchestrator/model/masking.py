@@ -195,6 +195,9 @@ class Masker:
     def __len__(self) -> int:
         return len(self._added)
 
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._added)
+
     def add(self, secret: str) -> bool:
         """Returns whether the secret is new."""
         if secret in self._added or len(secret.strip().strip("*")) < SHORTEST_SECRET:

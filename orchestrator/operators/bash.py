@@ -13,6 +13,7 @@ from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import AirflowException, AirflowSkipException
 from orchestrator.sdk.operator import BaseOperator
 
+LOGGER_NAME = "bash"
 _LONGEST_ARGUMENT = 100_000
 """This is in bytes. Linux refuses an argument of over 128 kB."""
 
@@ -32,6 +33,13 @@ def run_bash(
             file.flush()
             arguments = [file.name]
         return hook.run_command([bash, *arguments], env, encoding, cwd)
+
+
+def check_exit_code(code: int, skip_on_exit_code: Container[int]) -> None:
+    if code in skip_on_exit_code:
+        raise AirflowSkipException(f"The command returned exit code {code}, which means to skip.")
+    if code:
+        raise AirflowException(f"Bash command failed. The command {describe_exit(code)}.")
 
 
 class BashOperator(BaseOperator):
@@ -70,7 +78,7 @@ class BashOperator(BaseOperator):
 
     @functools.cached_property
     def subprocess_hook(self) -> SubprocessHook:
-        return SubprocessHook(logger_name="bash")
+        return SubprocessHook(logger_name=LOGGER_NAME)
 
     def get_env(self, context: Context) -> dict[str, str]:
         return environment(self.env, inherit=self.env is None or self.append_env)
@@ -80,10 +88,7 @@ class BashOperator(BaseOperator):
             raise AirflowException(f"The cwd {self.cwd} is not a folder.")
         env = self.get_env(context)
         result = run_bash(self.subprocess_hook, self.bash_command, env, self.output_encoding, self.cwd)
-        if (code := result.exit_code) in self.skip_on_exit_code:
-            raise AirflowSkipException(f"The command returned exit code {code}, which means to skip.")
-        if code:
-            raise AirflowException(f"Bash command failed. The command {describe_exit(code)}.")
+        check_exit_code(result.exit_code, self.skip_on_exit_code)
         return self.output_processor(result.output)
 
     def on_kill(self) -> None:

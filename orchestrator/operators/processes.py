@@ -1,24 +1,22 @@
 """Running a command with its output in the task's log."""
 
-import codecs
 import contextlib
-import logging
 import os
 import signal
 import subprocess
-import sys
-import tempfile
 import threading
 from collections.abc import Container, Mapping, Sequence
-from typing import IO, Any, NamedTuple
+from io import BufferedIOBase
+from tempfile import TemporaryDirectory
+from typing import Any, NamedTuple
 
 from orchestrator.config import IS_LINUX, settings
-from orchestrator.model.values import MAX_BYTES
+from orchestrator.operators.output_log import OutputLog
 from orchestrator.sdk.hooks import BaseHook
 from orchestrator.sdk.policies import CONTEXT_PREFIX
 from orchestrator.sdk.subprocesses import airflow_variables
 
-_LONGEST_LOG_RECORD = 2**20
+TEMPORARY_PREFIX = "orch"
 
 
 class SubprocessResult(NamedTuple):
@@ -40,42 +38,47 @@ class SubprocessHook(BaseHook):
     ) -> SubprocessResult:
         """Without `cwd`, the command runs in an empty folder that is deleted afterwards."""
         with contextlib.ExitStack() as stack:
-            folder = cwd or stack.enter_context(tempfile.TemporaryDirectory(prefix="orch", ignore_cleanup_errors=True))
-            # It gets its own group, so a script's `kill 0` spares the task, and we can stop all that it starts.
-            process = self.sub_process = subprocess.Popen(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,
-                stderr=subprocess.STDOUT,
-                cwd=folder,
-                env=env,
-                start_new_session=IS_LINUX,  # On macOS, the try's session is how its processes are found.
-                process_group=None if IS_LINUX else 0,
-            )
-            assert process.stdout
+            lines = OutputLog(output_encoding, self.log)
+            folder = cwd or stack.enter_context(TemporaryDirectory(prefix=TEMPORARY_PREFIX, ignore_cleanup_errors=True))
+            process = self.sub_process = start_process(command, env, folder, subprocess.PIPE)
+            assert isinstance(process.stdout, BufferedIOBase)
             output = stack.enter_context(process.stdout)
             try:
-                last_line = _relay(output, output_encoding, self.log)
-                return SubprocessResult(process.wait(), last_line)
+                _relay(output, lines)
+                return SubprocessResult(process.wait(), lines.last_line)
             except BaseException:
                 self.send_sigterm()
-                self._await_cleanup(output, output_encoding)
+                _await_cleanup(output, lines)
                 raise
             finally:
                 self.sub_process = None
-
-    def _await_cleanup(self, output: IO[bytes], encoding: str) -> None:
-        """A script may trap SIGTERM. It gets most of the try's grace, and the rest is for reporting the result."""
-        relay = threading.Thread(target=_relay, args=(os.fdopen(os.dup(output.fileno()), "rb"), encoding, self.log))
-        relay.daemon = True
-        relay.start()
-        relay.join(0.8 * settings().core.killed_task_cleanup_time)
 
     def send_sigterm(self) -> None:
         if self.sub_process and self.sub_process is not self._terminated:  # A second signal would run a trap twice.
             self._terminated = self.sub_process
             with contextlib.suppress(OSError):
                 os.killpg(self.sub_process.pid, signal.SIGTERM)
+
+
+def start_process(
+    command: Sequence[str], env: Mapping[str, str] | None, folder: str | None, output: int
+) -> "subprocess.Popen[bytes]":
+    """It gets its own group, so a script's `kill 0` spares the task, and we can stop all that it starts."""
+    return subprocess.Popen(
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=output,
+        stderr=subprocess.STDOUT,
+        cwd=folder,
+        env=env,
+        start_new_session=IS_LINUX,  # On macOS, the try's session is how its processes are found.
+        process_group=None if IS_LINUX else 0,
+    )
+
+
+def cleanup_seconds() -> float:
+    """A script may trap SIGTERM. It gets most of the try's grace, and the rest is for reporting the result."""
+    return 0.8 * settings().core.killed_task_cleanup_time
 
 
 def environment(given: Mapping[str, Any] | None, inherit: bool) -> dict[str, str]:
@@ -93,22 +96,13 @@ def describe_exit(code: int) -> str:
     return f"was killed by signal {-code}" if code < 0 else f"returned a non-zero exit code {code}"
 
 
-def _relay(output: IO[bytes], encoding: str, log: logging.Logger) -> str:
-    """Log each line and return the last, in bounded memory."""
-    decoder = codecs.getincrementaldecoder(encoding)(errors="backslashreplace")
-    line: list[str] = []
-    is_cut = False
-    while piece := output.readline(_LONGEST_LOG_RECORD):
-        if not is_cut:
-            line.clear()
-        is_long = is_cut or len(piece) == _LONGEST_LOG_RECORD
-        is_cut = is_long and not piece.endswith(b"\n")
-        text = decoder.decode(piece, final=not is_cut)
-        if is_long:
-            # With no prefix between the pieces, a secret that straddles two is still masked.
-            print(text, end="", file=sys.stdout, flush=True)
-        else:
-            log.info("%s", text.rstrip())
-        if len(line) * _LONGEST_LOG_RECORD <= MAX_BYTES:
-            line.append(text)
-    return "".join(line).rstrip()
+def _await_cleanup(output: BufferedIOBase, lines: OutputLog) -> None:
+    thread = threading.Thread(target=_relay, args=(os.fdopen(os.dup(output.fileno()), "rb"), lines), daemon=True)
+    thread.start()
+    thread.join(cleanup_seconds())
+
+
+def _relay(output: BufferedIOBase, lines: OutputLog) -> None:
+    while printed := output.read1():
+        lines.feed(printed)
+    lines.feed(b"")

@@ -27,9 +27,7 @@ from orchestrator.sdk.context import Context, set_current_context
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import (
     AirflowException,
-    AirflowFailException,
     AirflowRescheduleException,
-    AirflowSensorTimeout,
     AirflowSkipException,
     AirflowTaskTerminated,
     DagRunTriggerException,
@@ -50,6 +48,7 @@ from orchestrator.sdk.timezone import convert_to_utc
 log = logging.getLogger("airflow.task")
 LONGEST_MAP_LABEL = 250
 OnRendered = Callable[[str | None, str | None], None]
+OnExecute = Callable[[BaseOperator], None]
 
 
 def run_try(
@@ -58,19 +57,21 @@ def run_try(
     finish: Callable[[Outcome], TaskState | None],
     source_hash: str | None = None,
     on_rendered: OnRendered | None = None,
+    on_execute: OnExecute | None = None,
     *,
     post_mortem: Callable[[BaseException], None] | None = None,
     stop_at: datetime | None = None,
 ) -> None:
     """`finish` is called once, and answers with the state that the instance was given, if it knows.
 
-    `on_rendered` gets the template fields and the map label before the task executes, and `post_mortem` the error
-    that failed it. At `stop_at` the try interrupts itself, for a process that nobody else can stop.
+    `on_rendered` gets the template fields and the map label before the task executes, `on_execute` the try's own
+    copy of the task, and `post_mortem` the error that failed it. At `stop_at` the try interrupts itself, for a process
+    that nobody else can stop.
     """
     if reason := _mismatch(dag, order):
         finish(Outcome(kind="handed_back", error=reason, source_hash=source_hash))
         return
-    attempt = _Attempt(dag, order, on_rendered)
+    attempt = _Attempt(dag, order, on_rendered, on_execute)
     running_contexts.append(attempt.context)
     try:
         outcome = attempt.run(source_hash, min(stop_at, order.deadline or stop_at) if stop_at else order.deadline)
@@ -85,6 +86,16 @@ def run_try(
         _set_environment(attempt.outer_environment)
     if isinstance(attempt.error, KeyboardInterrupt):
         raise attempt.error
+
+
+def perform_only(dag: DAG, order: RunTry, source_hash: str, on_execute: OnExecute) -> Outcome:
+    """Run a try in a process that is not its own: no signal is handled, and any error is the caller's."""
+    attempt = _Attempt(dag, order, None, on_execute)
+    try:
+        with set_current_context(attempt.context):
+            return attempt.completed(attempt.perform(), source_hash)
+    finally:
+        _set_environment(attempt.outer_environment)
 
 
 def render_only(dag: DAG, order: RunTry) -> dict[str, Any]:
@@ -107,10 +118,12 @@ def _mismatch(dag: DAG, order: RunTry) -> str | None:
 
 
 class _Attempt:
-    def __init__(self, dag: DAG, order: RunTry, on_rendered: OnRendered | None = None) -> None:
+    def __init__(
+        self, dag: DAG, order: RunTry, on_rendered: OnRendered | None = None, on_execute: OnExecute | None = None
+    ) -> None:
         self.dag = dag
         self.order = order
-        self.on_rendered = on_rendered
+        self.on_rendered, self.on_execute = on_rendered, on_execute
         self.ti = ti = TaskInstance.of(order.instance, DagRun(order.run, dag))
         ti.is_current, ti.test_mode, ti.reschedules = True, order.test_mode, order.reschedules
         ti.state, ti.start_date = TaskState.RUNNING, ti.start_date or datetime.now(UTC)
@@ -132,18 +145,24 @@ class _Attempt:
         pid = os.getpid()
         try:
             with Interruptible(deadline, self._on_kill):
-                if not self.order.resume:
-                    xcom_backend.purge_earlier_tries()
-                self.prepare()
-                variables = context_variables(self.context) | airflow_variables(os.environ) | _variables_of(self.ti)
-                if traceparent := self.order.traceparent:
-                    variables["TRACEPARENT"] = traceparent
-                self.outer_environment = _set_environment(variables)
-                outcome = self._perform()
+                outcome = self.perform()
         except BaseException as error:
             outcome = self._outcome_of(error)
         if os.getpid() != pid:
             os._exit(int(self.error is not None))  # A process that the task forked must not report for it.
+        return self.completed(outcome, source_hash)
+
+    def perform(self) -> Outcome:
+        if not self.order.resume:
+            xcom_backend.purge_earlier_tries()
+        self.prepare()
+        variables = context_variables(self.context) | airflow_variables(os.environ) | _variables_of(self.ti)
+        if traceparent := self.order.traceparent:
+            variables["TRACEPARENT"] = traceparent
+        self.outer_environment = _set_environment(variables)
+        return self._perform()
+
+    def completed(self, outcome: Outcome, source_hash: str | None) -> Outcome:
         return msgspec.structs.replace(
             outcome,
             source_hash=source_hash,
@@ -210,6 +229,8 @@ class _Attempt:
         return Outcome(kind="success", output_length=length, asset_updates=updates)
 
     def _execute(self) -> Any:
+        if self.on_execute:
+            self.on_execute(self.task)
         try:
             return self._resume(self.order.resume) if self.order.resume else self.task.execute(self.context)
         except (DownstreamTasksSkipped, DagRunTriggerException) as wish:
@@ -245,20 +266,14 @@ class _Attempt:
 
     def _outcome_of(self, error: BaseException) -> Outcome:
         if isinstance(error, AirflowSkipException):
-            log.info("Skipped. %s", error)
-            return Outcome(kind="skipped")
+            return results.outcome_of(error)
         if isinstance(error, AirflowRescheduleException) and isinstance(error.reschedule_date, datetime):
             return Outcome(kind="reschedule", reschedule_at=plain_utc(convert_to_utc(error.reschedule_date)))
         self.error = error
         reconnect(log)
-        if isinstance(error, AirflowTaskTerminated):  # Whoever stopped it decides its state, which may be success.
-            log.warning("Task stopped\n%s", tracebacks.authors_traceback(error))
-        else:
-            log.error("Task failed with exception\n%s", tracebacks.authors_traceback(error))
-        is_fatal = isinstance(error, AirflowFailException | AirflowSensorTimeout)
-        failure = Outcome(kind="fatal" if is_fatal else "failed", error=tracebacks.summary(error))
+        failure = results.outcome_of(error)
         is_decided = isinstance(error, AirflowTaskTerminated) or (self.order.resume and self.order.resume.ends_as)
-        if self.task.retry_policy is None or is_fatal or is_decided:
+        if self.task.retry_policy is None or failure.kind == "fatal" or is_decided:
             return failure
         from orchestrator.runtime.retry_decisions import decide  # Only a task with a policy needs it.
 

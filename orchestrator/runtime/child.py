@@ -19,17 +19,19 @@ from orchestrator.errors import UserError
 from orchestrator.files import modules
 from orchestrator.forkserver import launcher, processes, subprocesses
 from orchestrator.forkserver.client import Client, wait_for_frames
+from orchestrator.forkserver.commands import Command
 from orchestrator.forkserver.keeper import Keeper
 from orchestrator.forkserver.warm import import_log
 from orchestrator.forkserver.wire import REFUSED, ROOT, Channel, Op, Start
 from orchestrator.model import orders
 from orchestrator.model.code import CodeRef
-from orchestrator.model.masking import passwords_of_address
+from orchestrator.model.masking import Masker, passwords_of_address
 from orchestrator.model.orders import AnyOrder
 from orchestrator.model.parsed import Reads
 from orchestrator.runtime import callbacks, ending, imports, loader, tracebacks
 from orchestrator.runtime.log import collect_errors, log_to_stdout
 from orchestrator.runtime.shared import SharedImport, Unshareable
+from orchestrator.runtime.shell import plan
 from orchestrator.runtime.try_process import TryProcess
 from orchestrator.runtime.warmup import warm_up
 from orchestrator.sdk import masking, rpc, xcom_backend
@@ -102,11 +104,15 @@ def _prepare_interpreter() -> None:
         warm_up()
     ending.note_own_exit_handlers()
     import_log.note_first_keeper()
+    plan.note_first_state()
 
 
 class Runner:
     def __init__(self, shared: SharedImport) -> None:
         self._shared = shared
+        self._plans_shells = (
+            shared.loaded is not None and not shared.has_read_secrets and plan.may_plan_for(shared.loaded)
+        )
 
     def is_fresh(self) -> bool:
         return self._shared.files_are_fresh()
@@ -115,6 +121,20 @@ class Runner:
         if start.code and self._shared.loaded is None:
             with contextlib.suppress(UserError):  # The child reports a team that this machine does not know.
                 loader.precompile(*modules.locate(start.code))
+
+    def command_without_fork(self, start: Start, masker: Masker) -> Command | None:
+        shared = self._shared
+        if not (self._plans_shells and shared.loaded) or start.reuse_key:
+            return None
+        from orchestrator.runtime.shell.unforked import plan_without_fork  # Only the keeper of a file needs it.
+
+        order = _ORDER.decode(start.order)
+        return plan_without_fork(shared.loaded, order, masker) if isinstance(order, orders.RunTry) else None
+
+    def command_of(self, plan: bytes) -> Command:
+        from orchestrator.runtime.shell.running import Shell  # Only a keeper with Bash tasks needs it.
+
+        return Shell.of(plan)
 
     def run(self, channel: Channel) -> None:
         threading.main_thread()._set_native_id()  # type: ignore[attr-defined]  # A fork keeps its parent's.

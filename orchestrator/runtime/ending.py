@@ -17,6 +17,7 @@ from orchestrator.config import settings
 from orchestrator.forkserver import processes
 from orchestrator.forkserver.client import Client
 from orchestrator.forkserver.wire import Op
+from orchestrator.model.states import TaskState
 
 log = logging.getLogger("airflow.task")
 
@@ -40,8 +41,8 @@ def note_own_exit_handlers() -> None:
 def settle(*, has_failed: bool) -> None:
     """Before a result is reported, kill what a failure has left running, or give other work a moment to end."""
     if has_failed:
-        if processes.has_children() and (count := processes.kill_strays()):
-            log.warning("Processes that the task had left running were killed: %d.", count)
+        if processes.has_children():
+            tell_killed(processes.kill_strays())
     elif _threads() or processes.has_children():
         give_up = time.monotonic() + SETTLING_SECONDS
         while (_threads() or processes.has_live_children()) and time.monotonic() < give_up:
@@ -52,10 +53,14 @@ def settle(*, has_failed: bool) -> None:
     flush_output()
 
 
+def has_work_left() -> bool:
+    has_handlers = atexit._ncallbacks() != _own_exit_handlers or _buffering_handlers()
+    return bool(has_handlers or _threads() or processes.has_children())
+
+
 def wind_up(client: Client, *, has_failed: bool) -> None:
     """After the result is reported, end as a program would. Unless it has failed, its child processes go on."""
-    has_handlers = atexit._ncallbacks() != _own_exit_handlers or _buffering_handlers()
-    if not (has_handlers or _threads() or processes.has_children()):
+    if not has_work_left():
         return
     seconds = settings().core.killed_task_cleanup_time
     client.send(Op.LIMIT, b"%f" % (3 * seconds))  # The two limits below cannot interrupt C code.
@@ -67,8 +72,22 @@ def wind_up(client: Client, *, has_failed: bool) -> None:
     with _time_limit(seconds):
         atexit._run_exitfuncs()
     if not has_failed and processes.has_live_children():
-        log.info("These processes go on in the background: %s.", ", ".join(processes.release_descendants()))
+        tell_released(processes.release_descendants())
         client.send(Op.RELEASE)
+
+
+def is_failure(state: str | None) -> bool:
+    """Judge the server's answer to an outcome, which is None if it has refused that."""
+    return state in (None, TaskState.FAILED, TaskState.UP_FOR_RETRY)
+
+
+def tell_killed(count: int) -> None:
+    if count:
+        log.warning("Processes that the task had left running were killed: %d.", count)
+
+
+def tell_released(names: list[str]) -> None:
+    log.info("These processes go on in the background: %s.", ", ".join(names))
 
 
 def flush_output() -> None:

@@ -13,6 +13,14 @@ from orchestrator.sdk import scope
 from orchestrator.sdk.exceptions import AirflowTaskTerminated, AirflowTaskTimeout
 
 
+def timeout_error() -> BaseException:
+    return AirflowTaskTimeout("The task ran past its execution_timeout.")
+
+
+def stop_error() -> BaseException:
+    return AirflowTaskTerminated("The task was told to stop.")
+
+
 class Interruptible:
     def __init__(self, deadline: datetime | None, on_kill: Callable[[], None]) -> None:
         self._deadline = deadline
@@ -45,12 +53,12 @@ class Interruptible:
         self._replaced[number] = bare_signal.signal(number, handler)
 
     def _time_out(self, *signal_and_frame: object) -> NoReturn:
-        raise AirflowTaskTimeout("The task ran past its execution_timeout.")
+        raise timeout_error()
 
     def _terminate(self, *signal_and_frame: object) -> NoReturn:
         signal.signal(signal.SIGTERM, lambda *again: None)
         self._on_kill()  # This comes first, since the code that the exception unwinds may wait for what it stops.
-        raise AirflowTaskTerminated("The task was told to stop.")
+        raise stop_error()
 
 
 @functools.cache

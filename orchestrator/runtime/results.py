@@ -1,24 +1,30 @@
-"""Turns a task's return value into XComs, and its request to defer into a `Deferral`."""
+"""Turns a task's return value into XComs, its error into an outcome, and its request to defer into a `Deferral`."""
 
 import inspect
 import logging
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 from types import GeneratorType
 from typing import Any
 
 from orchestrator.config import settings
-from orchestrator.model.outcomes import Deferral, Resume
+from orchestrator.model.outcomes import Deferral, Outcome, Resume
 from orchestrator.model.questions import Question
 from orchestrator.model.spec import TriggerSpec
 from orchestrator.model.states import TaskState
 from orchestrator.operators.branch import SkipMixin
 from orchestrator.operators.callables import awaited
+from orchestrator.runtime import tracebacks
 from orchestrator.sdk.arguments import as_duration, plain_utc
 from orchestrator.sdk.assets import Metadata
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import (
     AirflowException,
+    AirflowFailException,
+    AirflowSensorTimeout,
+    AirflowSkipException,
+    AirflowTaskTerminated,
     DagRunTriggerException,
     DownstreamTasksSkipped,
     TaskDeferred,
@@ -80,8 +86,14 @@ def xcoms_of(ti: TaskInstance, result: Any) -> dict[str, str]:
     if task.multiple_outputs and not isinstance(result, Mapping):
         raise AirflowException(f"A task with multiple_outputs must return a dict, not {type(result).__name__}.")
     values = {**(result if task.multiple_outputs else {}), XCOM_RETURN_KEY: result}
-    try:
+    with storing_return_value():
         return {check_xcom_key(key): ti.encoded_xcom(key, value) for key, value in values.items()}
+
+
+@contextmanager
+def storing_return_value() -> Iterator[None]:
+    try:
+        yield
     except Exception as error:
         error.add_note("while storing the task's return value")
         raise
@@ -103,6 +115,19 @@ def output_length(task: BaseOperator, result: Any, has_pushed_result: bool) -> i
     if len(result) > (limit := settings().core.max_map_length):
         raise UnmappableXComLengthPushed(f"{subject}: {len(result):,} items, and [core] max_map_length is {limit:,}.")
     return len(result)
+
+
+def outcome_of(error: BaseException) -> Outcome:
+    """Log the error that has ended a task, and say what it means."""
+    if isinstance(error, AirflowSkipException):
+        log.info("Skipped. %s", error)
+        return Outcome(kind="skipped")
+    if isinstance(error, AirflowTaskTerminated):  # Whoever stopped it decides its state, which may be success.
+        log.warning("Task stopped\n%s", tracebacks.authors_traceback(error))
+    else:
+        log.error("Task failed with exception\n%s", tracebacks.authors_traceback(error))
+    is_fatal = isinstance(error, AirflowFailException | AirflowSensorTimeout)
+    return Outcome(kind="fatal" if is_fatal else "failed", error=tracebacks.summary(error))
 
 
 def deferral_of(wish: TaskDeferred, deadline: datetime | None) -> Deferral:

@@ -91,9 +91,13 @@ class SharedImport:
         """The keeper asks this as it hands out each order."""
         return self._stamps.are_unchanged()
 
+    @property
+    def has_read_secrets(self) -> bool:
+        return bool(self.reads.variables or self.reads.connections)
+
     def secrets_are_fresh(self, secrets: Secrets) -> bool:
         """Each child asks this, since only a child can wait for the server."""
-        if not self.reads.variables and not self.reads.connections:
+        if not self.has_read_secrets:
             return True
         return not Checker(secrets).data_has_changed(msgspec.structs.replace(self.reads, paths={}))
 

@@ -5,6 +5,8 @@ import logging
 import os
 from typing import NoReturn
 
+import msgspec
+
 from orchestrator.errors import UserError
 from orchestrator.files import modules
 from orchestrator.forkserver import processes
@@ -14,10 +16,14 @@ from orchestrator.model.code import CodeRef
 from orchestrator.model.orders import RunTry
 from orchestrator.model.outcomes import Outcome, ResourceUsage
 from orchestrator.model.states import TaskState
+from orchestrator.operators.bash import BashOperator
 from orchestrator.runtime import ending, imports, loader
 from orchestrator.runtime.attempt import run_try
 from orchestrator.runtime.shared import SharedImport
+from orchestrator.runtime.shell.plan import Planner
+from orchestrator.sdk import scope
 from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.operator import BaseOperator
 
 log = logging.getLogger("airflow.task")
 
@@ -25,6 +31,8 @@ CALLBACK_SECONDS = 600
 
 
 class TryProcess:
+    _planner: Planner | None = None
+
     def __init__(self, client: Client, shared: SharedImport) -> None:
         self._client = client
         self._shared = shared
@@ -53,7 +61,7 @@ class TryProcess:
             from orchestrator.runtime import tracing  # Only a traced try needs it.
 
             tracing.join(order.traceparent)
-        run_try(dag, order, self._finish, loaded.source_hash, self._show_rendered)
+        run_try(dag, order, self._finish, loaded.source_hash, self._show_rendered, self._on_execute)
 
     def _load(self, code: CodeRef) -> loader.LoadedFile:
         return self._shared.loaded or imports.load(modules.enter(code), self._client, self._shared.import_log())[0]
@@ -61,7 +69,16 @@ class TryProcess:
     def _show_rendered(self, fields: str | None, map_label: str | None) -> None:
         self._client.tell("set_rendered", fields, map_label, op=Op.ASIDE)
 
+    def _on_execute(self, task: BaseOperator) -> None:
+        if isinstance(task, BashOperator) and not scope.is_reused:
+            self._planner = Planner(self._order)
+            self._planner.attach(task)
+
     def _finish(self, outcome: Outcome) -> TaskState | None:
+        if self._planner and (plan := self._planner.plan(outcome)):
+            ending.flush_output()
+            self._client.send(Op.HAND_OVER, msgspec.json.encode(plan))
+            os._exit(0)
         self._has_failed = outcome.error is not None
         ending.settle(has_failed=self._has_failed)
         if not self._order.callbacks and not processes.has_children():
@@ -69,7 +86,7 @@ class TryProcess:
             return None
         state = self._client.host.finish_try(outcome, self._usage())
         self._client.send(Op.LIMIT, b"%d" % CALLBACK_SECONDS)
-        self._has_failed |= state in (None, TaskState.FAILED, TaskState.UP_FOR_RETRY)  # The result was refused.
+        self._has_failed |= ending.is_failure(state)
         return state
 
     def _finish_unanswered(self, outcome: Outcome) -> None:

@@ -1,6 +1,7 @@
 """The secrets that this process knows, and keeps out of all that it prints or reports."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 
 from orchestrator.config import settings
 from orchestrator.model.masking import Masker, secrets_in_data
@@ -23,6 +24,17 @@ def hide_within(value: object) -> None:
     """Hide what `value` holds under names that sound secret, and in its URLs."""
     for secret in secrets_in_data(value, secret_words()):
         hide(secret)
+
+
+@contextmanager
+def knowing(all_secrets: Masker, of_authors: Masker) -> Iterator[None]:
+    """Let these stand in for this process's own, as a keeper must while it works for one of its tries."""
+    own = vars(masker), vars(author_secrets)
+    masker.__dict__, author_secrets.__dict__ = vars(all_secrets), vars(of_authors)
+    try:
+        yield
+    finally:
+        masker.__dict__, author_secrets.__dict__ = own
 
 
 def secret_words() -> str:

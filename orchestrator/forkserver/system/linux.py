@@ -10,7 +10,7 @@ import signal
 import socket
 import struct
 import time
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
@@ -55,15 +55,20 @@ def kill_strays(spare: Collection[int] = (), patience: float = 5.0) -> int:
 
     It spares those that have been released, and those of another user, which it may not kill.
     """
+    return kill_children(spare, lambda _: False, patience)
+
+
+def kill_children(spare: Collection[int], spares: Callable[[int], bool], patience: float = 5.0) -> int:
     killed: set[int] = set()
     spared = set(spare)
     give_up = time.monotonic() + patience
-    while (strays := _children_of("self") - spared) and time.monotonic() < give_up:
+    while (strays := children_of("self") - spared) and time.monotonic() < give_up:
         for pid in strays:
             try:
-                if os.waitpid(pid, os.WNOHANG) != (0, 0):
+                is_spared = spares(pid)
+                if not is_spared and os.waitpid(pid, os.WNOHANG) != (0, 0):
                     continue
-                if _is_released(pid):
+                if is_spared or _is_released(pid):
                     spared.add(pid)
                 else:
                     os.kill(pid, signal.SIGKILL)
@@ -104,24 +109,26 @@ def release(pid: int) -> None:
 
 def release_descendants() -> list[str]:
     """Release all that descend from this process, and return their ids and names for the log."""
-    import psutil  # Few tries leave anything running.
+    return release_all(lambda: tree_of(os.getpid()) - {os.getpid()})
 
+
+def release_all(tree: Callable[[], set[int]]) -> list[str]:
     found: dict[int, str] = {}
     has_new = True
     while has_new:  # One may have forked just before its release.
         has_new = False
-        for process in psutil.Process().children(recursive=True):
-            with contextlib.suppress(psutil.Error):
-                if process.pid not in found and not _is_released(process.pid):
-                    release(process.pid)
-                    found[process.pid], has_new = f"{process.pid} ({process.name()})", True
+        for pid in sorted(tree() - found.keys()):
+            with contextlib.suppress(OSError), open(f"/proc/{pid}/comm", errors="replace") as name:
+                if not _is_released(pid):
+                    release(pid)
+                    found[pid], has_new = f"{pid} ({name.read().strip()})", True
     return list(found.values())
 
 
 def tree_of(pid: int) -> set[int]:
     """Return a subreaper and all that descend from it."""
     found, level = {pid}, {pid}
-    while level := {child for parent in level for child in _children_of(parent)} - found:
+    while level := {child for parent in level for child in children_of(parent)} - found:
         found |= level
     return found
 
@@ -222,11 +229,15 @@ def _marked(mark: int) -> list[int]:
 
 
 def _mark_on(pid: int) -> int:
+    return soft_limit_of(pid, _RLIMIT_LOCKS, b"Max file locks")
+
+
+def soft_limit_of(pid: int, limit: int, title: bytes) -> int:
     try:
-        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+        return resource.prlimit(pid, limit)[0]
     except PermissionError:  # The call needs a further privilege for another user's process, and the file does not.
         with open(f"/proc/{pid}/limits", "rb") as limits:
-            soft = limits.read().partition(b"Max file locks")[2].split()[:1]
+            soft = limits.read().partition(title)[2].split()[:1]
         return int(soft[0]) if soft and soft[0].isdigit() else resource.RLIM_INFINITY
 
 
@@ -235,7 +246,7 @@ def _is_zombie(pid: int) -> bool:
         return stat.read().rpartition(b")")[2].split()[:1] in ([], [b"Z"])
 
 
-def _children_of(pid: int | str) -> set[int]:
+def children_of(pid: int | str) -> set[int]:
     found: set[int] = set()
     with contextlib.suppress(OSError):
         for thread in os.listdir(f"/proc/{pid}/task"):
