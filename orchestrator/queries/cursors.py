@@ -4,7 +4,7 @@ A cursor holds the values by which that row is sorted. It still leads to the sam
 """
 
 import base64
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Sequence
 from datetime import datetime
 from typing import Annotated, Any, NamedTuple
 
@@ -12,64 +12,57 @@ import msgspec
 import sqlalchemy as sa
 
 from orchestrator.errors import UserError
-from orchestrator.queries import paging
-from orchestrator.queries.paging import Condition, Page, Select, Slice, SortKey, sort_keys
-from orchestrator.queries.principal import Principal, Row
+from orchestrator.queries.paging import Condition, Page, Slice, SortKey
+from orchestrator.queries.principal import Row
 
 MOST_COUNTED = 50_000
+"""The count of a list that is asked for by cursor stops here."""
 _AS_SENT: dict[type, Any] = {
     datetime: Annotated[datetime, msgspec.Meta(tz=True)],
     str: Annotated[str, msgspec.Meta(pattern=r"^[^\x00]*$")],
 }
 
 
-class _Cursor(NamedTuple):
+class Cursor(NamedTuple):
     order: list[str]
     is_backward: bool
     values: list[Any]
 
 
-def fetch(who: Principal, keys: Select, place: Slice, fields: Mapping[str, Any], whole: Select) -> Page[Row]:
-    """A page by cursor or by offset, as `place` says. With a cursor, the count stops at `MOST_COUNTED`.
-
-    The key is the first column of `keys` and of `whole`.
-    """
-    if place.cursor is None:
-        return paging.fetch(who, keys, place, paging.ordering(place, fields), whole)
-    order = sort_keys(place, fields)
-    start = _read(place, order) if place.cursor else None
-    is_backward = bool(start and start.is_backward)
-    select = keys.add_columns(*(key.column.label(None) for key in order))
-    select = select.where(_beyond(order, start.values, is_backward)) if start else select
-    found = who.rows(select.order_by(*(_term(key, is_backward) for key in order)).limit(place.limit + 1))
-    marks, goes_on = found[: place.limit], len(found) > place.limit
-    marks = marks[::-1] if is_backward else marks
+def page_of(found: Sequence[Row], place: Slice, start: Cursor | None, total: int) -> Page[int]:
+    """Each row has its key, and then its values to sort by if a cursor is wanted. One may be past the page."""
+    is_backward, goes_on = bool(start and start.is_backward), len(found) > place.limit
+    marks = found[: place.limit][:: -1 if is_backward else 1]
     has_earlier, has_more = (goes_on, True) if is_backward else (start is not None, goes_on)
+    page = Page([row[0] for row in marks], place, has_more, total)
+    if place.cursor is None or not marks:
+        return page
+    before = _write(Cursor(place.orders, True, list(marks[0][1:]))) if has_earlier else None
+    after = _write(Cursor(place.orders, False, list(marks[-1][1:]))) if has_more else None
+    return page._replace(cursors=(before, after))
 
-    by_key = {row[0]: row for row in who.rows(whole.where(keys.selected_columns[0].in_([row[0] for row in marks])))}
-    (total,) = who.column(sa.select(sa.func.count()).select_from(keys.limit(MOST_COUNTED).subquery()))
-    before = _write(_Cursor(place.orders, True, list(marks[0][1:]))) if marks and has_earlier else None
-    after = _write(_Cursor(place.orders, False, list(marks[-1][1:]))) if marks and has_more else None
-    return Page([by_key[row[0]] for row in marks if row[0] in by_key], place, has_more, total, (before, after))
 
-
-def _term(key: SortKey, is_backward: bool) -> Any:
-    """Empty values come last, whichever way a field is sorted."""
-    term = key.column.desc() if key.descends != is_backward else key.column.asc()
-    if not _may_be_empty(key):
-        return term
-    return term.nulls_first() if is_backward else term.nulls_last()
+def terms(order: Sequence[SortKey], start: Cursor | None, wrap: Callable[[Any], Any] = lambda each: each) -> list[Any]:
+    """The order in which rows are met from `start`. Empty values stand last, whichever way a field is sorted."""
+    is_backward, found = bool(start and start.is_backward), []
+    for key in order:
+        term = wrap(key.column).desc() if key.descends != is_backward else wrap(key.column).asc()
+        found.append((term.nulls_first() if is_backward else term.nulls_last()) if _may_be_empty(key) else term)
+    return found
 
 
 def _may_be_empty(key: SortKey) -> bool:
     return getattr(key.column, "nullable", True)
 
 
-def _beyond(order: Sequence[SortKey], values: Sequence[Any], is_backward: bool) -> Condition:
+def beyond(order: Sequence[SortKey], start: Cursor | None) -> list[Condition]:
     """A row is beyond the cursor if the first field in which they differ says so."""
+    if start is None:
+        return []
+    is_backward = start.is_backward
     ties: list[Condition] = []
     ways = []
-    for key, value in zip(order, values, strict=True):
+    for key, value in zip(order, start.values, strict=True):
         column = key.column
         if value is None:
             differs = column.is_not(None) if is_backward else sa.false()
@@ -78,16 +71,18 @@ def _beyond(order: Sequence[SortKey], values: Sequence[Any], is_backward: bool) 
             differs = differs | column.is_(None) if _may_be_empty(key) and not is_backward else differs
         ways.append(sa.and_(*ties, differs))
         ties.append(column == value)
-    return sa.or_(*ways)
+    return [sa.or_(*ways)]
 
 
-def _write(cursor: _Cursor) -> str:
+def _write(cursor: Cursor) -> str:
     return base64.urlsafe_b64encode(msgspec.json.encode(cursor)).decode().rstrip("=")
 
 
-def _read(place: Slice, order: Sequence[SortKey]) -> _Cursor:
+def read(place: Slice, order: Sequence[SortKey]) -> Cursor | None:
+    if not place.cursor:
+        return None
     try:
-        cursor = msgspec.json.decode(base64.urlsafe_b64decode(f"{place.cursor}=="), type=_Cursor)
+        cursor = msgspec.json.decode(base64.urlsafe_b64decode(f"{place.cursor}=="), type=Cursor)
         if cursor.order != place.orders:
             raise UserError("The cursor was made for another order_by. Start again with an empty cursor.")
         kinds = (getattr(key.column.type, "impl", key.column.type).python_type for key in order)

@@ -2,7 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from datetime import UTC, datetime
+from datetime import datetime
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -10,27 +10,26 @@ import sqlalchemy as sa
 
 from orchestrator.clock import utcnow
 from orchestrator.model import timing
+from orchestrator.model.graph import UNMAPPED
 from orchestrator.model.protocol import RunQuery
 from orchestrator.model.records import TryKey
-from orchestrator.model.roles import Role
 from orchestrator.model.states import FINISHED, UNFINISHED_RUN, RunState, TaskState
 from orchestrator.model.timing import Phase, Spent
-from orchestrator.queries import cursors, matching, paging, task_settings
+from orchestrator.queries import long_lists, matching, paging, task_settings
+from orchestrator.queries.long_lists import Path, Search
 from orchestrator.queries.matching import Match
-from orchestrator.queries.paging import Condition, Page, Slice, among, equal
+from orchestrator.queries.paging import Condition, Page, Select, Slice, among, equal
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.queries.runs import FILTERS as RUN_FILTERS
+from orchestrator.queries.runs import as_one_filter
 from orchestrator.store import runs
 from orchestrator.store.batches import chunks
-from orchestrator.store.schema import dag, dag_run, is_latest_try, task_instance, task_try
-from orchestrator.store.vendors import SecondsBetween
+from orchestrator.store.schema import dag_run, is_failed_instance, is_latest_try, task_instance, task_try
+from orchestrator.store.vendors import Unindexed
 
 run, ti, attempt = dag_run.c, task_instance.c, task_try.c
-_FEW_RUNS = 2000
 STATE = paging.unindexed(ti.state)
 STARTED = sa.func.coalesce(ti.first_start_date, ti.start_date)
-SECONDS = sa.case((STATE.in_(FINISHED), SecondsBetween(STARTED, ti.end_date)))
-"""`Instance.duration`, for those that have finished, by which lists are narrowed and sorted."""
 TIMING_COLUMNS = ti[("state", "first_start_date", "start_date", "end_date", "phase_since", *(p.column for p in Phase))]
 LABEL_OR_INDEX = sa.func.coalesce(ti.map_label, sa.case((ti.map_index >= 0, sa.cast(ti.map_index, sa.String))))
 
@@ -105,7 +104,13 @@ class InstanceFilter(NamedTuple):
     """On fields of the instance, of its run, or of its task such as the pool."""
 
 
-_EARLIEST = datetime(1, 1, 2, tzinfo=UTC)
+_UNFINISHED = sorted(set(TaskState) - FINISHED)
+_UPDATED = sa.func.coalesce(ti.end_date, ti.start_date, sa.case((STATE.in_(_UNFINISHED), ti.queued_at)))
+_INDEXED = ("start_date", "end_date", "duration")
+_REACH_IN_RUNS = 10
+# Each of these joins can be read from only one side.
+_FROM_RUNS = sa.select(ti.id).join_from(dag_run, task_instance, ti.run_pk == Unindexed(run.id))
+_TO_RUNS = sa.select(ti.id).join_from(task_instance, dag_run, run.id == Unindexed(ti.run_pk))
 _DERIVED = {"run_started": sa.case((run.state == RunState.RUNNING, run.start_date)).label("run_started")}
 _COLUMNS = [next(each[name] for each in (ti, run, attempt, _DERIVED) if name in each) for name in Instance._fields]
 _IN_FULL = sa.select(*_COLUMNS).select_from(dag_run.join(task_instance).outerjoin(task_try, is_latest_try))
@@ -113,8 +118,8 @@ _BRIEF = _IN_FULL.with_only_columns(*_COLUMNS[: -len(Instance._field_defaults)])
 _FIELDS: dict[str, Any] = {
     **{name: ti[name] for name in ("id", "task_id", "map_index", "state", "try_number", "start_date", "end_date")},
     "rendered_map_index": ti.map_label,
-    "duration": SECONDS,
-    "updated_at": sa.func.coalesce(ti.end_date, ti.start_date, ti.queued_at),
+    "duration": ti.duration,
+    "updated_at": _UPDATED,
     "label_or_index": LABEL_OR_INDEX,
 }
 _FILTERS: dict[str, Any] = _FIELDS | {
@@ -156,29 +161,12 @@ def of_run(who: Principal, run_pk: int) -> list[Instance]:
     return [Instance(*row) for row in who.rows(_BRIEF.where(ti.run_pk == run_pk))]
 
 
-def page(
-    who: Principal, chosen: InstanceFilter, place: Slice, *, in_full: bool = False, by_run: bool = False
-) -> Page[Instance]:
-    """With `by_run`, those of the latest run come first, whatever order `place` names."""
-    of_runs = _of_runs(chosen) or of_small_team(who)
-    is_recent = matching.has_lower_bound(chosen.matches, "start_date")
-    # With no statistics, SQLite would rather read every successful instance than the few of the chosen runs.
-    state = STATE if of_runs or is_recent else ti.state
-    if by_run and not chosen.runs.dag_ids:
-        # Among all DAGs, successes are soon found along the runs' dates, and the other states by their own index.
-        is_common = TaskState.SUCCESS in chosen.states
-        state, of_runs = (STATE, [*of_runs, run.sort_date > _EARLIEST]) if is_common else (ti.state, of_runs)
-    keys = sa.select(ti.id).where(*_conditions(who, chosen, state))
-    whole, joined = _IN_FULL if in_full else _BRIEF, keys.join(dag_run).where(*of_runs)
-    if by_run:
-        return paging.fetch(who, joined, place, [run.sort_date.desc(), ti.id.desc()], whole).map(_instance)
-    fields = (paging.sorting_afterwards(_FIELDS) if is_recent else _FIELDS) | _ORDERS_OF_RUN
-    fields |= task_settings.orders(who, of_runs, place)
-    if any(name not in _FIELDS for name, _ in place.order_among(fields)):
-        keys = joined
-    elif of_runs:
-        keys = keys.where(ti.run_pk.in_(sa.select(run.id).where(*of_runs)))
-    return cursors.fetch(who, keys, place, fields, whole).map(_instance)
+def page(who: Principal, chosen: InstanceFilter, place: Slice, *, in_full: bool = False) -> Page[Instance]:
+    reader, theirs = (who, []) if chosen.runs.dag_ids else as_one_filter(who)
+    of_runs = [*_of_runs(chosen), *theirs]
+    fields = _FIELDS | _ORDERS_OF_RUN | task_settings.orders(reader, of_runs, place)
+    search = _search(reader, chosen, of_runs, any(name not in _FIELDS for name, _ in place.order_among(fields)))
+    return long_lists.fetch(who, reader, search, place, fields, _IN_FULL if in_full else _BRIEF).map(_instance)
 
 
 def several(who: Principal, keys: Sequence[int], *, in_full: bool = True) -> list[Instance]:
@@ -250,16 +238,43 @@ def _of_runs(chosen: InstanceFilter) -> list[Condition]:
     return [*runs.matching(chosen.runs), *matching.conditions(RUN_FILTERS, others)]
 
 
-def of_small_team(who: Principal) -> list[Condition]:
-    """Have the database start from their runs, if these are few. It would pass over all other teams' instances."""
-    if who.may(Role.VIEWER):
-        return []
-    is_theirs = run.dag_id.in_(sa.select(dag.c.dag_id).correlate(None))
-    return [] if who.first(sa.select(run.id).where(is_theirs).offset(_FEW_RUNS).limit(1)) else [is_theirs]
-
-
 def _conditions(who: Principal, chosen: InstanceFilter, state: sa.ColumnElement[Any]) -> list[Condition]:
     own, _ = matching.split(chosen.matches, _FILTERS)
     of_tasks, _ = matching.split(chosen.matches, task_settings.FIELDS)
-    found = [*among(ti.task_id, chosen.task_ids), *among(state, chosen.states), *matching.conditions(_FILTERS, own)]
-    return found + task_settings.conditions(who, _of_runs(chosen), of_tasks) if of_tasks else found
+    of_versions, of_places = task_settings.conditions(who, _of_runs(chosen), of_tasks)
+    in_state = [is_failed_instance] if state is STATE and list(chosen.states) == [TaskState.FAILED] else []
+    found = [*among(ti.task_id, chosen.task_ids), *(in_state or among(state, chosen.states))]
+    return [*found, *matching.conditions(_FILTERS, own), *of_versions, *of_places]
+
+
+def _search(reader: Principal, chosen: InstanceFilter, of_runs: list[Condition], sorts_by_run: bool) -> Search:
+    own, _ = matching.split(chosen.matches, _FILTERS)
+    of_tasks, _ = matching.split(chosen.matches, task_settings.FIELDS)
+    of_versions, of_places = task_settings.conditions(reader, of_runs, of_tasks)
+    of_runs = [*of_runs, *of_versions]
+    indexed, others = matching.split(own, dict.fromkeys((*_INDEXED, "updated_at")))
+    by_index: dict[Any, list[Condition]] = {ti.run_pk: of_runs} if chosen.runs.dag_ids else {}
+    by_index |= {ti[name]: matching.on_field(name, ti[name], indexed) for name in _INDEXED}
+    by_index |= {ti.state: among(ti.state, chosen.states), _UPDATED: _updated(indexed), ti.run_pk: of_runs}
+    rest = [*among(ti.task_id, chosen.task_ids), *matching.conditions(_FILTERS, others), *of_places]
+    paths = {column: Path(column) for column in (*ti[_INDEXED], ti.state)}
+    paths[ti.id] = Path(ti.state if len(chosen.states) == 1 else None)
+    paths |= dict.fromkeys(_ORDERS_OF_RUN.values(), Path(ti.run_pk, _REACH_IN_RUNS))
+
+    def source(index: Any, is_sorted: bool) -> Select:
+        if index is ti.run_pk:
+            return _FROM_RUNS
+        return _TO_RUNS if of_runs or of_places or (is_sorted and sorts_by_run) else sa.select(ti.id)
+
+    is_short = bool(chosen.runs.dag_ids and chosen.runs.run_ids)
+    return Search(ti.id, by_index, rest, paths, source, {ti.map_index: UNMAPPED}, ti.run_pk, is_short)
+
+
+def _updated(matches: Sequence[Match]) -> list[Condition]:
+    """It says of each column of `_UPDATED` when that one decides, so that an index can find each part."""
+    if not (ended := matching.on_field("updated_at", ti.end_date, matches)):
+        return []
+    started, queued = (matching.on_field("updated_at", each, matches) for each in (ti.start_date, ti.queued_at))
+    no_end, no_start = ti.end_date.is_(None), ti.start_date.is_(None)
+    waits = sa.and_(ti.state.in_(_UNFINISHED), no_end, no_start, *queued)
+    return [sa.or_(sa.and_(*ended), sa.and_(no_end, *started), waits)]

@@ -84,5 +84,5 @@ def split(matches: Iterable[Match], fields: Mapping[str, Any]) -> tuple[list[Mat
     return inside, outside
 
 
-def has_lower_bound(matches: Iterable[Match], *fields: str) -> bool:
-    return any(match.field in fields and match.test in ("gte", "gt") for match in matches)
+def on_field(name: str, column: Any, matches: Iterable[Match]) -> list[sa.ColumnElement[bool]]:
+    return [match.on(column) for match in matches if match.field == name]

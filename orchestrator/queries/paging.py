@@ -27,7 +27,7 @@ class Slice(NamedTuple):
     then_by: tuple[str, ...] = ()
     """The orders that break the ties of `order_by`."""
     cursor: str | None = None
-    """It takes the place of `offset` in the lists that `cursors` cuts, and is empty for their first page."""
+    """It takes the place of `offset` in the lists that `long_lists` cuts, and is empty for their first page."""
 
     @property
     def orders(self) -> list[str]:
@@ -115,8 +115,3 @@ def equal(column: Any, wanted: object) -> list[Condition]:
 def unindexed(column: sa.ColumnElement[Any]) -> sa.ColumnElement[str]:
     """Hide the column from the planner: most of history is `success`, so that index can be the worst one."""
     return sa.type_coerce(column, sa.String).concat(sa.literal_column("''"))
-
-
-def sorting_afterwards(fields: Mapping[str, Any]) -> dict[str, Any]:
-    """Without this, the database walks all of history in the order of ids, to reach the recent rows at its end."""
-    return {**fields, "id": fields["id"] + 0}

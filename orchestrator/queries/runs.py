@@ -13,9 +13,10 @@ from orchestrator.model.protocol import RunQuery
 from orchestrator.model.records import RunRecord
 from orchestrator.model.roles import Role
 from orchestrator.model.states import RunState
-from orchestrator.queries import cursors, matching, paging, versions
+from orchestrator.queries import long_lists, matching, versions, visibility
+from orchestrator.queries.long_lists import Path, Search
 from orchestrator.queries.matching import Match
-from orchestrator.queries.paging import Page, Slice, equal
+from orchestrator.queries.paging import Condition, Page, Slice, among, equal
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.store import runs
 from orchestrator.store.schema import asset_delivery, asset_event, dag, dag_run
@@ -53,6 +54,9 @@ FILTERS: dict[str, Any] = _FIELDS | {
     "version_number": functools.partial(versions.has_number, run.version_id),
     "consumed_asset": lambda match: run.id.in_(_CONSUMERS.where(match.on(event.name) | match.on(event.uri))),
 }
+_INDEXED = {name: _FIELDS[name] for name in ("logical_date", "run_after", "start_date", "end_date")}
+_PATHS = {run.id: Path(None)} | {column: Path(column) for column in (*_INDEXED.values(), run.state, run.dag_id)}
+_KEYS = sa.select(run.id)
 _WHOLE = sa.select(*runs.RECORD_COLUMNS)
 _WITHOUT_CONF = sa.select(*(sa.literal("{}") if column is run.conf else column for column in runs.RECORD_COLUMNS))
 
@@ -80,18 +84,39 @@ def page(who: Principal, chosen: RunFilter, place: Slice, *, with_conf: bool = F
         # Or a viewer could find out, letter by letter, what is masked for them.
         for dag_id in chosen.dag_ids or [None]:
             who.require(Role.OPERATOR, dag_id=dag_id)
-    of_state = []
-    if chosen.states == (RunState.SUCCESS,) and not (chosen.dag_ids or place.is_counted):
-        # Among all DAGs the index of states gives no order, and a run that has succeeded is never far.
-        of_state.append(paging.unindexed(run.state) == RunState.SUCCESS)
-        chosen = replace(chosen, states=None)
-    is_recent = chosen.since or matching.has_lower_bound(chosen.matches, "start_date", "logical_date")
-    fields = paging.sorting_afterwards(_FIELDS) if is_recent else _FIELDS
-    keys = sa.select(run.id).where(*conditions(chosen), *of_state)
-    return cursors.fetch(who, keys, place, fields, _WHOLE if with_conf else _WITHOUT_CONF).map(record_of)
+    whole = _WHOLE if with_conf else _WITHOUT_CONF
+    if chosen.dag_ids:
+        reader, search = who, Search(run.id, {}, conditions(chosen), {}, lambda *_: _KEYS, is_short=True)
+    else:
+        reader, search = _across_dags(who, chosen)
+    return long_lists.fetch(who, reader, search, place, _FIELDS, whole).map(record_of)
 
 
-def conditions(chosen: RunFilter) -> list[paging.Condition]:
+def as_one_filter(who: Principal) -> tuple[Principal, list[Condition]]:
+    """Return who can read for them, and the condition on runs that then stands for their rights.
+
+    An index applies that condition, whereas their own connection would check each of millions of rows.
+    """
+    if who.may(Role.VIEWER):
+        return who, []
+    who.require_somewhere(Role.VIEWER)
+    return who.seeing_all(), [run.dag_id.in_(visibility.seen_dags(who.rights))]
+
+
+def _across_dags(who: Principal, chosen: RunFilter) -> tuple[Principal, Search]:
+    reader, theirs = as_one_filter(who)
+    dated, others = matching.split(chosen.matches, _INDEXED)
+    by_index: dict[Any, list[Condition]] = {
+        run.sort_date: runs.matching(RunQuery(since=chosen.since, until=chosen.until))
+    }
+    for name, column in _INDEXED.items():
+        by_index.setdefault(column, []).extend(matching.on_field(name, column, dated))
+    by_index |= {run.state: among(run.state, chosen.states), run.dag_id: theirs}
+    rest = conditions(replace(chosen, states=None, since=None, until=None, matches=others))
+    return reader, Search(run.id, by_index, rest, _PATHS, lambda *_: _KEYS, always_cheap=run.dag_id)
+
+
+def conditions(chosen: RunFilter) -> list[Condition]:
     own = [*equal(run.backfill_id, chosen.backfill_id), *matching.conditions(FILTERS, chosen.matches)]
     return [*runs.matching(chosen), *own]
 

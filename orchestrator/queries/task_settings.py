@@ -8,11 +8,13 @@ import sqlalchemy as sa
 
 from orchestrator.model.plan import Plan
 from orchestrator.model.spec import TaskSpec
-from orchestrator.queries import dags, matching
+from orchestrator.queries import matching
 from orchestrator.queries.matching import Match
 from orchestrator.queries.paging import Condition, Slice
 from orchestrator.queries.principal import Principal
-from orchestrator.store.schema import dag_run, task_instance
+from orchestrator.store import dags
+from orchestrator.store.schema import dag_run, dag_version, task_instance
+from orchestrator.store.vendors import Unindexed
 
 run, ti = dag_run.c, task_instance.c
 FIELDS: dict[str, Callable[[Plan, TaskSpec], Any]] = {
@@ -27,23 +29,27 @@ FIELDS: dict[str, Callable[[Plan, TaskSpec], Any]] = {
 _PLACE = sa.cast(run.version_id, sa.String) + "/" + ti.task_id
 
 
-def conditions(who: Principal, of_runs: Sequence[Condition], matches: Sequence[Match]) -> list[Condition]:
-    whole, partial, places, plans = [], [], [], _plans(who, of_runs)
+def conditions(
+    who: Principal, of_runs: Sequence[Condition], matches: Sequence[Match]
+) -> tuple[list[Condition], list[Condition]]:
+    """Return those on runs alone, and those on instances that are joined to their runs."""
+    if not matches:
+        return [], []
+    whole, partial, plans = [], {}, _plans(who, of_runs)
     for version_id, plan in plans.items():
         fitting = _fitting(plan, matches)
         if len(fitting) == len(plan.tasks):
             whole.append(version_id)
         elif fitting:
-            partial.append(version_id)
-            places += [f"{version_id}/{task.task_id}" for task in fitting]
-    if len(whole) == len(plans):
-        return []
-    is_listed = sa.exists().where(run.id == ti.run_pk, _PLACE.in_(_inline(places))).correlate(task_instance)
-
-    def is_of(some: list[int]) -> Condition:
-        return ti.run_pk.in_(sa.select(run.id).where(*of_runs, run.version_id.in_(_inline(some))).correlate(None))
-
-    return [is_of(whole + partial), is_of(whole) | is_listed] if partial else [is_of(whole)]
+            partial[version_id] = [task.task_id for task in fitting]
+    has_any = [] if len(whole) + len(partial) == len(plans) else [run.version_id.in_(_inline([*whole, *partial]))]
+    if not partial:
+        return has_any, []
+    # The names rule out most instances, at much less cost than their places.
+    names = sorted({name for some in partial.values() for name in some})
+    places = [f"{version_id}/{name}" for version_id, some in partial.items() for name in some]
+    is_listed = ti.task_id.in_(_inline(names)) & _PLACE.in_(_inline(places))
+    return has_any, [Unindexed(run.version_id.in_(_inline(whole)) | is_listed if whole else is_listed)]
 
 
 def orders(who: Principal, of_runs: Sequence[Condition], place: Slice) -> dict[str, Any]:
@@ -63,8 +69,10 @@ def _column(who: Principal, of_runs: Sequence[Condition], field: str) -> sa.Colu
 
 
 def _plans(who: Principal, of_runs: Sequence[Condition]) -> dict[int, Plan]:
-    versions = who.column(sa.select(run.version_id).where(*of_runs).distinct())
-    return {version_id: dags.plan(who, version_id) for version_id in versions}
+    in_use = sa.select(dag_version.c.id).where(sa.exists().where(run.version_id == dag_version.c.id))
+    select = sa.select(Unindexed(run.version_id)).where(*of_runs).distinct() if of_runs else in_use
+    with who.read() as tx:
+        return {version_id: dags.plan(tx, version_id) for version_id in tx.scalars(select).all()}
 
 
 def _fitting(plan: Plan, matches: Sequence[Match]) -> list[TaskSpec]:

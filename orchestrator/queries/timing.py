@@ -12,10 +12,13 @@ from orchestrator.model import timing
 from orchestrator.model.states import FINISHED, TaskState
 from orchestrator.model.timing import PHASE_OF, STATES_IN, Phase, Spent
 from orchestrator.queries import instances
-from orchestrator.queries.instances import SECONDS, STARTED, STATE, TIMING_COLUMNS, Instance, attempt, ti
+from orchestrator.queries.instances import STARTED, STATE, TIMING_COLUMNS, Instance, attempt, ti
 from orchestrator.queries.paging import Condition
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.store.schema import task_instance, task_try
+from orchestrator.store.vendors import SecondsBetween
+
+_SECONDS = SecondsBetween(STARTED, ti.end_date)
 
 
 class Span(NamedTuple):
@@ -90,7 +93,7 @@ def task_durations(who: Principal, run_pk: int) -> dict[str, float | None]:
 
 def slowest_tasks(who: Principal, run_pks: Collection[int]) -> list[str]:
     """Return every task that has run to an end, by its mean duration."""
-    each = sa.select(ti.task_id, sa.func.max(SECONDS).label("seconds")).where(*_has_run(run_pks))
+    each = sa.select(ti.task_id, sa.func.max(_SECONDS).label("seconds")).where(*_has_run(run_pks))
     of_runs = each.group_by(ti.run_pk, ti.task_id).subquery().c
     select = sa.select(of_runs.task_id).group_by(of_runs.task_id)
     return who.column(select.order_by(sa.func.avg(of_runs.seconds).desc(), of_runs.task_id))
@@ -100,7 +103,7 @@ def samples(who: Principal, run_pks: Collection[int], task_ids: Collection[str])
     """Return them by task and run. A mapped task counts as its slowest instance, and as failed if any is."""
     of_task = (ti.run_pk, ti.task_id)
     worst = sa.func.min(ti.state).over(partition_by=of_task).label("worst")  # `failed` sorts before `success`.
-    place = sa.func.row_number().over(partition_by=of_task, order_by=(SECONDS.desc(), ti.id)).label("place")
+    place = sa.func.row_number().over(partition_by=of_task, order_by=(_SECONDS.desc(), ti.id)).label("place")
     ranked = sa.select(*of_task, *TIMING_COLUMNS, worst, place).where(*_has_run(run_pks), ti.task_id.in_(task_ids))
     now, rows = utcnow(), ranked.subquery()
     found: dict[str, dict[int, Sample]] = defaultdict(dict)

@@ -39,6 +39,11 @@ def narrow(tx: sa.Connection, rights: Rights) -> None:
         return statement.add_cte(*(each for each in shadows if each is not None)), several, parameters
 
 
+def seen_dags(rights: Rights) -> sa.Select[tuple[str]]:
+    """The ids of the DAGs that these rights cover, for a connection that is not narrowed."""
+    return _rules(rights, None).dag_ids.correlate(None)
+
+
 def _tables_in(statement: sa.ClauseElement) -> list[str]:
     parts = (getattr(part, "table", part) for part in visitors.iterate(statement))
     sources = (part.element if isinstance(part, sa.Alias) else part for part in parts)
@@ -50,6 +55,11 @@ class _Rules:
         self._rights, self._schema = rights, schema
         self._teams = rights.teams_with(Role.VIEWER)
         self.shadow = functools.cache(self._shadow)
+
+    @functools.cached_property
+    def dag_ids(self) -> sa.Select[tuple[str]]:
+        rows = self._stored("dag")
+        return sa.select(rows.c.dag_id).where(self._of_dag(rows.c))
 
     def _shadow(self, name: str) -> sa.CTE | None:
         rows = self._stored(name)

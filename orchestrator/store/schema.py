@@ -14,11 +14,12 @@ from orchestrator.model.questions import Question
 from orchestrator.model.records import TryKey
 from orchestrator.model.roles import Role
 from orchestrator.model.spec import MAX_ASSET_LENGTH, DagDates, DagLink
-from orchestrator.model.states import Reprocess, RunState, RunType, TaskState
+from orchestrator.model.states import FINISHED, Reprocess, RunState, RunType, TaskState
 from orchestrator.model.teams import NO_TEAM
 from orchestrator.model.ticks import Tick
 from orchestrator.model.timing import Phase
 from orchestrator.store.types import Choice, Json, Key, LongChoice, LongText, Name, UtcTime
+from orchestrator.store.vendors import ExactSeconds, Generated
 
 metadata = sa.MetaData(
     naming_convention={
@@ -49,6 +50,16 @@ def _seconds(name: str) -> Column[float]:
 
 def _one_of(column: str, choices: type[TaskState | RunState]) -> CheckConstraint:
     return CheckConstraint(f"{column} in ({', '.join(repr(choice.value) for choice in choices)})", name=column)
+
+
+def _duration() -> Column[float]:
+    """`model.timing.duration_of`, once the instance has finished. Lists are narrowed and sorted by it."""
+    first, latest, end, state = map(sa.column, ("first_start_date", "start_date", "end_date", "state"))
+    # For a list after IN, SQLite would build a table in each statement.
+    is_finished = sa.or_(*(state == each.value for each in sorted(FINISHED)))
+    return Column(
+        "duration", sa.Double, Generated(sa.case((is_finished, ExactSeconds(sa.func.coalesce(first, latest), end))))
+    )
 
 
 def _partial_index(column: str, condition: str, *, within: tuple[str, ...] = ()) -> Index:
@@ -264,6 +275,7 @@ dag_run = Table(
     Column("code_file", Name(700)),
     UniqueConstraint("dag_id", "run_id"),
     UniqueConstraint("dag_id", "logical_date"),
+    Index("ix_dag_run_by_run_after", "run_after"),
     Index(None, "dag_id", "sort_date"),
     Index(None, "state", "dag_id", "sort_date"),
     Index(None, "backfill_id", "state", "dag_id", "sort_date"),
@@ -312,15 +324,21 @@ task_instance = Table(
     # MySQL assigns columns in this order, and the sums are worked out from the old `phase_since`.
     *(_seconds(phase.column) for phase in Phase),
     Column("phase_since", sa.Double),  # In seconds since 1970, so that every database can subtract it.
+    _duration(),
     UniqueConstraint("run_pk", "task_id", "map_index"),
     _partial_index("sla_at", "sla_at is not null"),
     _partial_index("start_date", "start_date is not null"),
+    _partial_index("end_date", "end_date is not null"),
+    _partial_index("duration", "duration is not null"),
     _partial_index("end_date", "state = 'failed'", within=("state",)),
+    _partial_index("run_pk", "state || '' = 'failed'"),
     _one_of("state", TaskState),
     CheckConstraint("(state in ('running', 'shutdown', 'restarting')) = (worker_id is not null)", name="live"),
     CheckConstraint("state <> 'queued' or token is not null", name="token"),
     sqlite_autoincrement=True,
 )
+is_failed_instance = sa.type_coerce(task_instance.c.state, sa.String).concat(sa.text("''")) == sa.text("'failed'")
+"""Beside a choice of runs, this chooses the index of each run's failures, and never that of all states."""
 
 task_try = Table(
     "task_try",

@@ -95,7 +95,8 @@ def _adopt_keys(settings: Settings, current: str, theirs: list[str]) -> None:
 
 def _copy_rows(source: Connection, target: Connection) -> None:
     for table in schema.metadata.sorted_tables:
-        with source.execute(sa.select(table).execution_options(yield_per=100)) as rows:
+        given = (column for column in table.c if column.computed is None)
+        with source.execute(sa.select(*given).execution_options(yield_per=100)) as rows:
             bulk.insert(target, table, (row._asdict() for row in rows))
         if table.autoincrement_column is not None:
             vendors.of(target).count_on_from(target, table.autoincrement_column)

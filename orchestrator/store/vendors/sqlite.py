@@ -56,7 +56,8 @@ class SQLite(Vendor):
         return str(error).startswith(("too many", "Expression tree is too large"))
 
     def seconds_between(self, start: Expression, end: Expression) -> Expression:
-        return (sa.func.julianday(end) - sa.func.julianday(start)) * 86400
+        """SQLite keeps whole milliseconds. Unless they are rounded, 50 s may come out as a little less."""
+        return sa.func.round((sa.func.julianday(end) - sa.func.julianday(start)) * 86_400_000, type_=sa.Float) / 1000
 
 
 def take_write_lock(tx: Connection, patience: float) -> None:

@@ -66,7 +66,8 @@ def list_instances(dag_id: str | None = None) -> str:
     if dates.fault:
         page: Page[instances.Instance] = place.of([])
     elif basis is Basis.DATE:
-        page = instances.page(principal(), chosen._replace(runs=_on_dates(of_runs, dates.period)), place, by_run=True)
+        dated = chosen._replace(runs=_on_dates(of_runs, dates.period))
+        page = instances.page(principal(), dated, place._replace(order_by="-logical_date"))
     else:
         page = activity.of_instances(principal(), chosen, dates.period, place)
     dag, time = dag_id and dags.get(principal(), dag_id), activity.time_of_instances(chosen)
