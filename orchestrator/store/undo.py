@@ -36,7 +36,7 @@ _RUN_COLUMNS = dag_run.c[
     "code_revision",
     "code_file",
 ]
-_INSTANCE_COLUMNS = [column for column in ti.c if column.name not in ("note", "sla_at")]
+_INSTANCE_COLUMNS = [column for column in ti.c if column.name not in ("note", "sla_at") and not column.computed]
 """A note or a deadline can change without a new revision, and no backfill changes one."""
 _REVISION = sa.select(dag_run.c.revision).where(dag_run.c.id == undo.c.run_pk).scalar_subquery()
 
