@@ -31,8 +31,9 @@ def _index_long_lists() -> None:
         "sqlite": f"(round(({days}) * 86400) * 1e6 + substr(end_date, 21) - substr({start}, 21)) / 1e6",
         "postgresql": f"extract(epoch from end_date - {start})",
     }.get(dialect, f"timestampdiff(microsecond, {start}, end_date) / 1e6")
+    kind = sa.Double().compile(op.get_context().dialect)
     op.execute(
-        f"ALTER TABLE task_instance ADD COLUMN duration {sa.Double().compile(op.get_bind())} GENERATED ALWAYS AS "
+        f"ALTER TABLE task_instance ADD COLUMN duration {kind} GENERATED ALWAYS AS "
         f"(CASE WHEN ({is_finished}) THEN {seconds} END) {'VIRTUAL' if dialect == 'sqlite' else 'STORED'}"
     )
     for column, condition in (

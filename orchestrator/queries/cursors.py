@@ -75,7 +75,9 @@ def beyond(order: Sequence[SortKey], start: Cursor | None) -> list[Condition]:
 
 
 def _write(cursor: Cursor) -> str:
-    return base64.urlsafe_b64encode(msgspec.json.encode(cursor)).decode().rstrip("=")
+    """SQLite gives a whole duration as a float or as an integer, as its plan happens to be."""
+    values = [int(each) if isinstance(each, float) and each.is_integer() else each for each in cursor.values]
+    return base64.urlsafe_b64encode(msgspec.json.encode(cursor._replace(values=values))).decode().rstrip("=")
 
 
 def read(place: Slice, order: Sequence[SortKey]) -> Cursor | None:
