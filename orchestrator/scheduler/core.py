@@ -1,6 +1,5 @@
 """One step of scheduling: read what has happened, decide, write. A step is one transaction, and reads no clock."""
 
-from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -13,8 +12,10 @@ from orchestrator.model.states import RunState, TaskState
 from orchestrator.scheduler import alerts, gate, progress
 from orchestrator.scheduler.memory import Memory
 from orchestrator.scheduler.scope import EVERYTHING, Scope
-from orchestrator.scheduler.step import Effects, Step
+from orchestrator.scheduler.step import Effects, Results, Step
 from orchestrator.store import inbox, instances
+
+_NO_RESULTS = Results()
 
 
 class Scheduler:
@@ -28,6 +29,7 @@ class Scheduler:
         self._rules = {name: rule for name, rule in rules.items() if rule.events & FAILURES}
         self._is_loaded = False
         self._has_unread_notes = False
+        self._maps_have_waited = False
 
     @property
     def suspect(self) -> str | None:
@@ -42,9 +44,8 @@ class Scheduler:
         timers = (memory.dag_timers.next, memory.run_timers.next, memory.instance_timers.next)
         return min(filter(None, (*timers, memory.next_check, memory.slots.admission.next_lapse)), default=None)
 
-    def step(self, tx: Connection, now: datetime, results: Sequence[inbox.Note] = ()) -> Effects:
-        """`results` are the notes of what `tx` itself has stored, which need not pass through the inbox."""
-        memory, step = self._memory, Step(tx, now)
+    def step(self, tx: Connection, now: datetime, results: Results = _NO_RESULTS) -> Effects:
+        memory, step = self._memory, Step(tx, now, results.locked_runs)
         memory.changed_runs, memory.changed_dags = set(), set()
         try:
             self._read_inbox(step, results)
@@ -58,8 +59,7 @@ class Scheduler:
     def _decide(self, memory: Memory, step: Step) -> None:
         for dag in filter(None, map(memory.dags.get, memory.dag_timers.take_due(step.now))):
             memory.dags_to_tend[dag] = None
-        memory.runs_to_settle |= memory.runs_put_off
-        memory.runs_put_off = {}
+        self._resume_large_maps(memory)
         progress.wake_sleepers(memory, step)
         progress.time_out_runs(memory, step)
         progress.settle_runs(memory, step)
@@ -77,20 +77,28 @@ class Scheduler:
             if step.failed_tasks or runs:
                 step.effects.has_new_alerts = failures.record(step.tx, self._rules, step.failed_tasks, runs, step.now)
 
-    def _read_inbox(self, step: Step, results: Sequence[inbox.Note]) -> None:
+    def _read_inbox(self, step: Step, results: Results) -> None:
         notes = inbox.take(step.tx) if self._memory.scope.is_production else []
         self._has_unread_notes = len(notes) == inbox.BATCH
         if self._rules:  # A note is committed with its result, and deleted with the alert, so none is lost.
             told = (note.instance for note in notes if note.instance)
             step.failed_tasks = {each.pk: False for each in told if each.state is TaskState.FAILED}
         if self._is_loaded:
-            self._memory.read(step, [*self.notes, *notes, *results])
+            self._memory.read(step, [*self.notes, *notes, *results.notes])
         else:
             self._memory.load_everything(step)
             self._is_loaded = True
         step.effects.standbys = {note.name for note in notes if note.kind == "standby"}
         if any(note.kind in ("secrets", "parse") for note in notes):
             step.effects.files_to_parse.add(None)
+
+    def _resume_large_maps(self, memory: Memory) -> None:
+        """Other work does not wait for a map's share as well, but the map gets at least every second step."""
+        has_other_work = bool(memory.runs_to_settle or memory.dags_to_tend)
+        self._maps_have_waited = has_other_work and bool(memory.runs_put_off) and not self._maps_have_waited
+        if not self._maps_have_waited:
+            memory.runs_to_settle |= memory.runs_put_off
+            memory.runs_put_off = {}
 
     def _hand_out_slots(self, step: Step) -> None:
         step.note_ended_deferrals()

@@ -24,6 +24,8 @@ class Creation:
 
     def __init__(self, tx: Connection, dag: ActiveDag, plan: Plan, active: int, now: datetime) -> None:
         self.created = 0
+        self.known: list[runs.RunStatus] = []
+        """Those of the new runs that were made together are here, so they need not be looked up."""
         self.next_time: datetime | None = None
         self.needs_more_ticks = False
         self._tx, self._dag, self._plan, self._spec = tx, dag, plan, plan.spec
@@ -40,13 +42,18 @@ class Creation:
     def _follow_ticks(self) -> None:
         status, before = self._dag.status, self._dag.status.last_tick
         tick, awaited = next_tick(self._spec, status.dates, before, self._now), status.awaited_since
+        due: list[runs.DueTick] = []
         for _ in range(TICKS_PER_STEP):
+            if not self._has_room:
+                self._create(due)  # A date that turns out to have a run leaves room for one more.
             self.next_time = self._due_at(tick) if tick else None
             if tick is None or self.next_time is None or self.next_time > self._now:
                 break
-            self._create_for(tick, lateness.overdue_since(self._spec, awaited, tick, self._now))
+            self.created += 1
+            due.append((tick, lateness.overdue_since(self._spec, awaited, tick, self._now)))
             status.last_tick, tick = tick, next_tick(self._spec, status.dates, tick, self._now)
             awaited = lateness.awaited_after(awaited, status.last_tick, tick)
+        self._create(due)
         if status.last_tick and status.last_tick != before:
             status.last_tick = with_period(self._spec.timetable, status.last_tick)
             dags.set_last_tick(self._tx, status.dag_id, status.last_tick)
@@ -70,6 +77,15 @@ class Creation:
             return self._now + TIMETABLE_PATIENCE
         return tick.run_after
 
+    def _create(self, due: list[runs.DueTick]) -> None:
+        """Empty the list, whose ticks have been counted as created."""
+        if due and (made := runs.create_together(self._tx, self._dag.status, due, self._now)):
+            self.known += made
+        else:
+            for each in due:
+                self._create_for(*each)
+        due.clear()
+
     def _create_for(self, tick: Tick, overdue_since: datetime | None) -> None:
         """A date that has a run already is stepped past."""
         key = self._spec, RunType.SCHEDULED, tick
@@ -77,10 +93,11 @@ class Creation:
             undo.owe_tick(self._tx, run_pk, tick)
         # A backfill that was cancelled just before that write may have taken the run away.
         if run_pk is None or runs.standing_for(self._tx, *key) is None:
-            self.created += 1
             runs.create_for_tick(
                 self._tx, self._dag.status, RunType.SCHEDULED, tick, self._now, overdue_since=overdue_since
             )
+        else:
+            self.created -= 1
 
     def _follow_assets(self) -> None:
         assert self._spec.assets

@@ -9,7 +9,7 @@ from orchestrator.scheduler.active import ActiveDag
 from orchestrator.scheduler.creation import Creation
 from orchestrator.scheduler.memory import Memory
 from orchestrator.scheduler.step import Step
-from orchestrator.store import dags, inbox, undo
+from orchestrator.store import dags, inbox, instances, undo
 from orchestrator.store.runs import RunStatus
 
 CLOCK_SLACK = timedelta(seconds=1)
@@ -42,7 +42,8 @@ def _tend(memory: Memory, step: Step, dag: ActiveDag) -> None:
         if creation.created or gathered:
             dag.may_have_queued_runs = True
             memory.link_past(step, dag)  # A new run may be older than one that is running.
-            line = _line(memory, step, dag, most)
+            is_all_known = not line and not gathered and len(creation.known) == creation.created
+            line = creation.known if is_all_known else _line(memory, step, dag, most)
             if plan.shortest_sla is not None:
                 memory.next_check = alerts.next_check(step.tx)
     _open(memory, step, dag, line, most)
@@ -69,11 +70,15 @@ def _open(memory: Memory, step: Step, dag: ActiveDag, line: list[RunStatus], mos
             break
         starting.append(waiting._replace(state=RunState.RUNNING, start_date=step.now))
     dag.may_have_queued_runs = len(starting) < len(line) or has_made_way
+    if any(status.run_after > step.now and not status.backfill_id for status in starting):
+        # It was due only by `CLOCK_SLACK`, and the line may have held none of those that come after it.
+        dag.may_have_queued_runs, memory.dags_to_tend[dag] = True, None
     step.update(starting, state=RunState.RUNNING, start_date=step.now)
     undo.forget(step.tx, [status.id for status in starting if status.backfill_id])
+    stored = instances.of_runs(step.tx, [status.id for status in starting])
     for status in starting:
         step.effects.events.append(RunStarted(status.dag_id, status.run_id))
-        alerts.announce_run(step, memory.load(step, dag, status), RunState.RUNNING, "started")
+        alerts.announce_run(step, memory.load(step, dag, status, stored[status.id]), RunState.RUNNING, "started")
     if starting:
         memory.link_past(step, dag)
         if dag.runs[starting[0].id].plan.shortest_sla is not None:

@@ -14,7 +14,7 @@ from orchestrator.scheduler.scope import Scope
 from orchestrator.scheduler.slots import Slots
 from orchestrator.scheduler.step import Step
 from orchestrator.scheduler.timers import Timers
-from orchestrator.store import change_log, dags, jobs, runs
+from orchestrator.store import change_log, dags, instances, jobs, runs
 from orchestrator.store.batches import chunks
 from orchestrator.store.inbox import Note
 from orchestrator.store.runs import RunStatus
@@ -90,20 +90,22 @@ class Memory:
 
     def reload_runs(self, step: Step, statuses: Iterable[RunStatus]) -> None:
         touched: dict[ActiveDag, None] = {}
-        for status in filter(self.scope.owns, statuses):
+        owned = list(filter(self.scope.owns, statuses))
+        stored = instances.of_runs(step.tx, [status.id for status in owned if status.state is RunState.RUNNING])
+        for status in owned:
             if status.dag_id not in self.dags:
                 self._reload_dags(step, {status.dag_id})
             if dag := self.dags.get(status.dag_id):
                 touched[dag] = None
                 dag.may_have_queued_runs |= status.state is RunState.QUEUED
                 if status.state is RunState.RUNNING:
-                    self.load(step, dag, status)
+                    self.load(step, dag, status, stored[status.id])
         self.dags_to_tend |= touched
         for dag in touched:
             self.link_past(step, dag)
         step.must_recount_slots = True
 
-    def load(self, step: Step, dag: ActiveDag, status: RunStatus) -> ActiveRun:
+    def load(self, step: Step, dag: ActiveDag, status: RunStatus, stored: list[Instance]) -> ActiveRun:
         """A run that is not finished takes on the DAG's current structure, unless it keeps an older revision."""
         self.at_hand = status.dag_id
         self.changed_runs.add(status.id)
@@ -112,7 +114,7 @@ class Memory:
         if is_new_revision or file != status.code_file:
             step.update([status], code_revision=revision, code_file=file)
             status = status._replace(code_revision=revision, code_file=file)
-        graph = runs.graph(step.tx, status.id, version_id, self._max_map_length)
+        graph = RunGraph(dags.plan(step.tx, version_id), stored, self._max_map_length)
         if status.version_id == version_id:
             graph.adopt([])  # Only an edit adds tasks. A date that moves by itself neither adds nor drops one.
         else:

@@ -12,7 +12,7 @@ from orchestrator.scheduler.memory import Memory
 from orchestrator.scheduler.step import Step
 from orchestrator.store import audit, change_log, dags, inbox, instances, interventions, runs
 
-ITEMS_PER_STEP = 2000
+ITEMS_PER_STEP = 1000
 """A larger map takes several steps, so that it keeps no other run waiting."""
 
 
@@ -47,6 +47,7 @@ def settle_runs(memory: Memory, step: Step) -> None:
             if not run.is_dropped:
                 memory.at_hand = run.status.dag_id
                 _settle(memory, step, run)
+        step.save_successes()
 
 
 def _settle(memory: Memory, step: Step, run: ActiveRun) -> None:
@@ -132,7 +133,11 @@ def _conclude(memory: Memory, step: Step, run: ActiveRun, verdict: RunState) -> 
 
 def _finish(memory: Memory, step: Step, run: ActiveRun, verdict: RunState, reason: str) -> None:
     spec = run.plan.spec
-    step.update([run.status], state=verdict, end_date=step.now)
+    if verdict is RunState.SUCCESS:
+        step.note_success(run.status)
+    else:
+        step.save_successes()  # They count among the latest runs, below.
+        step.update([run.status], state=verdict, end_date=step.now)
     if verdict is RunState.FAILED or run.status.is_test or step.now < memory.latest_end:
         # Readers find any other end by its time: see `queries/overview/columns.py`.
         change_log.note(step.tx, Changes(runs={run.status.id}, ends_since=step.now))

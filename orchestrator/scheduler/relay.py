@@ -11,6 +11,7 @@ from orchestrator.executors.base import Dispatch
 from orchestrator.model.graph import Instance
 from orchestrator.model.states import TaskState
 from orchestrator.model.work import Success
+from orchestrator.scheduler.step import Results
 from orchestrator.store import runs, tries, workers
 from orchestrator.store.database import Database, DatabaseUnavailable
 from orchestrator.store.inbox import Note
@@ -47,19 +48,18 @@ class Offers:
             finally:
                 self._send(msgspec.json.encode(Answer(len(self._offers), claims)))
 
-    def record(self, tx: Connection) -> list[Note]:
-        """Store all results, and return their notes."""
+    def record(self, tx: Connection) -> Results:
         successes = [each for offer in self._offers for each in offer.successes]
         if not successes:
-            return []
-        runs.lock(tx, {each.live.run.id for each in successes})  # An action locks a run before its instances too.
+            return Results()
+        locked = runs.lock(tx, {each.live.run.id for each in successes})  # An action too locks a run first.
         try:
             tries.record_successes(self._db, tx, successes, self._offers[-1].time)
         except DatabaseUnavailable:
             raise
         except Exception as refusal:
             raise ResultRefused from refusal
-        return list(map(_note_of, successes))
+        return Results(list(map(_note_of, successes)), locked)
 
     def claim(self, tx: Connection, dispatches: list[Dispatch], is_local: Callable[[Dispatch], bool]) -> list[Dispatch]:
         """Return the dispatches that are left to the executors. Only a worker that awaits an answer gets claims."""

@@ -7,7 +7,7 @@ from sqlalchemy import Connection
 
 from orchestrator.executors.base import Dispatch
 from orchestrator.model.graph import Instance
-from orchestrator.model.limits import Admission, SlotUsage, by_limit, claims_of, urgency_of
+from orchestrator.model.limits import Admission, Claim, SlotUsage, by_limit, claims_of, urgency_of
 from orchestrator.model.states import OCCUPYING, TaskState
 from orchestrator.scheduler.active import ActiveRun
 from orchestrator.store import dags, instances
@@ -22,9 +22,12 @@ class Slots:
         self._heeds_limits = heeds_limits
         self._usage = SlotUsage(parallelism, {})
         self.admission: Admission[Candidate] = Admission(self._usage, _still_waits)
+        self._last_claims: tuple[ActiveRun, str, tuple[Claim, ...]] | None = None
+        """The items of a map share one value, since the garbage collector would walk a copy for each."""
 
     def recount(self, tx: Connection) -> None:
         """Count from the database, since a try that is being stopped holds its slots even after its run has ended."""
+        self._last_claims = None
         before, self._usage.pools = self._usage.pools, by_limit(pools.of_all_teams(tx))
         if any(team for _, (_, team) in before.keys() ^ self._usage.pools.keys()):
             # A team's own pool has come or gone, so a waiting task's pool may be another one now.
@@ -53,8 +56,10 @@ class Slots:
     def offer(self, run: ActiveRun, instance: Instance) -> None:
         self.admission.release(instance.pk)
         urgency = urgency_of(run.plan, instance, run.status.sort_date)
-        claims = claims_of(run.plan, instance.task_id, run.status.id, run.dag.status.team, self._usage.pools)
-        self.admission.offer(instance.pk, urgency, claims if self._heeds_limits else (), (run, instance))
+        if self._last_claims is None or self._last_claims[:2] != (run, instance.task_id):
+            claims = claims_of(run.plan, instance.task_id, run.status.id, run.dag.status.team, self._usage.pools)
+            self._last_claims = run, instance.task_id, claims if self._heeds_limits else ()
+        self.admission.offer(instance.pk, urgency, self._last_claims[2], (run, instance))
 
     def admit(self, now: datetime) -> list[tuple[ActiveRun, Dispatch]]:
         admitted = []

@@ -1,17 +1,18 @@
 """One step's transaction, its time, and what it has yet to write."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from sqlalchemy import Connection
 
 from orchestrator.executors.base import Dispatch
 from orchestrator.model.events import Event
-from orchestrator.model.states import TaskState
+from orchestrator.model.states import RunState, TaskState
 from orchestrator.scheduler.active import ActiveRun
 from orchestrator.store import runs, transitions
+from orchestrator.store.inbox import Note
 from orchestrator.store.runs import RunStatus
 
 
@@ -29,8 +30,16 @@ class Effects:
     events: list[Event] = field(default_factory=list)
 
 
+class Results(NamedTuple):
+    """The step's own transaction has stored these, so they need not pass through the inbox."""
+
+    notes: Sequence[Note] = ()
+    locked_runs: Collection[tuple[int, int]] = ()
+    """Each is a key with its revision."""
+
+
 class Step:
-    def __init__(self, tx: Connection, now: datetime) -> None:
+    def __init__(self, tx: Connection, now: datetime, locked_runs: Collection[tuple[int, int]] = ()) -> None:
         self.tx = tx
         self.now = now
         self.effects = Effects()
@@ -38,15 +47,24 @@ class Step:
         self.failed_tasks: dict[int, bool] | None = None
         """For alert rules: each instance that has failed, and whether this step has failed it."""
         self._unsaved: dict[ActiveRun, None] = {}
-        self._locked: set[int] = set()
+        self._succeeded: list[RunStatus] = []
+        self._locked = set(locked_runs)
 
     def update(self, statuses: Collection[RunStatus], **values: Any) -> None:
         """Raises `Conflict` if an action has touched one of the runs since it was read. None can until the commit."""
         runs.update(self.tx, statuses, values)
-        self._locked.update(status.id for status in statuses)
+        self._locked.update((status.id, status.revision) for status in statuses)
 
     def lock(self, statuses: Collection[RunStatus]) -> None:
-        self.update([status for status in statuses if status.id not in self._locked])
+        self.update([status for status in statuses if (status.id, status.revision) not in self._locked])
+
+    def note_success(self, status: RunStatus) -> None:
+        """Runs that succeed together are written together, by `save_successes` or `save`."""
+        self._succeeded.append(status)
+
+    def save_successes(self) -> None:
+        succeeded, self._succeeded = self._succeeded, []
+        self.update(succeeded, state=RunState.SUCCESS, end_date=self.now)
 
     def note_moves(self, run: ActiveRun) -> None:
         """New instances are stored at once, since everything else knows them by their keys."""
@@ -64,9 +82,10 @@ class Step:
 
     def save(self) -> None:
         """However often an instance has moved, it is written once."""
+        self.save_successes()
         self.note_ended_deferrals()
         unsaved, self._unsaved = self._unsaved, {}
-        self.lock(sorted(run.status for run in unsaved))
+        self.lock([run.status for run in unsaved])
         moves = ((*move, run.status.start_date) for run in unsaved for move in run.graph.moved.items())
         transitions.save(self.tx, moves, self.now)
         for run in unsaved:

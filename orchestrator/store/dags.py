@@ -14,6 +14,7 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.runs import DagStatus
 from orchestrator.model.spec import DagSpec
 from orchestrator.model.ticks import Tick
+from orchestrator.store import prepared
 from orchestrator.store.batches import chunks
 from orchestrator.store.schema import dag, dag_file, dag_version
 
@@ -86,11 +87,11 @@ def version_number(tx: Connection, version_id: int) -> tuple[int, datetime]:
 
 
 def set_last_tick(tx: Connection, dag_id: str, tick: Tick) -> None:
-    tx.execute(_UPDATE, {"name": dag_id, "last_tick": tick})
+    prepared.write(tx, _UPDATE, [{"name": dag_id, "last_tick": tick}])
 
 
 def set_awaited(tx: Connection, dag_id: str, since: datetime | None) -> None:
-    tx.execute(_UPDATE, {"name": dag_id, "awaited_since": since})
+    prepared.write(tx, _UPDATE, [{"name": dag_id, "awaited_since": since}])
 
 
 def set_paused(tx: Connection, dag_id: str, is_paused: bool) -> None:

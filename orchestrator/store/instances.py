@@ -11,13 +11,19 @@ from orchestrator.model.graph import Instance
 from orchestrator.model.records import InstanceRecord
 from orchestrator.model.states import FAILURES, FINISHED, TaskState
 from orchestrator.store import dags, prepared
+from orchestrator.store.batches import chunks
 from orchestrator.store.schema import dag_run, is_latest_try, task_instance, task_try
 
 ti = task_instance
 SCHEDULING_COLUMNS = [ti.c.id, *(ti.c[name] for name in Instance.__struct_fields__[1:])]
 
 RECORD_COLUMNS = [ti.c[name] for name in InstanceRecord.__struct_fields__ if name in ti.c]
-_OF_RUN = sa.select(*SCHEDULING_COLUMNS).where(ti.c.run_pk == sa.bindparam("run_pk")).order_by(ti.c.id)
+_RECORD_NAMES = [str(column.name) for column in RECORD_COLUMNS]
+_OF_RUNS = (
+    sa.select(ti.c.run_pk, *SCHEDULING_COLUMNS)
+    .where(ti.c.run_pk.in_(sa.bindparam("run_pks", expanding=True)))
+    .order_by(ti.c.id)
+)
 _RECORDS = (
     sa.select(ti, dag_run.c.dag_id, dag_run.c.run_id, dag_run.c.version_id, task_try.c.hostname)
     .join(dag_run)
@@ -38,7 +44,15 @@ class Placed(NamedTuple):
 
 
 def of_run(tx: Connection, run_pk: int) -> list[Instance]:
-    return [Instance(*row) for row in prepared.read(tx, _OF_RUN, {"run_pk": run_pk})]
+    return of_runs(tx, [run_pk])[run_pk]
+
+
+def of_runs(tx: Connection, run_pks: Collection[int]) -> dict[int, list[Instance]]:
+    found: dict[int, list[Instance]] = {run_pk: [] for run_pk in run_pks}
+    for chunk in chunks(run_pks, prepared.LONGEST_LIST):
+        for run_pk, *instance in prepared.read(tx, _OF_RUNS, {"run_pks": chunk}):
+            found[run_pk].append(Instance(*instance))
+    return found
 
 
 def get(tx: Connection, pk: int) -> Instance:
@@ -64,7 +78,7 @@ def records_of_run(tx: Connection, run_pk: int) -> list[InstanceRecord]:
 
 def record_of(tx: Connection, row: Any, hostname: str | None) -> InstanceRecord:
     task = dags.plan(tx, row.version_id).tasks.get(row.task_id)
-    stored = {column.name: getattr(row, column.name) for column in RECORD_COLUMNS}
+    stored = {name: getattr(row, name) for name in _RECORD_NAMES}
     max_tries = row.tries_before_clear + (task.retries if task else 0)
     return InstanceRecord(dag_id=row.dag_id, run_id=row.run_id, max_tries=max_tries, hostname=hostname, **stored)
 

@@ -14,7 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.config import Settings
-from orchestrator.store import vendors
+from orchestrator.store import prepared, vendors
 from orchestrator.store.database import CHANNEL, Database, DatabaseUnavailable
 from orchestrator.store.schema import inbox, leader
 from orchestrator.store.vendors import SecondsBetween, mysql
@@ -24,6 +24,7 @@ RENEWAL_SECONDS = 1.5
 IDLE_TRANSACTION_SECONDS = 5
 """A frozen leader must lose its row lock before its lease ends, or no standby could take over."""
 SHORTEST_PAUSE, LONGEST_PAUSE = 0.002, 0.05
+_UNLESS_GUARDED = sa.select(leader.c.id).with_for_update(skip_locked=True)
 _POOLED = "pooled-"
 """The name of a holder that has no session of its own begins so."""
 
@@ -165,6 +166,7 @@ class _Lease(Leadership):
     """
 
     _HAS_NO_SESSION: ClassVar[sa.ColumnElement[Any]]
+    _PRESENT: ClassVar[sa.ColumnElement[Any]] = sa.func.now()
     _session: Connection | None = None
     _renewed = 0.0
 
@@ -173,6 +175,12 @@ class _Lease(Leadership):
 
     def resume(self) -> bool:
         return self._take_if(self._is_ours)
+
+    def prolong(self, tx: Connection) -> None:
+        """A standby that waits for the row then finds the lease renewed. Waiting for a parse's guard could deadlock."""
+        is_old = time.monotonic() - self._renewed > 2 * RENEWAL_SECONDS
+        if is_old and tx.scalar(_UNLESS_GUARDED.where(self._is_ours)):
+            tx.execute(sa.update(leader).values(heartbeat_at=self._PRESENT))
 
     def guard_vacancy(self, tx: Connection) -> None:
         """It takes the lease with no session, so the lease is free again after `tx`, and a frozen leader is deposed."""
@@ -229,6 +237,7 @@ class _Lease(Leadership):
 class _PostgresLease(_Lease):
     _IS_UNLOCKED = sa.func.pg_try_advisory_xact_lock_shared(sa.func.hashtext(leader.c.holder), type_=sa.Boolean)
     _HAS_NO_SESSION = ~leader.c.holder.startswith(_POOLED) & _IS_UNLOCKED
+    _PRESENT = sa.func.clock_timestamp()  # Its `now()` is the start of the transaction.
     _FENCE = (
         sa.select(sa.func.set_config("idle_in_transaction_session_timeout", sa.bindparam("limit"), True))
         .where(leader.c.holder == sa.bindparam("holder"))
@@ -242,14 +251,8 @@ class _PostgresLease(_Lease):
         return sa.func.pg_advisory_lock(sa.func.hashtext(self._holder))
 
     def guard(self, tx: Connection) -> None:
-        if not tx.execute(self._FENCE, {"holder": self._holder, "limit": f"{IDLE_TRANSACTION_SECONDS}s"}).first():
+        if not prepared.read(tx, self._FENCE, {"holder": self._holder, "limit": f"{IDLE_TRANSACTION_SECONDS}s"}):
             raise Deposed
-
-    def prolong(self, tx: Connection) -> None:
-        """A standby that waits for the row then finds the lease renewed. Waiting for a parse's guard could deadlock."""
-        if time.monotonic() - self._renewed > 2 * RENEWAL_SECONDS:
-            ours = sa.select(leader.c.id).where(self._is_ours).with_for_update(skip_locked=True).correlate(None)
-            tx.execute(sa.update(leader).where(leader.c.id.in_(ours)).values(heartbeat_at=sa.func.clock_timestamp()))
 
     def _listen(self) -> None:
         self._on_session(sa.text(f"listen {CHANNEL}"))
@@ -343,6 +346,11 @@ class _PooledLease(_PollingLease, _PostgresLease):
 class _MySQLLease(_PollingLease):
     _HAS_NO_SESSION = sa.func.is_free_lock(mysql.lock_name(leader.c.holder))
     _FENCE = sa.select(leader.c.holder).with_for_update(read=True)
+
+    def acquire(self) -> bool:
+        """A standby must not queue for a guarded row: InnoDB would put the leader's `prolong` behind it."""
+        is_open = self._on_session(sa.select(leader.c.id).where(self._is_ours | self._is_free()))
+        return is_open and self._on_session(_UNLESS_GUARDED) and super().acquire()
 
     def _session_lock(self) -> sa.ColumnElement[Any]:
         return sa.func.get_lock(mysql.lock_name(self._holder), 0)

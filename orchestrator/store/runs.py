@@ -1,7 +1,7 @@
 """Runs: how they are made, found, started and ended."""
 
 import heapq
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from datetime import datetime
 from itertools import islice
 from operator import attrgetter
@@ -14,6 +14,7 @@ from orchestrator.errors import NotFound
 from orchestrator.model.endings import Ending
 from orchestrator.model.graph import RunGraph
 from orchestrator.model.losses import Loss
+from orchestrator.model.plan import Plan
 from orchestrator.model.protocol import RunQuery
 from orchestrator.model.records import InstanceRecord, RunRecord
 from orchestrator.model.runs import DagStatus, run_id_for, run_id_for_tick
@@ -26,6 +27,8 @@ from orchestrator.store.instances import Conflict
 from orchestrator.store.schema import backfill, dag_run, task_instance
 
 RECORD_COLUMNS = [dag_run.c[name] for name in RunRecord.__struct_fields__]
+DueTick = tuple[Tick, datetime | None]
+"""A tick, and since when its run is overdue, if it is."""
 
 
 class RunStatus(NamedTuple):
@@ -68,13 +71,16 @@ _QUEUED = STATUS.where(_OF_DAG, dag_run.c.state == RunState.QUEUED, ~dag_run.c.i
 _QUEUED_OLDEST = _QUEUED.order_by(dag_run.c.sort_date)
 _QUEUED_BACKFILLS = _QUEUED_OLDEST.where(dag_run.c.backfill_id.is_not(None))
 _QUEUED_OTHERS = _QUEUED_OLDEST.where(dag_run.c.backfill_id.is_(None))
+_IS_NAMED = dag_run.c.run_id.in_(sa.bindparam("run_ids", expanding=True))
+_IS_DATED = dag_run.c.logical_date.in_(sa.bindparam("dates", expanding=True))
+_NAMED = STATUS.where(_OF_DAG, _IS_NAMED)
 _EXISTING = sa.union_all(
-    sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, dag_run.c.run_id == sa.bindparam("run_id")),
-    sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, dag_run.c.logical_date == sa.bindparam("logical_date")),
+    *(sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, clash) for clash in (_IS_NAMED, _IS_DATED))
 )
 _INSERT = sa.insert(dag_run)
+_INSERT_MANY = _INSERT.inline()
 _LOCK = (
-    sa.select(dag_run.c.id)
+    sa.select(dag_run.c.id, dag_run.c.revision)
     .where(dag_run.c.id.in_(sa.bindparam("pks", expanding=True)))
     .order_by(dag_run.c.id)
     .with_for_update(key_share=True)
@@ -91,14 +97,68 @@ def create(
     run_after: datetime,
     logical_date: datetime | None,
     interval: tuple[datetime, datetime] | None,
-    run_id: str | None = None,
-    conf: str = "{}",
     **columns: Any,
 ) -> int:
     """Add a queued run with its task instances. Outside the scheduler, follow it with a `dag` note."""
     plan = dags.plan(tx, dag.version_id)
+    row = _new_row(dag, plan, run_type, now, run_after, logical_date, interval, **columns)
+    run_pk: int = tx.execute(_INSERT, row).inserted_primary_key[0]  # type: ignore[index]
+    _populate(tx, dag, plan, {run_pk: row}, now)
+    return run_pk
+
+
+def create_for_tick(
+    tx: Connection, dag: DagStatus, run_type: RunType, tick: Tick, now: datetime, **columns: Any
+) -> int:
+    """If another run has the id that the timetable gave, the tick gets the usual id rather than no run."""
+    of_tick = _of_tick(dags.plan(tx, dag.version_id).spec, run_type, tick)
+    if tick.run_id and existing(tx, dag.dag_id, tick.run_id, None) is None:
+        of_tick["run_id"] = tick.run_id
+    return create(tx, dag, run_type, now, **of_tick | columns)
+
+
+def create_together(tx: Connection, dag: DagStatus, due: Sequence[DueTick], now: datetime) -> list[RunStatus]:
+    """Give each tick its scheduled run, with the statements of one. If any needs a closer look, none gets a run."""
+    if any(tick.run_id or tick.partition_date for tick, _ in due):
+        return []
+    plan, kind = dags.plan(tx, dag.version_id), RunType.SCHEDULED
+    new = (_new_row(dag, plan, kind, now, **_of_tick(plan.spec, kind, tick), overdue_since=at) for tick, at in due)
+    rows = {row["run_id"]: row for row in new}
+    dates = [row["logical_date"] for row in rows.values() if row["logical_date"]]
+    named = {"dag_id": dag.dag_id, "run_ids": list(rows)}
+    are_distinct = len(rows) == len(due) and len({date.timestamp() for date in dates}) == len(dates)
+    if not are_distinct or prepared.read(tx, _EXISTING, named | {"dates": dates}):
+        return []
+    prepared.write(tx, _INSERT_MANY, list(rows.values()))
+    created = [RunStatus(*row) for row in prepared.read(tx, _NAMED, named)]
+    _populate(tx, dag, plan, {run.id: rows[run.run_id] for run in created}, now)
+    return sorted(created, key=attrgetter("sort_date"))
+
+
+def _of_tick(spec: DagSpec, run_type: RunType, tick: Tick) -> dict[str, Any]:
+    return {
+        "run_id": run_id_for_tick(run_type, spec.dialect, tick),
+        "run_after": tick.run_after,
+        "logical_date": tick.start if tick.is_dated else None,
+        "interval": (tick.start, tick.end) if tick.is_dated else None,
+        "partition_key": tick.partition_key,
+        "partition_date": tick.partition_date,
+    }
+
+
+def _new_row(
+    dag: DagStatus,
+    plan: Plan,
+    run_type: RunType,
+    now: datetime,
+    run_after: datetime,
+    logical_date: datetime | None,
+    interval: tuple[datetime, datetime] | None,
+    run_id: str | None = None,
+    **columns: Any,
+) -> dict[str, Any]:
     start, end = interval or (None, None)
-    row = {
+    return {
         "dag_id": dag.dag_id,
         "run_id": run_id or run_id_for(run_type, plan.spec.dialect, logical_date, run_after),
         "run_type": run_type,
@@ -108,40 +168,24 @@ def create(
         "data_interval_end": end,
         "run_after": run_after,
         "sort_date": logical_date or run_after,
-        "conf": conf,
+        "conf": "{}",
         "version_id": dag.version_id,
         "queued_at": now,
+        **columns,
     }
-    run_pk: int = tx.execute(_INSERT, row | columns).inserted_primary_key[0]  # type: ignore[index]
-    rows = [
-        {
-            "run_pk": run_pk,
-            "task_id": task.task_id,
-            "sla_at": run_after + task.sla if task.sla is not None and run_type is RunType.SCHEDULED else None,
-        }
-        for task in plan.tasks_on(run_type, logical_date, dag.dates)
-    ]
+
+
+def _populate(tx: Connection, dag: DagStatus, plan: Plan, new: Mapping[int, Mapping[str, Any]], now: datetime) -> None:
+    """Give new runs their task instances and deadlines."""
+    rows = []
+    for run_pk, run in new.items():
+        is_scheduled = run["run_type"] is RunType.SCHEDULED
+        for task in plan.tasks_on(run["run_type"], run["logical_date"], dag.dates):
+            sla_at = run["run_after"] + task.sla if task.sla is not None and is_scheduled else None
+            rows.append({"run_pk": run_pk, "task_id": task.task_id, "sla_at": sla_at})
+        if plan.spec.deadlines and not run.get("is_test"):
+            deadlines.create(tx, dag, plan.spec.deadlines, run_pk, run["logical_date"], now)
     transitions.create(tx, rows)
-    if plan.spec.deadlines and not columns.get("is_test"):
-        deadlines.create(tx, dag, plan.spec.deadlines, run_pk, logical_date, now)
-    return run_pk
-
-
-def create_for_tick(
-    tx: Connection, dag: DagStatus, run_type: RunType, tick: Tick, now: datetime, **columns: Any
-) -> int:
-    """If another run has the id that the timetable gave, the tick gets the usual id rather than no run."""
-    is_named = tick.run_id and existing(tx, dag.dag_id, tick.run_id, None) is None
-    run_id = tick.run_id if is_named else run_id_for_tick(run_type, dags.plan(tx, dag.version_id).spec.dialect, tick)
-    of_tick: dict[str, Any] = {
-        "run_id": run_id,
-        "run_after": tick.run_after,
-        "logical_date": tick.start if tick.is_dated else None,
-        "interval": (tick.start, tick.end) if tick.is_dated else None,
-        "partition_key": tick.partition_key,
-        "partition_date": tick.partition_date,
-    }
-    return create(tx, dag, run_type, now, **of_tick | columns)
 
 
 def standing_for(tx: Connection, spec: DagSpec, run_type: RunType, tick: Tick) -> int | None:
@@ -167,7 +211,7 @@ def partition_of(spec: DagSpec, of: Tick | RunStatus) -> tuple[datetime | None, 
 
 def existing(tx: Connection, dag_id: str, run_id: str, logical_date: datetime | None) -> int | None:
     """The run that a new one with this id or date would clash with. A run of `dags test` gives way instead."""
-    clashes = prepared.read(tx, _EXISTING, {"dag_id": dag_id, "run_id": run_id, "logical_date": logical_date})
+    clashes = prepared.read(tx, _EXISTING, {"dag_id": dag_id, "run_ids": [run_id], "dates": [logical_date]})
     if tests := [run_pk for run_pk, is_test in clashes if is_test]:
         removal.delete_runs(tx, tests)
     return next((run_pk for run_pk, is_test in clashes if not is_test), None)
@@ -285,13 +329,15 @@ def graph(tx: Connection, run_pk: int, version_id: int, max_map_length: int) -> 
     return RunGraph(dags.plan(tx, version_id), instances.of_run(tx, run_pk), max_map_length)
 
 
-def lock(tx: Connection, run_pks: Collection[int]) -> None:
-    prepared.read(tx, _LOCK, {"pks": list(run_pks)})
+def lock(tx: Connection, run_pks: Collection[int]) -> set[tuple[int, int]]:
+    """Returns each run's key with its revision."""
+    return {(pk, revision) for pk, revision in prepared.read(tx, _LOCK, {"pks": list(run_pks)})}
 
 
 def update(tx: Connection, runs: Collection[RunStatus], values: Mapping[str, Any] | None = None) -> None:
     """Write to runs, or just lock them, provided that no action has touched one since it was read."""
-    rows = [{"pk": run.id, "seen": run.revision, "revision": run.revision, **(values or {})} for run in runs]
+    seen = sorted({(run.id, run.revision) for run in runs})
+    rows = [{"pk": pk, "seen": revision, "revision": revision, **(values or {})} for pk, revision in seen]
     if prepared.write(tx, _GUARDED, rows) != len(rows):
         raise Conflict
 

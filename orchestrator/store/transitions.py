@@ -12,7 +12,7 @@ from typing import Any
 import sqlalchemy as sa
 from sqlalchemy import Connection
 
-from orchestrator.model.graph import Instance
+from orchestrator.model.graph import UNMAPPED, Instance
 from orchestrator.model.states import (
     EFFECTS,
     FAILURES,
@@ -63,6 +63,7 @@ _BY_TOKEN = cache(
 _ARE_EXPECTED = (ti.c.id.in_(sa.bindparam("pks", expanding=True)), ti.c.state == sa.bindparam("before"))
 _ALIKE_BY_STATE = cache(lambda state: _update(state, set(TaskState) - LIVE, *_ARE_EXPECTED))
 _INSERT = sa.insert(ti).inline()
+_NUMBER = sa.update(ti).where(ti.c.id == sa.bindparam("pk"), ti.c.map_index == UNMAPPED)
 _KEYS_OF_RUN = sa.select(ti.c.task_id, ti.c.map_index, ti.c.id).where(
     ti.c.run_pk == sa.bindparam("run_pk"), ti.c.map_index.between(sa.bindparam("first"), sa.bindparam("last"))
 )
@@ -94,9 +95,11 @@ def save(tx: Connection, moved: Iterable[Move], now: datetime) -> None:
     """Write the scheduler's decisions, or raise `Conflict`."""
     returned: list[Row] = []
     batches: dict[TaskState, list[Row]] = defaultdict(list)
+    firsts: list[Row] = []
     for instance, before, run_started in moved:
-        row = {"pk": instance.pk, "before": before, "map_index": instance.map_index}
-        row["run_age"] = elapsed(run_started, None, now) or 0.0
+        row = {"pk": instance.pk, "before": before, "run_age": elapsed(run_started, None, now) or 0.0}
+        if instance.map_index == 0:  # Only this index can be new: it was the instance that stood for the whole map.
+            firsts.append({"pk": instance.pk, "map_index": 0})
         if before is TaskState.REMOVED and instance.state is not before:
             # Several moves are written as one, but this instance has been through `none`, whose effects it needs.
             returned.append(row.copy())
@@ -107,10 +110,11 @@ def save(tx: Connection, moved: Iterable[Move], now: datetime) -> None:
             row["reason"] = instance.reason
         batches[instance.state].append(row)
     for state, rows in ((TaskState.NONE, returned), *batches.items()):
-        if len(rows) > _FEW and state is not TaskState.QUEUED and tx.dialect.name != "sqlite":
-            rows = _write_alike(tx, state, rows, now)
-        if _write(tx, _BY_STATE, state, rows, now) != len(rows):
+        if len(rows) > _FEW and state is not TaskState.QUEUED and tx.dialect.name == "mysql":
+            _write_alike(tx, state, rows, now)
+        elif rows and _write(tx, _BY_STATE, state, rows, now) != len(rows):
             raise instances.Conflict
+    prepared.write(tx, _NUMBER, firsts)
 
 
 def start(tx: Connection, queued: Sequence[Any], worker_id: str, hostname: str, now: datetime) -> dict[int, Row]:
@@ -194,22 +198,17 @@ def _write(
     return written
 
 
-def _write_alike(tx: Connection, state: TaskState, rows: Sequence[Row], now: datetime) -> list[Row]:
-    """On a server each row would be a round trip, so those with equal values share one. Returns the rows left over."""
-    left: list[Row] = []
+def _write_alike(tx: Connection, state: TaskState, rows: Sequence[Row], now: datetime) -> None:
+    """On MySQL each row would be a round trip, so those with equal values share one."""
     alike: dict[tuple[tuple[str, Any], ...], list[int]] = defaultdict(list)
     for row in rows:
-        if row["map_index"] == 0:  # Only this index can be new: it was the instance that stood for the whole map.
-            left.append(row)
-        else:
-            alike[tuple(item for item in row.items() if item[0] not in ("pk", "map_index"))].append(row["pk"])
+        alike[tuple(item for item in row.items() if item[0] != "pk")].append(row["pk"])
     for items, pks in alike.items():
         values = {**_parameters(state, now), **dict(items)}
         for chunk in chunks(pks):
             if tx.execute(_ALIKE_BY_STATE(state), {**values, "pks": chunk}).rowcount != len(chunk):
                 raise instances.Conflict
         _follow(tx, dict.fromkeys(pks, values["before"]), state, now)
-    return left
 
 
 def _write_locked(

@@ -29,7 +29,6 @@ from orchestrator.store import (
     lineage,
     prepared,
     questions,
-    runs,
     stored_state,
     transitions,
     vendors,
@@ -51,14 +50,14 @@ class Standing(NamedTuple):
     tries_before_clear: int
 
 
-_RUN_COLUMNS = [column.label(f"run_{column.name}") for column in runs.RECORD_COLUMNS if column.name != "id"]
+_RUN_LABELS = {name: f"run_{name}" for name in RunRecord.__struct_fields__ if name not in ("id", "dag_id", "run_id")}
 _TRIES = (
     sa.select(
         *instances.RECORD_COLUMNS,
         *ti.c["id", "run_pk", "token", "worker_id", "tries_before_clear", "try_is_open"],
         *ti.c["resume", "reschedules", "handed_back_at", "phase_since"],
         *dag_run.c["dag_id", "run_id", "version_id", "revision"],
-        *(column for column in _RUN_COLUMNS if column.name != "run_id"),
+        *(dag_run.c[name].label(label) for name, label in _RUN_LABELS.items()),
         *dag.c["team", "code_revision", "file"],
     )
     .select_from(ti.join(dag_run).join(dag))
@@ -240,8 +239,8 @@ def _seal(cipher: Cipher, value: Value) -> str:
 
 def _live_try(tx: Connection, row: Any, hostname: str) -> LiveTry:
     plan = dags.plan(tx, row.version_id)
-    run = {name: getattr(row, f"run_{name}") for name in RunRecord.__struct_fields__ if name not in ("id", "run_id")}
-    record = RunRecord(id=row.run_pk, run_id=row.run_id, **run)
+    run = {name: getattr(row, label) for name, label in _RUN_LABELS.items()}
+    record = RunRecord(id=row.run_pk, dag_id=row.dag_id, run_id=row.run_id, **run)
     return LiveTry(
         ticket=Ticket(row.id, row.token),
         run=record,

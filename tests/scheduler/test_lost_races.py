@@ -9,7 +9,7 @@ from orchestrator.model.events import RunEnded
 from orchestrator.model.protocol import NewRun
 from orchestrator.model.states import RunState
 from orchestrator.scheduler.core import Scheduler
-from orchestrator.store import runs
+from orchestrator.store import instances
 from orchestrator.store.instances import Conflict
 from tests.support.principals import admin
 from tests.support.script import task
@@ -31,6 +31,6 @@ def test_a_lost_race_reloads_only_its_run(script):
         tx.exec_driver_sql(f"update dag_run set revision = revision + 1 where id = {raced.run.id}")
     with pytest.raises(Conflict):
         step()
-    with mock.patch.object(runs, "graph", wraps=runs.graph) as load:
+    with mock.patch.object(instances, "of_runs", wraps=instances.of_runs) as load:
         assert step().events == [RunEnded("dag", raced.run.run_id, RunState.SUCCESS, "success")]
-    assert [call.args[1] for call in load.call_args_list] == [raced.run.id]
+    assert [pk for call in load.call_args_list for pk in call.args[1]] == [raced.run.id]

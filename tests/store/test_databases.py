@@ -110,7 +110,7 @@ def test_a_leader_that_freezes_in_a_step_is_replaced_and_can_write_nothing(home,
         first.guard(tx)
         inbox.post(tx, "pools")
         monkeypatch.setattr(leadership, "LEASE_SECONDS", 0)
-        assert second.acquire()
+        home.wait_for(second.acquire)
     with pytest.raises(Deposed), home.db.write() as tx:
         assert inbox.is_empty(tx)
         first.guard(tx)
@@ -156,20 +156,24 @@ def test_a_connection_that_the_server_has_dropped_fails_no_request(home):
     add_note(home.db)
 
 
-@pytest.mark.parametrize("home", ["postgres"], indirect=True)
+@on_servers
 def test_a_step_that_outlasts_the_lease_renews_it(home, monkeypatch):
     first, second = (leadership.candidate(home.db, number, backfills_only=False) for number in (1, 2))
     assert first.acquire()
     monkeypatch.setattr(leadership, "RENEWAL_SECONDS", 0)
     monkeypatch.setattr(leadership, "IDLE_TRANSACTION_SECONDS", 120)
-    as_administrator(home, "update leader set heartbeat_at = heartbeat_at - interval '1 h'")
+    as_administrator(home, "update leader set heartbeat_at = heartbeat_at - interval '1' hour")
     with ThreadPoolExecutor(1) as threads:
         with home.db.write() as tx:
             first.guard(tx)
             has_taken_over = threads.submit(second.acquire)
-            home.wait_for(lambda: tx.scalar(sa.text("select count(*) from pg_locks where not granted")))
+            if tx.dialect.name == "mysql":
+                has_taken_over.result()
+            else:
+                home.wait_for(lambda: tx.scalar(sa.text("select count(*) from pg_locks where not granted")))
             first.prolong(tx)
         assert not has_taken_over.result()
+    assert not second.acquire()
     first.release()
     second.release()
 
