@@ -1,6 +1,7 @@
 """What holds under every executor."""
 
 import contextlib
+import re
 import shutil
 
 import pytest
@@ -53,17 +54,27 @@ def flaky(result, ti=None):
     assert ti.try_number == 2, "not yet"
     return result["rows"]
 
+def reusing(**options):
+    @task(executor_config={"reuse_process": True}, **options)
+    def says(word):
+        print("the word is", word, Variable.get("api_password"))
+        return os.getpid()
+
+    return says
+
 with DAG("contract", schedule="@once", start_date=datetime(2024, 1, 1)):
     flaky(slow())
     Deferring(task_id="deferring")
     BashOperator(task_id="shell", bash_command="airflow variables get api_password && $ORCH_PYTHON -c 'import airflow'")
     Endless(task_id="endless")
+    reusing(task_id="reuses")("one") >> reusing(task_id="reuses_too", trigger_rule="all_done")("two")
     Endless(task_id="misrouted", executor="NoSuchExecutor", retries=3)
 """
 
 
 @pytest.fixture(params=["local", "celery", "dask", "kubernetes", "celery-http", "dask-http", "kubernetes-http"])
 def engine(request, cluster):
+    (cluster.home.path / "plugins/__pycache__").mkdir()  # Its arrival would count as a change to the plugins.
     cluster.home.write_dag("contract", DAG)
     cluster.home.cli("variables", "set", "api_password", "hunter2-hunter2")
     kind, _, is_on_http = request.param.partition("-")
@@ -103,7 +114,12 @@ def test_tries_run_stop_retry_and_outlive_the_scheduler(cluster, engine):
         "shell": ("success", 1),
         "endless": ("failed", 1),
         "misrouted": ("failed", 1),
-    }
+    } | dict.fromkeys(("reuses", "reuses_too"), ("failed" if engine == "kubernetes" else "success", 1))
+    if engine == "kubernetes":
+        assert "its own pod, so a task cannot have reuse_process" in home.log("contract", "reuses")
+    else:
+        assert home.xcom("contract", "reuses") == home.xcom("contract", "reuses_too")
+        assert re.findall("the word is (.*)", home.log("contract", "reuses_too")) == ["two ***"]
     assert [len(home.notes(key)) for key in ("slow", "endless", "killed")] == [1, 1, 1]
     assert home.xcom("contract", "flaky") == 3
     assert "INFO - ***" in home.log("contract", "shell")

@@ -44,6 +44,13 @@ with DAG("uses", schedule=None, on_success_callback=lambda c: note(c["run_id"], 
     Defer(task_id=f"v{acme.VERSION}")
     Defer(task_id="always")
 """
+REUSES = """
+from airflow import DAG
+from airflow.decorators import task
+
+with DAG("reuses", schedule=None):
+    task(lambda: __import__("acme").VERSION, task_id="looks", executor_config={"reuse_process": True})()
+"""
 LONG = """
 from airflow import DAG
 from airflow.operators.python import PythonOperator
@@ -101,3 +108,15 @@ def test_installs_and_upgrades_need_no_restart_and_disturb_no_try(home, venv):
     home.open_gate("end")
     assert home.finished_runs("long")[0].state == "success"
     assert home.instances("long")["wait"].try_number == 1
+
+
+def test_an_upgrade_reaches_a_task_that_reuses_its_process(home, venv):
+    home.write_dag("reuses", REUSES)
+    for version in (1, 2):
+        venv.install("acme", version, {"__init__.py": f"VERSION = {version}"})
+        if version == 1:
+            home.start_scheduler()
+            home.wait_for(lambda: known(home, "reuses.py"))
+        home.cli("dags", "trigger", "reuses")
+        home.finished_runs("reuses", version)
+        assert home.xcom("reuses", "looks") == version

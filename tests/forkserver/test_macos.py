@@ -45,6 +45,8 @@ with DAG("plain", **ONCE):
         time.sleep(60)
 
     swells()
+    reusing = task(lambda: os.getpid(), executor_config={"reuse_process": True})
+    reusing.override(task_id="first")() >> reusing.override(task_id="second")()
 
 with DAG("stays", schedule=None):
     @task(retries=1, retry_delay=timedelta(0))
@@ -84,6 +86,10 @@ def start_run(home, run_id):
     """Return the try's process, an orphan in its session, and a child that has left the session."""
     home.cli("dags", "trigger", "stays", "--run-id", run_id)
     return home.wait_for(lambda: home.notes(run_id))[0]
+
+
+def test_a_process_can_be_reused(home):
+    assert home.xcom("plain", "first") == home.xcom("plain", "second") > 0
 
 
 def test_tasks_run_in_new_interpreters_and_their_programs_reach_the_server(home):

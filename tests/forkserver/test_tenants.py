@@ -166,6 +166,14 @@ def test_a_try_that_passes_its_memory_limit_is_killed_and_no_other(home):
     assert not [each for each in home.processes() if "50 << 20" in " ".join(each.cmdline())]
 
 
+def test_a_reused_process_keeps_to_its_user_and_its_teams_limit(home):
+    assert run(home, "own_reuse")["over_teams"] == "failed"
+    assert "passed its memory_limit of 200M" in home.log("own_reuse", "over_teams")
+    first, second, further = (home.xcom("own_reuse", task) for task in ("first", "second", "further"))
+    assert first == second and (first[1], further[1]) == (SALES, FURTHER)
+    assert [home.log("own_reuse", task).count("This is second") for task in ("first", "second")] == [0, 1]
+
+
 def test_a_task_cannot_raise_its_teams_memory_limit(home):
     assert set(run(home, "own_greedy").values()) == {"failed"}
     for task in ("over_teams", "asks_for_more"):

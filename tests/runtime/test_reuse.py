@@ -2,6 +2,7 @@
 
 import signal
 from collections import Counter
+from contextlib import closing
 
 import pytest
 
@@ -10,6 +11,7 @@ from orchestrator.forkserver.spares import Spare
 from orchestrator.forkserver.wire import Op
 from orchestrator.model.masking import Masker
 from tests.faults import cast
+from tests.support import collectors
 
 HEAD = """
 import atexit, contextvars, logging, os, signal, subprocess, sys, threading, time
@@ -168,6 +170,26 @@ with reusing("limits"):
         lambda: time.sleep(2.5) or pid(), task_id="slow"
     )() >> task(pid, task_id="limited", memory_limit="1G")()
 
+def leaves_a_change():
+    from airflow import settings
+    settings.Session().add(Variable(key="half_done", val="yes"))
+    raise KeyError
+
+def uses_the_session():
+    from airflow import settings
+    settings.Session().add(Variable(key="done", val="yes"))
+
+def traces():
+    from opentelemetry import trace
+    span = trace.get_current_span().get_span_context().span_id
+    note("spans", [pid(), f"{span:016x}", os.environ["TRACEPARENT"].split("-")[2]])
+
+def traces_again():
+    traces()
+
+with reusing("libraries"):
+    chain(leaves_a_change, uses_the_session, traces, traces_again)
+
 with reusing("stopped"):
     @task
     def waits(name, ti=None):
@@ -195,9 +217,16 @@ with reusing("edited", None):
 
 
 @pytest.fixture(scope="module")
-def home(sqlite_module_home):
+def listeners():
+    with closing(collectors.StatsdListener()) as statsd, closing(collectors.OtlpReceiver()) as otlp:
+        yield statsd, otlp
+
+
+@pytest.fixture(scope="module")
+def home(sqlite_module_home, listeners):
     home = sqlite_module_home
     home.configure("core.killed_task_cleanup_time", 1)
+    collectors.configure(home, *listeners)
     (home.path / "plugins/__pycache__").mkdir()  # Its arrival would count as a change to the plugins.
     home.write_dag("reusing", HEAD + SOURCE)
     home.write_dag("edited", HEAD + EDITED)
@@ -250,6 +279,18 @@ def test_the_settings_of_the_process_are_put_back_after_a_failure(home):
 def test_a_secret_of_an_earlier_try_stays_masked(home):
     home.finished_runs("settings")
     assert "printed ***\n" in home.log("settings", "after")
+
+
+def test_what_a_failed_try_left_in_airflows_session_is_not_committed_by_the_next(home):
+    home.finished_runs("libraries")
+    listed = home.cli("variables", "list").stdout.split()
+    assert "done" in listed and "half_done" not in listed
+
+
+def test_each_try_is_the_parent_of_its_own_spans(home):
+    home.finished_runs("libraries")
+    (pid, first, first_of_try), (same_pid, second, second_of_try) = home.notes("spans")
+    assert pid == same_pid and first == first_of_try != second == second_of_try
 
 
 def test_a_try_is_not_charged_with_the_memory_of_an_earlier_one(home):

@@ -52,3 +52,14 @@ with DAG(f"{NAME}_memory", schedule=None):
 with DAG(f"{NAME}_greedy", schedule=None):
     task(hold, task_id="over_teams")(250)
     task(hold, task_id="asks_for_more", memory_limit="4G")(250)
+
+
+def say_who(ti):
+    print("This is", ti.task_id)
+    return os.getpid(), os.getuid()
+
+
+with DAG(f"{NAME}_reuse", schedule=None, default_args={"executor_config": {"reuse_process": True}}):
+    first, second = (task(say_who, task_id=name)() for name in ("first", "second"))
+    further = task(say_who, task_id="further", run_as_user="61003" if NAME == "plain" else "61004")()
+    first >> second >> further >> task(hold, task_id="over_teams")(250)
