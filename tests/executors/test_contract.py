@@ -54,8 +54,8 @@ def flaky(result, ti=None):
     assert ti.try_number == 2, "not yet"
     return result["rows"]
 
-def reusing(**options):
-    @task(executor_config={"reuse_process": True}, **options)
+def reusing(task_id):
+    @task(task_id=task_id, trigger_rule="all_done", executor_config={"reuse_process": True})
     def says(word):
         print("the word is", word, Variable.get("api_password"))
         return os.getpid()
@@ -67,14 +67,14 @@ with DAG("contract", schedule="@once", start_date=datetime(2024, 1, 1)):
     Deferring(task_id="deferring")
     BashOperator(task_id="shell", bash_command="airflow variables get api_password && $ORCH_PYTHON -c 'import airflow'")
     Endless(task_id="endless")
-    reusing(task_id="reuses")("one") >> reusing(task_id="reuses_too", trigger_rule="all_done")("two")
+    # The first import on a machine writes `__pycache__`, which counts as a change to the plugins.
+    reusing("compiles")("nothing") >> reusing("reuses")("one") >> reusing("reuses_too")("two")
     Endless(task_id="misrouted", executor="NoSuchExecutor", retries=3)
 """
 
 
 @pytest.fixture(params=["local", "celery", "dask", "kubernetes", "celery-http", "dask-http", "kubernetes-http"])
 def engine(request, cluster):
-    (cluster.home.path / "plugins/__pycache__").mkdir()  # Its arrival would count as a change to the plugins.
     cluster.home.write_dag("contract", DAG)
     cluster.home.cli("variables", "set", "api_password", "hunter2-hunter2")
     kind, _, is_on_http = request.param.partition("-")
@@ -98,6 +98,7 @@ def test_tries_run_stop_retry_and_outlive_the_scheduler(cluster, engine):
     home.wait_for(lambda: home.notes("slow") and home.notes("endless"))
     assert (home.notes("slow") == [str(home.path)]) == (engine == "local")
     home.wait_for(lambda: "so far: ***" in home.log("contract", "slow"))
+    home.wait_for(lambda: home.instances("contract")["reuses_too"].end_date)
 
     first.kill()
     home.start_scheduler()
@@ -114,7 +115,7 @@ def test_tries_run_stop_retry_and_outlive_the_scheduler(cluster, engine):
         "shell": ("success", 1),
         "endless": ("failed", 1),
         "misrouted": ("failed", 1),
-    } | dict.fromkeys(("reuses", "reuses_too"), ("failed" if engine == "kubernetes" else "success", 1))
+    } | dict.fromkeys(("compiles", "reuses", "reuses_too"), ("failed" if engine == "kubernetes" else "success", 1))
     if engine == "kubernetes":
         assert "its own pod, so a task cannot have reuse_process" in home.log("contract", "reuses")
     else:
