@@ -310,7 +310,8 @@ class Keeper:
 
     def _set_aside(self, child: ChildProcess) -> None:
         """End a child as if it had exited, and keep its process for another order."""
-        del self._children[child.pid], self._routes[child.id]
+        del self._children[child.pid]
+        self._routes.pop(child.id, None)
         self._listener.forget(child)
         self._private -= set(child.output.descriptors) - {child.output.pipe}
         child.output.close_log()

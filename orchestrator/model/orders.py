@@ -26,6 +26,14 @@ class Parse(FileOrder, frozen=True):
     """Answered with `Parsed`."""
 
 
+class MapItem(Value, frozen=True):
+    """This is what `Server.pull_map_item` would answer."""
+
+    task_id: str
+    position: int
+    text: str
+
+
 class RunTry(FileOrder, frozen=True, kw_only=True):
     run: RunRecord
     instance: InstanceRecord
@@ -38,6 +46,8 @@ class RunTry(FileOrder, frozen=True, kw_only=True):
     test_mode: bool = False
     traceparent: str | None = None
     """While traces are on, this W3C header names the try's span."""
+    map_item: MapItem | None = None
+    """If the worker has the instance's item at hand, the try need not ask for it."""
 
 
 class TaskCallback(FileOrder, frozen=True, kw_only=True):

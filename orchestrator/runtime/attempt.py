@@ -129,6 +129,7 @@ class _Attempt:
         ti.state, ti.start_date = TaskState.RUNNING, ti.start_date or datetime.now(UTC)
         ti.first_start_date = ti.first_start_date or ti.start_date
         ti.next_method = order.resume.method if order.resume else None
+        ti.sent_item = order.map_item
         self.context = ti.context = Context.of(ti)
         self.error: BaseException | None = None
         self.fields: dict[str, Any] | None = None

@@ -15,6 +15,7 @@ from orchestrator.files import modules
 from orchestrator.files.logs import log_url
 from orchestrator.model.code import commit_of
 from orchestrator.model.masking import MASK
+from orchestrator.model.orders import MapItem
 from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import DagRecord, InstanceRecord, RunRecord, TryKey
 from orchestrator.model.row_changes import RowChange
@@ -187,6 +188,8 @@ class TaskInstance(LoggingMixin):
     has_pushed_result = False
     test_mode = False
     reschedules = 0
+    sent_item: MapItem | None = None
+    """This came with the order of the try."""
     next_method: str | None = None
     rendered_map_index: str | None = None
     context: Context | None = None

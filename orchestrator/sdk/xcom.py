@@ -9,6 +9,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from orchestrator.model.orders import MapItem
 from orchestrator.model.protocol import RunQuery, XComQuery
 from orchestrator.model.records import XComRecord
 from orchestrator.model.row_changes import RowChange
@@ -57,8 +58,9 @@ class LazySequence(Sequence[Any]):
 class MappedOutput(LazySequence):
     """This holds the items that a task of this run returned, or for a mapped task, its instances' values."""
 
-    def __init__(self, task_id: str) -> None:
+    def __init__(self, task_id: str, sent: MapItem | None = None) -> None:
         self._task_id = task_id
+        self._sent = sent if sent and sent.task_id == task_id else None
 
     @functools.cached_property
     def _length(self) -> int:
@@ -74,6 +76,8 @@ class MappedOutput(LazySequence):
         return decode_xcom(text)
 
     def _text(self, index: int) -> str | None:
+        if self._sent and self._sent.position == index:
+            return self._sent.text
         return server().pull_map_item(self._task_id, index, None)
 
 

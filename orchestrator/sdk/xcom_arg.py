@@ -127,7 +127,7 @@ class PlainXComArg(XComArg):
             # The server has only a reference, so it cannot hand out single items.
             whole = functools.cache(lambda: _as_items(self.resolve(context)))
             return _Computed(lambda: len(whole()), lambda index: untrusted.current().keep(whole()[index]))
-        items = MappedOutput(self.operator.task_id)
+        items = MappedOutput(self.operator.task_id, getattr(context.get("ti"), "sent_item", None))
         return _Computed(items.__len__, lambda index: untrusted.current().keep(items[index]))
 
 

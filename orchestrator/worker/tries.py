@@ -173,7 +173,7 @@ class Tries:
 
     def tend(self) -> None:
         if not self._tries:
-            self._backend.forget_map_items()
+            self._backend.map_items.forget()
             return
         to_stop = self._backend.tries_to_stop()
         for each in list(self._tries.values()):
@@ -265,6 +265,8 @@ class Tries:
             user = f"run_as_user={live.task.run_as_user!r}" if live.task.run_as_user else "default_impersonation"
             each.refuse(Outcome(kind="fatal", error=f"It cannot have {user}. {error}"))
             return
+        if item := self._backend.map_items.at_hand(live):
+            order = replace(order, map_item=item)
         grace = self._backend.settings.core.killed_task_cleanup_time
         verb = "resumes" if live.resume or live.reschedules or live.handed_back_at else "starts"
         revision = f", with the revision {short(live.code.revision)}" if live.code.revision else ""

@@ -43,7 +43,7 @@ SOURCE = """
 with reusing("mapped", max_active_tasks=3):
     @task(on_success_callback=lambda context: print("callback of", context["ti"].map_index))
     def item(n, ti=None):
-        note("mapped", pid())
+        note("mapped", pid()), note("was sent", bool(ti.sent_item))
         print(f"out <{n}>"), print(f"err <{n}>", file=sys.stderr), logging.info("log <%d>", n)
         subprocess.run(f"echo child '<{n}>' $AIRFLOW_CTX_TASK_ID", shell=True)
         print(f"unfinished <{n}>", end="")
@@ -243,6 +243,11 @@ def test_a_map_takes_no_more_processes_than_slots_and_each_try_has_its_own_resul
     assert home.xcom("mapped", "total") == ([2 * n for n in range(30)], list(range(30)))
     assert len(set(home.notes("mapped"))) <= 6  # A process runs its callback after its slot is free.
     assert home.notes("ordinary")[0] not in home.notes("mapped")
+
+
+def test_only_the_first_tries_of_a_map_must_ask_for_their_items(home):
+    home.finished_runs("mapped")
+    assert sum(home.notes("was sent")) > 20
 
 
 def test_each_try_has_its_own_log(home):

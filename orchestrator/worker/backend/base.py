@@ -11,6 +11,7 @@ from orchestrator.model.code import CodeRef
 from orchestrator.model.records import InstanceRecord
 from orchestrator.model.revisions import Page
 from orchestrator.model.work import Chunk, Identity, LiveTry, Recorded, Ticket
+from orchestrator.worker.backend.map_items import MapItems
 from orchestrator.worker.backend.values import TryClaim, TryResult
 from orchestrator.worker.process import WorkerOptions
 
@@ -82,6 +83,7 @@ class Backend(Work):
         self.is_remote = options.is_remote
         self.presence = presence.Presence(settings, options.worker_id, options.queues)
         self.spool = presence.spool_folder(settings, self.presence.id)
+        self.map_items = MapItems()
 
     @abstractmethod
     def calls_of_team(self, team: str) -> object:
@@ -89,9 +91,6 @@ class Backend(Work):
 
     @abstractmethod
     def calls_of_try(self, live: LiveTry, log: str) -> CallsOfTry: ...
-
-    @abstractmethod
-    def forget_map_items(self) -> None: ...
 
     def heartbeat(self) -> bool:
         return self.announce(self.presence.identity)

@@ -24,7 +24,6 @@ from orchestrator.worker.backend.base import Backend
 from orchestrator.worker.backend.calls import JobCalls, Ledger, TryCalls
 from orchestrator.worker.backend.job_values import MOST_CRASHES, JobClaim, JobResult, delay_after
 from orchestrator.worker.backend.lineage import LineageCalls
-from orchestrator.worker.backend.map_items import MapItems
 from orchestrator.worker.backend.state import TriggerCalls
 from orchestrator.worker.backend.stored import ReadsCache, StoredWork, append_logs
 from orchestrator.worker.backend.values import TryResult
@@ -50,16 +49,12 @@ class DatabaseBackend(StoredWork, Backend):
         self.lineage_calls = LineageCalls(calls_db)
         self._calls_db = calls_db
         self._ledger = Ledger(self._id)
-        self._map_items = MapItems()
 
     def calls_of_team(self, team: str) -> StoreCalls:
         return StoreCalls(self._calls_db, team)
 
     def calls_of_try(self, live: LiveTry, log: str) -> TryCalls:
-        return TryCalls(self._calls_db, live, self._map_items, self._ledger, log)
-
-    def forget_map_items(self) -> None:
-        self._map_items.forget()
+        return TryCalls(self._calls_db, live, self.map_items, self._ledger, log)
 
     def held_tickets(self) -> list[Ticket]:
         with self._db.write() as tx:

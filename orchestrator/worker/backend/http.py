@@ -40,7 +40,6 @@ class HttpBackend(Backend):
         super().__init__(settings, options)
         self._transport = Transport(settings, self.presence.id)
         self._patience = min(PATIENCE, self.presence.lease / 3)
-        self._map_items = MapItems()
         self._has_one_try = options.has_one_try
         self._stop_poll = Every(STOP_POLL_OF_ONE_TRY if options.has_one_try else STOP_POLL)
         self._refused_since: float | None = None
@@ -102,10 +101,7 @@ class HttpBackend(Backend):
         return RemoteCalls(self._transport, team)
 
     def calls_of_try(self, live: LiveTry, log: str) -> "RemoteTryCalls":
-        return RemoteTryCalls(self._transport, live, log, self._map_items, self._has_one_try)
-
-    def forget_map_items(self) -> None:
-        self._map_items.forget()
+        return RemoteTryCalls(self._transport, live, log, self.map_items, self._has_one_try)
 
     def _send_most(self, chunks: Iterable[Chunk]) -> list[Chunk]:
         """Return the last batch unsent, since it can share a request with the results."""

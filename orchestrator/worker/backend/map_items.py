@@ -5,9 +5,11 @@ import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
+from orchestrator.model.orders import MapItem
 from orchestrator.model.work import LiveTry
 
 CACHED_OUTPUTS = 32
+LONGEST_SENT_AHEAD = 1 << 14
 
 
 @dataclass
@@ -30,6 +32,15 @@ class MapItems:
             items, is_final = read(task_id)
             output.items = items if is_final else None
         return items
+
+    def at_hand(self, live: LiveTry) -> MapItem | None:
+        """Return the item of a try that maps over one output, if an earlier try has had that read."""
+        length, position = live.task.expansion, live.instance.map_index
+        if length is None or length.kind != "output":
+            return None
+        items = self._output(live.run.id, live.run_revision, length.task_id).items or ()
+        is_there = 0 <= position < len(items) and len(items[position]) <= LONGEST_SENT_AHEAD
+        return MapItem(length.task_id, position, items[position]) if is_there else None
 
 
 class MapCalls:
