@@ -9,6 +9,7 @@ from datetime import timedelta
 from orchestrator.alerting import receivers
 from orchestrator.clock import utcnow
 from orchestrator.errors import UserError
+from orchestrator.mail.smtp import MailRefused
 from orchestrator.model import alert_text
 from orchestrator.model.alerts import GIVE_UP_AFTER, STORM_WINDOW, Rule
 from orchestrator.model.masking import describe_error, mask_urls
@@ -100,6 +101,11 @@ class Outbox:
             return True
         try:
             self._deliver(line, news)
+        except MailRefused as error:
+            with self._db.write() as tx:
+                alerts.note_refused(tx, news, str(error))
+            log.error("Alerts of [alert.%s] that are given up: %d. %s", line[0], len(news), error)
+            return False  # The pause keeps each further alert of a storm from being a mail of its own.
         except UserError as error:
             service = self._receivers[line].service
             log.warning("[alert.%s] cannot send to %s, and tries again. %s", line[0], service, error)

@@ -99,7 +99,8 @@ def _mail(db: Database, address: str, message: Message) -> None:
     try:
         smtp.deliver(settings, options, sender, recipients, mail)
     except (mails.MailError, ValueError) as error:
-        raise UserError(Masker([*recipients, options.smtp_password]).mask(str(error))[:500]) from None
+        kind = smtp.MailRefused if isinstance(error, smtp.MailRefused) else UserError
+        raise kind(Masker([*recipients, options.smtp_password]).mask(str(error))[:500]) from None
 
 
 def _connection(db: Database, conn_id: str) -> ConnectionRecord | None:

@@ -8,18 +8,20 @@ from typing import Any
 
 
 def on_import(name: str, action: Callable[[ModuleType], None]) -> None:
+    """This replaces an earlier action for the module, such as that of a reused process's last try."""
     if name in sys.modules:
         action(sys.modules[name])
     else:
-        sys.meta_path.insert(0, _Finder(name, action))
+        others = (each for each in sys.meta_path if not (isinstance(each, _Finder) and each.name == name))
+        sys.meta_path[:] = _Finder(name, action), *others
 
 
 class _Finder:
     def __init__(self, name: str, action: Callable[[ModuleType], None]) -> None:
-        self._name, self._action = name, action
+        self.name, self._action = name, action
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
-        if name != self._name or not (spec := PathFinder.find_spec(name, path)):
+        if name != self.name or not (spec := PathFinder.find_spec(name, path)):
             return None
         loader: Any = spec.loader
         execute = loader.exec_module

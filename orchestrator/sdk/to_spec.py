@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import inspect
 import json
 import sys
 from collections.abc import Iterator, Mapping
@@ -22,6 +21,7 @@ from orchestrator.model.lazy import call_lazily
 from orchestrator.model.params import check_params
 from orchestrator.model.parsed import ParsedDag
 from orchestrator.model.runs import check_run_id
+from orchestrator.model.signatures import signature_of
 from orchestrator.model.sizes import parse_size
 from orchestrator.model.spec import (
     LINEAGE,
@@ -469,7 +469,7 @@ def _with_run_id(dag: DAG, tick: Tick, run_type: DagRunType, logical_date: datet
     # Airflow 2 passes the logical date and Airflow 3 `run_after`, so the method gets the one that it names.
     dates = {"logical_date": logical_date or tick.logical_date, "run_after": tick.run_after}
     inner = timetable.timetable if isinstance(timetable, AssetOrTimeSchedule) else timetable
-    named = dates.keys() & inspect.signature(inner.generate_run_id).parameters
+    named = dates.keys() & signature_of(inner.generate_run_id).parameters
     given: dict[str, Any] = {
         name: convert_to_utc(dates[name]) for name in named or ["logical_date" if dag.dialect == 2 else "run_after"]
     }

@@ -67,6 +67,10 @@ def note_error(tx: Connection, ids: Collection[int], service: str, error: str) -
     _update(tx, ids, service=service, error=error)
 
 
+def note_refused(tx: Connection, ids: Collection[int], error: str) -> None:
+    _update(tx, ids, state=Delivery.GIVEN_UP, error=error)
+
+
 def give_up(tx: Connection, line: Line, before: datetime, error: str) -> int:
     old = sa.update(alert).where(_IS_PENDING, *_in(line), alert.c.created_at <= before)
     return tx.execute(old.values(state=Delivery.GIVEN_UP, error=error)).rowcount

@@ -12,6 +12,7 @@ from orchestrator.queries.paging import Slice
 from orchestrator.store import alerts
 from tests.support import web
 from tests.support.hooks import add_rule
+from tests.support.mail import Mailbox
 from tests.support.principals import admin
 
 
@@ -75,3 +76,18 @@ def test_a_url_that_fails_neither_starves_nor_floods_the_others_of_its_connectio
     outbox.send_rest(30)
     assert titles(hooks, "before") == titles(hooks, "after") == ["orch: One has failed", "orch: Two has failed"]
     assert titles(hooks, "down") == ["orch: Failed runs: 2"]
+
+
+def test_a_mail_is_sent_again_only_if_the_server_may_yet_take_it(sqlite_home):
+    home, mailbox = sqlite_home, Mailbox()
+    home.env |= mailbox.settings
+    outbox = send_to(home, "a@nowhere.example", "b@greylist.example")
+    fail(home, "One")
+    mailbox.controller.start()
+    try:
+        outbox.send_rest(30)
+    finally:
+        mailbox.controller.stop()
+    assert [recipients for recipients, _ in mailbox.mails] == [["b@greylist.example"]]
+    (refused,) = queries.page(admin(home.db), Slice(9), "given up").rows
+    assert "550 No such user" in refused.error

@@ -13,6 +13,7 @@ from tests.support.environments import PROJECT, Environment
 
 PINS = Path(__file__).with_name("pins.txt")
 CONSTRAINTS = PROJECT / "constraints.txt"
+CONDA_CREATE = ("micromamba", "create", "--yes", "--quiet", "--override-channels", "--channel", "conda-forge")
 
 
 class Image(Environment):
@@ -31,6 +32,23 @@ class Image(Environment):
             self.write_pins(PINS, but=pinned)
 
 
+class OtherPython(Environment):
+    """orch and the tools of its tests, on a Python from conda-forge."""
+
+    def __init__(self, version):
+        super().__init__(f"python{version}", target="services")
+        self.python = self.folder / "venv" / "bin" / "python"
+        self._version = version
+
+    def recipe(self):
+        return self._version, CONSTRAINTS.read_text()
+
+    def fill(self, repin):
+        self._run(*CONDA_CREATE, "--prefix", self.folder / "conda", f"python={self._version}")
+        self._run(self.folder / "conda" / "bin" / "python", "-m", "venv", "--without-pip", self.folder / "venv")
+        self.install("--constraint", CONSTRAINTS, "--editable", f"{PROJECT}[dev]")
+
+
 class CondaPackage(Environment):
     """A package that conda-forge builds only for x86-64. Other machines emulate that."""
 
@@ -42,8 +60,7 @@ class CondaPackage(Environment):
         return self._package
 
     def fill(self, repin):
-        options = ("--yes", "--quiet", "--platform", "linux-64", "--override-channels", "--channel", "conda-forge")
-        self._run("micromamba", "create", *options, "--prefix", self.folder / "conda", self._package)
+        self._run(*CONDA_CREATE, "--platform", "linux-64", "--prefix", self.folder / "conda", self._package)
 
     def command(self, program):
         self.require()
@@ -53,7 +70,10 @@ class CondaPackage(Environment):
 
 IMAGE = Image("image", target="services")
 KUBERNETES = CondaPackage("kubernetes", "kubernetes-server=1.34")
+MYSQL = CondaPackage("mysql", "mysql-server=8.4")
+PYTHONS = {version: OtherPython(version) for version in ("3.12", "3.13", "3.14")}
 
 if __name__ == "__main__":
     IMAGE.build(repin="--repin" in sys.argv)
-    KUBERNETES.build()
+    for environment in (KUBERNETES, MYSQL, *PYTHONS.values()):
+        environment.build()

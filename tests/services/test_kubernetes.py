@@ -92,6 +92,7 @@ def test_only_a_quota_is_waited_for(api, cluster, kubelet):
     refusals = {
         "account": ({"serviceAccountName": "nobody"}, 'serviceaccount "nobody" not found'),
         "priority": ({"priorityClassName": "urgent"}, "no PriorityClass with name urgent"),
+        "misspelt": ({"nodeSelektor": {"gpu": "yes"}}, "nodeSelektor"),
         "greedy": ({"containers": [{"resources": {"limits": {"memory": "8Gi"}}}]}, "maximum memory usage"),
         "unmeasured": ({"initContainers": [{"name": "init", "image": "init"}]}, "must specify requests.cpu"),
     }

@@ -135,7 +135,9 @@ class KubernetesExecutor(RemoteExecutor):
     def _create(self, live: LiveTry) -> _OverQuota | None:
         token = self._signer.token_of_try(live.ticket, live.code.team) if self.db.settings.workers.server_url else None
         try:
-            self._call("create", body=manifest.pod_for(self.db, self._installation, live, token)).read()
+            pod = manifest.pod_for(self.db, self._installation, live, token)
+            # Older clients pass a misspelt field on, and the server would drop it.
+            self._call("create", body=pod, field_validation="Strict").read()
         except (UserError, ValueError) as error:
             refuse(self.db, live.ticket, f"Its pod cannot be made: {_first_problem(error)}", is_final=True)
         except _Refusal as refusal:

@@ -7,6 +7,7 @@ classes and of Cython, so the author's code must also not have touched a library
 
 import contextlib
 import dis
+import re
 import sys
 import types
 from collections.abc import Iterator
@@ -33,10 +34,12 @@ PURE_MODULES = frozenset(
     """.split()  # noqa: SIM905
 )
 _OF_SCANDIR = ("scandir", "__enter__", "__exit__", "close", "is_dir", "is_file", "is_symlink")
+_OF_PATHS = ("_path_normpath", "_path_splitroot_ex", "fspath")
+_OF_FRAMES = ("_getframe", "_getframemodulename", "exc_info")
 PURE_FUNCTIONS = {
-    "posix": {"_path_normpath", "fspath", "getcwd", "listdir", "putenv", "unsetenv", *_OF_SCANDIR},
+    "posix": {*_OF_PATHS, "getcwd", "listdir", "putenv", "unsetenv", *_OF_SCANDIR},
     "_thread": {"__enter__", "__exit__", "acquire", "allocate_lock", "get_ident", "release"},
-    "sys": {"_getframe", "audit", "exc_info", "getfilesystemencoding", "getrecursionlimit", "intern"},
+    "sys": {*_OF_FRAMES, "audit", "getfilesystemencoding", "getrecursionlimit", "intern"},
     "time": {"sleep"},
 }
 CLOCKS = frozenset(("now", "today", "utcnow"))
@@ -103,7 +106,7 @@ class Proof:
         # Every import asks each library's import hook, whether or not the file has to do with it.
         ran = (scope.get("__name__") or "" for code, scope in self._code.items() if code.co_name != "find_spec")
         yield from (f"it uses {name}" for name in (*ran, *self._imports.by_name) if _is_opaque(name))
-        instructions = [each for code in own for each in dis.get_instructions(code)]
+        instructions = [each for code in own for each in _instructions_of(code)]
         yield from (f"it uses {name}" for name in _opaque_names_used(instructions))
 
 
@@ -113,10 +116,20 @@ def _identify(function: Any) -> tuple[Any, str | None, str]:
     return kind, function.__module__, function.__name__
 
 
+def _instructions_of(code: CodeType) -> Iterator[dis.Instruction]:
+    """Split those that do two steps, such as STORE_FAST_LOAD_FAST, which Python has had since 3.13."""
+    for each in dis.get_instructions(code):
+        if "_FAST_" in each.opname and isinstance(each.argval, tuple):
+            steps = re.findall("(?:LOAD|STORE)_FAST", each.opname)
+            yield from (each._replace(opname=step, argval=name) for step, name in zip(steps, each.argval, strict=True))
+        else:
+            yield each
+
+
 def _compiled_functions_in(code: CodeType, scope: dict[str, Any]) -> Iterator[Any]:
     """The profiler misses one that compiled code calls, as in `map(os.urandom, sizes)`, so to name it is enough."""
     value: Any = None
-    for each in dis.get_instructions(code):
+    for each in _instructions_of(code):
         if each.opname in ("LOAD_ATTR", "LOAD_METHOD") and type(value) is ModuleType:
             value = vars(value).get(each.argval)
         elif each.opname.startswith("LOAD_") and each.opname != "LOAD_CONST" and isinstance(each.argval, str):
@@ -158,5 +171,5 @@ def _opaque_names_used(instructions: list[dis.Instruction]) -> set[str]:
         else:
             is_binding = False
             if each.opname.startswith(("LOAD_", "IMPORT_FROM")) and each.opname != "LOAD_CONST":
-                used.update(each.argval if isinstance(each.argval, tuple) else [each.argval])
+                used.add(each.argval)
     return bound & used

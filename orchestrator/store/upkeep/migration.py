@@ -35,7 +35,7 @@ def busy_workers(db: Database) -> Iterator[list[WorkerRow]]:
         yield alive
 
 
-def upgrade(db: Database) -> None:
+def upgrade(db: Database, revision: str = "head") -> None:
     """Run every migration that is due, in one transaction. MySQL alone cannot take one back that fails."""
     from alembic import command  # Slow to import.
     from alembic.config import Config
@@ -43,7 +43,7 @@ def upgrade(db: Database) -> None:
     with _changing_schema(db) as tx:
         config = Config(attributes={"connection": tx, "settings": db.settings})
         config.set_main_option("script_location", str(SCRIPTS).replace("%", "%%"))
-        command.upgrade(config, "head")
+        command.upgrade(config, revision)
 
 
 def drop_all(db: Database) -> None:
