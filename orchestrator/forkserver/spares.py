@@ -13,7 +13,7 @@ from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from orchestrator.config import IS_LINUX
-from orchestrator.forkserver import processes
+from orchestrator.forkserver import fork_hooks, processes
 from orchestrator.forkserver.huge_pages import pack_heap
 from orchestrator.forkserver.signals import bare_signal
 from orchestrator.forkserver.wire import Channel, logs_in_transit
@@ -109,11 +109,13 @@ class Spares:
         try:
             ends += (_Descriptors.open() for _ in range(count))
             unwanted = (*self._private, *logs_in_transit, *itertools.chain(*ends))
+            fork_hooks.is_alone = True
             for each in ends:
                 if not (pid := os.fork()):
                     self._run_as_child(parent, each, unwanted)
                 pids.append(pid)
         finally:
+            fork_hooks.is_alone = False
             for each, pid in zip(ends, pids, strict=False):
                 self._waiting[pid] = Spare(pid, Channel(each.keepers_socket), each.keepers_pipe)
                 self._private |= {each.keepers_socket, each.keepers_pipe}
@@ -124,6 +126,7 @@ class Spares:
 
     def _run_as_child(self, parent: int, ends: _Descriptors, unwanted: tuple[int, ...]) -> NoReturn:
         try:
+            fork_hooks.is_alone = False
             bare_signal.set_wakeup_fd(-1)
             for number in KEEPERS_SIGNALS:
                 bare_signal.signal(number, bare_signal.SIG_DFL)

@@ -17,7 +17,7 @@ from orchestrator.clock import utcnow
 from orchestrator.config import IS_LINUX, settings
 from orchestrator.errors import UserError
 from orchestrator.files import modules
-from orchestrator.forkserver import launcher, processes, subprocesses
+from orchestrator.forkserver import huge_pages, launcher, processes, subprocesses
 from orchestrator.forkserver.client import Client, wait_for_frames
 from orchestrator.forkserver.commands import Command
 from orchestrator.forkserver.keeper import Keeper
@@ -50,6 +50,8 @@ PRELOADED = {
     "airflow.operators.python": ["PythonOperator"],
 }
 """Nearly every file needs these. Anything more that the first keeper loads would slow down each fork."""
+LIBRARY_MEGABYTES = 48
+"""This is room for pandas or a provider. What the libraries leave unused is given back."""
 
 _START = msgspec.json.Decoder(Start)
 _ORDER = msgspec.json.Decoder(AnyOrder)
@@ -66,6 +68,8 @@ def become_first_keeper(own_id: int, host: int, held: list[int], installed: dict
         _announce_keeper(client)
     else:
         client.send(Op.READY)
+    if IS_LINUX:
+        huge_pages.pack_heap()
     runner = (Runner if IS_LINUX else ExecRunner)(SharedImport(Reads(paths=installed)))
     Keeper(own_id, client.channel, runner, masking.masker, held).serve()
 
@@ -214,8 +218,11 @@ def _parse(order: orders.Parse, client: Client, shared: SharedImport) -> None:
 
 def _keep_warm(order: orders.KeepWarm, client: Client, shared: SharedImport) -> NoReturn:
     try:
-        is_of_file = bool(order.code.path)
-        shared = shared.with_file(modules.enter(order.code)) if is_of_file else shared.with_libraries(order.libraries)
+        if order.code.path:
+            shared = shared.with_file(modules.enter(order.code))
+        else:
+            with huge_pages.heap_in_one_piece(LIBRARY_MEGABYTES):
+                shared = shared.with_libraries(order.libraries)
     except Unshareable as reason:
         print(reason, flush=True)
         os._exit(REFUSED)
