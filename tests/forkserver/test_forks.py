@@ -39,5 +39,5 @@ def test_a_tasks_fork_loses_its_threads_and_their_locks_and_the_heap_is_in_one_p
     sqlite_home.write_dag("forks", DAG)
     sqlite_home.start_scheduler()
     sqlite_home.finished_runs("forks")
-    assert sqlite_home.xcom("forks", "fork_beside_a_thread") == "11"
-    assert int(sqlite_home.xcom("forks", "largest_part_of_the_heap")) >= 8
+    assert sqlite_home.xcom("forks", "fork_beside_a_thread") == 11
+    assert sqlite_home.xcom("forks", "largest_part_of_the_heap") >= 8
