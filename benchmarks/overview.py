@@ -41,8 +41,9 @@ def pages() -> Iterator[tuple[str, str]]:
 
 
 def pages_of_a_member() -> Iterator[tuple[str, str]]:
+    """Their failures of one cause are those of a week, since a day's do not fill a page."""
     for title, path in islice(pages(), _OF_A_MEMBER):
-        yield f"{title}, for a member of one team", path
+        yield f"{title}, for a member of one team", f"{path}&period=7d" if path.startswith("/failures") else path
 
 
 def give_team(server: Server) -> None:

@@ -14,7 +14,7 @@ from orchestrator.model.wording import counted
 from orchestrator.queries import alerts, files, health, teams
 from orchestrator.queries.explain import Subject
 from orchestrator.queries.explain.answers import listed
-from orchestrator.queries.overview import columns, failures, late, timeline, waiting
+from orchestrator.queries.overview import columns, failures, late, running, waiting
 from orchestrator.queries.overview.period import DEFAULT_LENGTH, Period
 from orchestrator.queries.paging import Slice
 from orchestrator.queries.principal import Principal
@@ -62,10 +62,10 @@ def _rows(who: Principal, period: Period, place: Slice) -> Iterator[Row]:
     for each in alerts.blockages(who):
         text = f"{each.rule} cannot send {counted(each.alerts, 'alert')} to {each.service}"
         yield _row("alerts", "failing", text, each.error, each.alerts, each.since)
-    ended = columns.read(who, period)
+    ended, now_running = columns.read(who, period), running.read(who, period.until)
     succeeded, failed = sum(each.succeeded for each in ended), sum(each.failed for each in ended)
     text = f"{succeeded:,} succeeded and {failed:,} failed from {period.clock(period.since)} to "
-    text += f"{period.clock(period.until)}. Running now: {timeline.running(who):,}."
+    text += f"{period.clock(period.until)}. Running now: {now_running.runs:,}."
     yield _row("runs", "ended", text, count=succeeded + failed, since=period.since)
 
     found = failures.read(who, period)
@@ -78,7 +78,7 @@ def _rows(who: Principal, period: Period, place: Slice) -> Iterator[Row]:
     if found.is_cut_short:
         yield _row("failures", "more", f"Only the latest {failures.MOST_READ:,} are counted. Choose a shorter period.")
 
-    delays = late.page(who, period, place)
+    delays = late.page(who, period, place, now_running)
     for delay in delays.rows:
         text = f"{_name(delay.subject)}: {delay.kind}"
         yield _row("late", delay.kind, text, delay.text, 1, delay.since, [delay.subject.dag_id])

@@ -11,6 +11,7 @@ import sqlalchemy as sa
 from orchestrator.clock import utcnow
 from orchestrator.model import lateness
 from orchestrator.model.dependencies import WHOLE_RUN, Dependencies, Edge, Node
+from orchestrator.model.roles import Role
 from orchestrator.model.spec import AssetRef
 from orchestrator.model.states import FAILURES, RunState
 from orchestrator.queries import changes, dags
@@ -207,6 +208,7 @@ class KeptGraph:
 
     def __init__(self) -> None:
         self._graph: tuple[object, object, Dependencies] | None = None
+        self._listed: tuple[object, object, list[str], Mapping[str, Listed]] | None = None
         self._holdups: tuple[Dependencies, object, tuple[Position, Row], Holdups] | None = None
 
     def graph(self, who: Principal) -> Dependencies:
@@ -215,6 +217,16 @@ class KeptGraph:
             marks = who.first(_MARKS)
             kept = self._graph = (news, marks, kept[2] if kept and kept[1] == marks else read(who))
         return kept[2]
+
+    def listed(self, who: Principal, every: Mapping[str, Listed]) -> Mapping[str, Listed]:
+        """Narrow all DAGs to those that they may see. Call `graph` first, since that looks for news."""
+        if who.may(Role.VIEWER):
+            return every
+        news, kept = self._graph and self._graph[0], self._listed
+        if kept is None or kept[0] != news or kept[1] is not every:
+            seen = kept[2] if kept and kept[0] == news else dags.ids(who)
+            kept = self._listed = (news, every, seen, {dag_id: every[dag_id] for dag_id in seen if dag_id in every})
+        return kept[3]
 
     def holdups(self, who: Principal, graph: Dependencies, listed: Mapping[str, Listed]) -> Holdups:
         """`listed` must be the same object only for as long as nothing in it changes."""

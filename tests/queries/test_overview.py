@@ -171,6 +171,10 @@ def test_a_run_is_stuck_only_while_nothing_of_it_is_under_way(script):
     script.end(live)
     script.start()
     assert (stuck(4 * MINUTE), stuck(6 * MINUTE)) == ([], [script.run_id])
+    with script.db.write() as tx:
+        tx.execute(dag.update().values(team="sales"))
+    members = (Principal(script.db, "ann", Role.NONE, {team: Role.VIEWER}) for team in ("sales", "people"))
+    assert [waiting.read(who, last_day(script, 6 * MINUTE), Slice(5)).stuck_runs for who in members] == [1, 0]
 
 
 def test_a_dag_has_its_lane_whether_few_runs_have_ended_or_many(script):

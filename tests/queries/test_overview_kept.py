@@ -9,16 +9,15 @@ import sqlalchemy as sa
 
 from orchestrator.actions.clean import Cleaning, clean
 from orchestrator.actions.clear import clear
-from orchestrator.actions.delete import delete
 from orchestrator.actions.selection import Selection
 from orchestrator.model import causes
 from orchestrator.model.roles import Role
 from orchestrator.model.states import FINISHED
-from orchestrator.queries.overview import failures
+from orchestrator.queries.overview import failures, running
 from orchestrator.queries.overview.kept import KeptPeriods
 from orchestrator.queries.overview.period import Period
 from orchestrator.queries.principal import Principal
-from orchestrator.store import change_log, files, schema
+from orchestrator.store import change_log, dags, files, removal, schema
 from tests.simulation.dags import EPOCH, PERIOD
 from tests.simulation.world import World
 from tests.support.principals import admin
@@ -30,11 +29,11 @@ SEEDS = 12
 def by_hand(db, team, period):
     """Work out the runs' ends and the failures from whole tables, with none of the overview's queries."""
     with db.read() as tx:
-        dags = {row.dag_id: row for row in tx.execute(sa.select(*schema.dag.c["dag_id", "team", "is_active"]))}
+        teams = {row.dag_id: row.team for row in tx.execute(sa.select(*schema.dag.c["dag_id", "team"]))}
         runs = tx.execute(sa.select(*schema.dag_run.c["id", "dag_id", "state", "end_date", "is_test"])).all()
         instances = tx.execute(sa.select(*schema.task_instance.c["id", "run_pk", "state", "try_number", "end_date"]))
         instances, tries = {each.id: each for each in instances}, tx.execute(schema.failed_try.select()).all()
-    runs = {run.id: run for run in runs if team in (None, dags[run.dag_id].team)}
+    runs = {run.id: run for run in runs if team in (None, teams[run.dag_id])}
     found = defaultdict(dict)
     for each in sorted(tries, key=lambda each: (each.end_date, each.try_number)):
         instance = instances[each.instance_pk]
@@ -74,24 +73,26 @@ class WatchedWorld(World):
         """The simulation's own rules know nothing of these."""
         db, who = self._db, admin(self._db)
         db.clear_hooks()
-        dag_id = self._own_chance.choice(sorted({run.dag_id for run in self.oracle.seen.runs.values()}))
+        if not (runs := sorted(self.oracle.seen.runs.values(), key=lambda run: run.id)):
+            return
+        dag_id, run_id = (run := self._own_chance.choice(runs)).dag_id, run.run_id
 
         def move(team):
             with db.write() as tx:
                 files.hand_over(tx, dag_id, team)
 
-        def clear_a_run():
-            run = next(run for run in self.oracle.seen.runs.values() if run.dag_id == dag_id)
-            clear(who, Selection(dag_id=dag_id, run_ids=(run.run_id,)))
+        def delete_dag():
+            with db.write() as tx:
+                removal.delete_dag(tx, dags.get(tx, dag_id))
 
         self._length, self._until = "24h", None
         for act in (
             lambda: None,
             lambda: move("sales"),
-            clear_a_run,
+            lambda: clear(who, Selection(dag_id=dag_id, run_ids=(run_id,))),
             lambda: list(clean(who, Cleaning(self._now))),
             lambda: move("people"),
-            lambda: delete(who, dag_id),
+            delete_dag,
         ):
             act()
             for team in (None, "sales"):
@@ -103,6 +104,9 @@ class WatchedWorld(World):
         kept = server.of(who, period)
         found, columns = kept.failures.read(who, period), kept.columns.read(who, period)
         assert told(found) == told(failures.read(who, period)), self.trace[-5:]
+        fresh = running.read(who, period.until)
+        assert kept.running.read(who, period.until) == fresh, self.trace[-5:]
+        self._tally["slow runs"] += len(fresh.slow)
         ends, with_try = by_hand(self._db, team, period)
         for key, standings in with_try.items():
             assert standings.items() <= {(each.instance_pk, each.standing) for each in found.group(key).failures}
@@ -123,7 +127,7 @@ def test_kept_figures_follow_every_change(staged_db):
         except AssertionError as error:
             error.add_note(f"For its trace: python -m tests.simulation {seed}")
             raise
-    wanted = (*failures.Standing, "failed task", "failed run", "failures of sales")
+    wanted = (*failures.Standing, "failed task", "failed run", "failures of sales", "slow runs")
     assert [kind for kind in wanted if not tally[kind]] == [], "the histories are too dull to prove anything"
 
 

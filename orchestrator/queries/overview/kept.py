@@ -8,6 +8,7 @@ from orchestrator.model.roles import Rights
 from orchestrator.queries.overview.columns import KeptColumns
 from orchestrator.queries.overview.failures import KeptFailures
 from orchestrator.queries.overview.period import Period
+from orchestrator.queries.overview.running import KeptRunning
 from orchestrator.queries.principal import Principal
 
 _MOST_CURRENT, _MOST_PAST = 64, 8
@@ -16,6 +17,7 @@ _MOST_CURRENT, _MOST_PAST = 64, 8
 class KeptPeriod(NamedTuple):
     failures: KeptFailures
     columns: KeptColumns
+    running: KeptRunning
 
 
 class KeptPeriods:
@@ -32,4 +34,4 @@ class KeptPeriods:
 
 
 def _new(_rights: Rights, _length: timedelta, _until: datetime | None) -> KeptPeriod:
-    return KeptPeriod(KeptFailures(), KeptColumns())
+    return KeptPeriod(KeptFailures(), KeptColumns(), KeptRunning())

@@ -14,27 +14,17 @@ from orchestrator.model.wording import counted
 from orchestrator.queries import dags, deadlines, explain
 from orchestrator.queries.explain import Subject
 from orchestrator.queries.explain.answers import roughly
+from orchestrator.queries.overview import running
 from orchestrator.queries.overview.period import Period
-from orchestrator.queries.paging import Page, Select, Slice, equal, fetch, unindexed
+from orchestrator.queries.overview.running import Judged, Running
+from orchestrator.queries.paging import Page, Select, Slice, fetch
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.queries.timing import run_duration
 from orchestrator.store.schema import dag, dag_run, deadline
 
 _MOST_TICKS = 200
-_MOST_KEPT = 50_000
-_GUESS_HOLDS = timedelta(seconds=10)
 
 run = dag_run.c
-_TIMES = run["start_date", "end_date", "earlier_seconds"]
-_RUNNING = sa.select(*run["id", "revision", "version_id", "start_date"])
-"""Whatever changes what is expected of a run changes one of these columns."""
-_RUNNING = _RUNNING.where(run.state == RunState.RUNNING, ~run.is_test)
-_ONE_RUNNING = _RUNNING.add_columns(*run["dag_id", "run_id", "run_type", "run_after", "end_date", "earlier_seconds"])
-_ONE_RUNNING = _ONE_RUNNING.where(run.id == sa.bindparam("pk"))
-_SUCCESSES = sa.select(*_TIMES).where(run.dag_id == sa.bindparam("dag_id"), unindexed(run.state) == RunState.SUCCESS)
-_SUCCESSES = _SUCCESSES.where(~run.is_test).limit(lateness.USUAL_OF)
-_SUCCESSES_BEFORE = _SUCCESSES.where(run.end_date <= sa.bindparam("started")).order_by(run.end_date.desc())
-_SUCCESSES_SINCE = _SUCCESSES.where(run.end_date > sa.bindparam("started")).order_by(run.end_date)
 _OF_RUN = sa.select(*run["id", "dag_id", "run_id", "state", "run_after", "queued_at", "overdue_since", "version_id"])
 
 
@@ -55,34 +45,7 @@ class Late(NamedTuple):
     """A backfill from the first of these dates to the last would make up for it."""
 
 
-class Expectation(NamedTuple):
-    usual: timedelta | None
-    end: datetime | None
-    guessed_at: datetime | None
-    """It is set while further successes may change what is usual."""
-
-
-_expectations: dict[tuple[object, ...], tuple[Row, Expectation]] = {}
-"""What is expected of a run mostly follows from the time before it started, so it is kept."""
-
-
-def slow_runs(who: Principal, at: datetime, dag_id: str | None = None) -> list[tuple[Row, Expectation]]:
-    """Return the running runs that were late by then. The one that has been late for longest comes first."""
-    found = []
-    for identity in who.rows(_RUNNING.where(*equal(run.dag_id, dag_id)) if dag_id else _RUNNING):
-        judged = _expectations.get(key := (who.db, *identity))
-        if judged is None or ((guessed_at := judged[1].guessed_at) and abs(at - guessed_at) > _GUESS_HOLDS):
-            if (row := who.first(_ONE_RUNNING, {"pk": identity.id})) is None:
-                continue
-            if len(_expectations) > _MOST_KEPT:
-                _expectations.clear()
-            judged = _expectations[key] = row, _expectation(who, row, at)
-        if (end := judged[1].end) and end < at:
-            found.append(judged)
-    return sorted(found, key=lambda each: each[1].end or at)
-
-
-def page(who: Principal, period: Period, place: Slice) -> Page[Late]:
+def page(who: Principal, period: Period, place: Slice, now_running: Running | None = None) -> Page[Late]:
     """What is late now comes before what has been. Only the rows of the page are put into words."""
     wanted = Slice(place.offset + place.limit, is_counted=True)
 
@@ -97,7 +60,7 @@ def page(who: Principal, period: Period, place: Slice) -> Page[Late]:
     follows_schedules = who.settings.scheduler.use_job_schedule
     sources: Sequence[tuple[Callable[[Principal, Period, Row], Late], Page[Row]]] = (
         (_overdue, read(overdue, dag.c.awaited_since) if follows_schedules else wanted.of([])),
-        (_slow, wanted.of(slow_runs(who, period.until))),
+        (_slow, wanted.of((now_running or running.read(who, period.until)).slow)),
         (_missed, read(delayed.where(run.overdue_since < run.run_after), run.run_after.desc())),
         (_past_deadline, read(missed.where(deadline.c.due_at.between(*period[:2])), deadline.c.due_at.desc())),
         (_started_late, read(delayed.where(run.overdue_since == run.run_after), run.run_after.desc())),
@@ -107,25 +70,13 @@ def page(who: Principal, period: Period, place: Slice) -> Page[Late]:
     return Page([describe(who, period, row) for describe, row in rows], place, total > wanted.limit, total)
 
 
-def _expectation(who: Principal, row: Row, at: datetime) -> Expectation:
-    """The first runs of a catch-up have none before them, so they are judged by those that have ended meanwhile."""
-    started = row.start_date or row.run_after
-    bounds = {"dag_id": row.dag_id, "started": started}
-    before = who.rows(_SUCCESSES_BEFORE, bounds)
-    others = before or who.rows(_SUCCESSES_SINCE, bounds)
-    usual = lateness.usual_length([timedelta(seconds=took) for each in others if (took := run_duration(each))])
-    started -= timedelta(seconds=row.earlier_seconds)
-    end = lateness.expected_end(dags.plan(who, row.version_id), row.run_type, row.run_after, started, usual)
-    return Expectation(usual, end, None if before or len(others) == lateness.USUAL_OF else at)
-
-
 def _overdue(who: Principal, period: Period, row: Row) -> Late:
     why = " ".join(each.text for each in explain.explain_next_run(who, row.dag_id, zone=period.zone)[:1])
     text = f"A run was due at {period.clock(row.awaited_since)}. {why}"
     return Late(Kind.OVERDUE, Subject(row.dag_id), row.awaited_since, text)
 
 
-def _slow(who: Principal, period: Period, slow: tuple[Row, Expectation]) -> Late:
+def _slow(who: Principal, period: Period, slow: Judged) -> Late:
     row, expected = slow
     assert expected.end
     sla = dags.plan(who, row.version_id).shortest_sla

@@ -1,5 +1,6 @@
 """The runs of all DAGs along a period, and those to come."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
@@ -12,7 +13,7 @@ from orchestrator.model.states import UNFINISHED_RUN, RunState
 from orchestrator.model.timetables import Custom
 from orchestrator.queries import calendar, dags
 from orchestrator.queries.overview.period import Period
-from orchestrator.queries.paging import Page, Slice
+from orchestrator.queries.paging import Page, Select, Slice
 from orchestrator.queries.principal import Principal
 from orchestrator.store.schema import dag, dag_run
 from orchestrator.store.vendors import SecondsBetween
@@ -37,15 +38,8 @@ _MARKS = [
     .group_by(run.dag_id, run.state, sa.literal_column("place"))
     for kind in _KINDS
 ]
-_WITH_ENDED, _WITH_UNFINISHED = (sa.select(run.dag_id).where(kind, *_IS_SHOWN) for kind in _KINDS)
 _IS_PLANNED = dag.c.awaited_since.between(_SINCE, sa.bindparam("horizon")) & dag.c.is_active
 _MANY_HAVE_ENDED = sa.select(run.id).where(_KINDS[0]).offset(FEW_RUNS).limit(1)
-_AMONG_FEW = dag.c.dag_id.in_(
-    sa.union_all(_WITH_ENDED, _WITH_UNFINISHED, sa.select(dag.c.dag_id).where(_IS_PLANNED).correlate(None))
-)
-_AMONG_MANY = dag.c.dag_id.in_(_WITH_UNFINISHED) | _WITH_ENDED.where(run.dag_id == dag.c.dag_id).exists() | _IS_PLANNED
-"""Both say that a DAG has a lane. A few runs are quickly listed. With many, a walk along the DAGs soon fills a page."""
-_RUNNING = sa.select(sa.func.count()).where(run.state == RunState.RUNNING)
 
 
 class Mark(NamedTuple):
@@ -70,10 +64,6 @@ def horizon(period: Period) -> datetime:
     return period.until + period.length / 4 if period.is_current else period.until
 
 
-def running(who: Principal) -> int:
-    return int(who.rows(_RUNNING)[0][0])
-
-
 def lanes(who: Principal, period: Period, place: Slice, first: Iterable[str] = (), words: str = "") -> Page[Lane]:
     """The DAGs in `first` lead. The others that have a run in the period, or one to come, follow by id."""
     bounds = {"since": period.since, "until": period.until, "horizon": horizon(period)}
@@ -81,9 +71,8 @@ def lanes(who: Principal, period: Period, place: Slice, first: Iterable[str] = (
     wanted = place.offset + place.limit + 1
     leading = list(islice(_distinct(each for each in first if all(term in each.lower() for term in terms)), wanted))
     if len(leading) < wanted:
-        select = sa.select(dag.c.dag_id).where(_AMONG_MANY if who.first(_MANY_HAVE_ENDED, bounds) else _AMONG_FEW)
-        select = select.where(*(dag.c.dag_id.icontains(term, autoescape=True) for term in terms))
-        leading += [dag_id for (dag_id,) in who.rows(select.order_by(dag.c.dag_id).limit(wanted), bounds)]
+        select = _with_lanes(tuple(terms), many_have_ended=bool(who.seeing_all().first(_MANY_HAVE_ENDED, bounds)))
+        leading += [dag_id for (dag_id,) in who.rows(select, bounds | {"wanted": wanted})]
     page = place.of(list(dict.fromkeys(leading)))
     marks = defaultdict(list)
     for select in _MARKS:
@@ -93,6 +82,27 @@ def lanes(who: Principal, period: Period, place: Slice, first: Iterable[str] = (
     shown = dags.several(who, page.rows)
     rows = [Lane(each, marks[each.id], list(islice(_planned(each, period), MOST_PLANNED))) for each in shown]
     return Page(rows, place, page.has_more, 0)
+
+
+@functools.lru_cache(maxsize=16)
+def _with_lanes(terms: tuple[str, ...], *, many_have_ended: bool) -> Select:
+    """A few ended runs are quickly listed. With many, a walk along the DAGs soon fills a page."""
+
+    def first(select: Select, dag_id: sa.Column[str]) -> Select:
+        matches = (dag_id.icontains(term, autoescape=True) for term in terms)
+        return select.where(*matches).order_by(dag_id).limit(sa.bindparam("wanted"))
+
+    dag_ids, of_runs = sa.select(dag.c.dag_id), sa.select(run.dag_id).where(*_IS_SHOWN)
+    # The index of each state has its runs in the order of their DAGs, so only the first of them are read.
+    parts = [first(of_runs.where(run.state == state).distinct(), run.dag_id) for state in sorted(UNFINISHED_RUN)]
+    unfinished = [part.subquery().select() for part in parts]  # MySQL takes no LIMIT directly under IN.
+    ended = of_runs.where(_KINDS[0])
+    if many_have_ended:
+        has_ended = ended.where(run.dag_id == dag.c.dag_id).exists()
+        has_lane = dag.c.dag_id.in_(sa.union_all(*unfinished)) | has_ended | _IS_PLANNED
+    else:
+        has_lane = dag.c.dag_id.in_(sa.union_all(ended, *unfinished, dag_ids.where(_IS_PLANNED).correlate(None)))
+    return first(dag_ids.where(has_lane), dag.c.dag_id)
 
 
 def _distinct(dag_ids: Iterable[str]) -> Iterator[str]:

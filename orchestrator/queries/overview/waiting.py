@@ -1,6 +1,7 @@
 """What waits for a person, and the runs that have stood still for longer than the grace."""
 
 import contextlib
+from collections.abc import Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -9,11 +10,12 @@ import sqlalchemy as sa
 from orchestrator.errors import NotFound
 from orchestrator.model.lateness import GRACE
 from orchestrator.model.states import LIVE, SLEEPING, RunState
-from orchestrator.queries import explain, questions
+from orchestrator.queries import dags, explain, questions
 from orchestrator.queries.explain import Cause, Subject
 from orchestrator.queries.overview.period import Period
-from orchestrator.queries.paging import Page, Slice, fetch
-from orchestrator.queries.principal import Principal
+from orchestrator.queries.paging import Page, Select, Slice, fetch
+from orchestrator.queries.principal import Principal, Row
+from orchestrator.store.batches import chunks
 from orchestrator.store.schema import dag_run, question, task_instance
 
 run, ti = dag_run.c, task_instance.c
@@ -60,7 +62,7 @@ def read(who: Principal, period: Period, place: Slice, *, by_state: bool = False
     asking = fetch(who, _ASKING, Slice(end, is_counted=True), [question.c.asked_at, ti.id])
     stuck: dict[tuple[str, bool], tuple[int, int]] = {}
     for select in (_STANDING, _UNSTARTED):
-        for dag_id, count, run_pk in who.rows(select, {"cutoff": period.now - GRACE}):
+        for dag_id, count, run_pk in _by_dag(who, select, period.now - GRACE):
             key = dag_id, by_state and select is _UNSTARTED
             oldest, before = stuck.get(key, (run_pk, 0))
             stuck[key] = (oldest, before + count)
@@ -72,6 +74,15 @@ def read(who: Principal, period: Period, place: Slice, *, by_state: bool = False
             rows.append(_stuck(who, period, key[0], *stuck[key]))
     total = asking.total + len(stuck)
     return Waits(Page(rows, place, total > end, total), asking.total, sum(count for _, count in stuck.values()))
+
+
+def _by_dag(who: Principal, select: Select, cutoff: datetime) -> Sequence[Row]:
+    """Asking which of the DAGs that are found a team may see is much quicker than asking it of each task under way."""
+    rows = who.seeing_all().rows(select, {"cutoff": cutoff})
+    if not who.rights.is_limited:
+        return rows
+    seen = {dag_id for chunk in chunks(row.dag_id for row in rows) for dag_id in dags.ids(who, chunk)}
+    return [row for row in rows if row.dag_id in seen]
 
 
 def _stuck(who: Principal, period: Period, dag_id: str, run_pk: int, count: int) -> Wait:

@@ -47,7 +47,8 @@ def kept() -> KeptGraph:
 @pages.live("/lineage", "viewer")
 def show() -> str:
     who = principal()
-    graph, listed = kept().graph(who), current_app.extensions.setdefault("dag_list", DagList()).read(who)
+    graph, every = kept().graph(who), current_app.extensions.setdefault("dag_list", DagList()).read(who.seeing_all())
+    listed = kept().listed(who, every)
     holdups, chosen = kept().holdups(who, graph, listed), _chosen(graph, listed)
     sheets = forms.paged(_sheets(graph), 1)
     parts = [graph.around(chosen, MOST_DRAWN)] if chosen else next(iter(sheets.rows), [])

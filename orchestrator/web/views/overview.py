@@ -30,7 +30,7 @@ def show() -> ResponseReturnValue:
     if not _OF_DAG_LIST.isdisjoint(request.args):  # A bookmark of the list of DAGs.
         return redirect(f"{url_for('dags.index')}?{request.query_string.decode(errors='replace')}")
     who, period = principal(), _period()
-    failed, delays = _failures(period), late.page(who, period, _OTHERS)
+    failed, running = _failures(period), _kept(period).running.read(who, period.until)
     troubled = (dag_id for group in failed.groups for dag_id in group.dag_ids)
     lanes = timeline.lanes(who, period, forms.wanted_slice(size=_LANES), troubled, forms.text("dag"))
     broken_count = files.count_broken(who)
@@ -41,12 +41,12 @@ def show() -> ResponseReturnValue:
         is_cut_short=failed.is_cut_short,
         still_failed=failed.still_failed,
         recovered=failed.recovered,
-        delays=delays,
+        delays=late.page(who, period, _OTHERS, running),
         waits=waiting.read(who, period, _OTHERS),
         broken=files.broken(who, _OTHERS.limit) if broken_count else [],
         broken_count=broken_count,
         remotes=teams.in_trouble(who),
-        running=timeline.running(who),
+        running=running.runs,
         columns=_kept(period).columns.read(who, period),
         lanes=lanes,
         axis=Axis(period),
@@ -80,7 +80,8 @@ def clear(cause_key: str) -> ResponseReturnValue:
 
 @pages.live("/late", "viewer")
 def list_late() -> str:
-    page = late.page(principal(), period := _period(), forms.wanted_slice(size=_IN_A_LIST))
+    who, period = principal(), _period()
+    page = late.page(who, period, forms.wanted_slice(size=_IN_A_LIST), _kept(period).running.read(who, period.until))
     return _render("overview/late.html", period, page=page)
 
 

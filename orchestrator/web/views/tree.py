@@ -10,7 +10,7 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.records import RunRecord
 from orchestrator.model.states import FINISHED, RunState
 from orchestrator.queries import dags, instances, timing
-from orchestrator.queries.overview.late import slow_runs
+from orchestrator.queries.overview import running
 from orchestrator.queries.runs import dates_after
 from orchestrator.web.access import principal
 from orchestrator.web.views import forms, panel, times, urls
@@ -38,7 +38,9 @@ def show(dag_id: str) -> str:
     gone = set().union(*(names for of_run in found.values() for names in of_run.values())) - dag.plan.tasks.keys()
     outline = outline_of(dag.plan, tuple(sorted(gone)), with_edges=False)
     is_running = any(run.state is RunState.RUNNING for run in runs)
-    slow = {row.id: expected for row, expected in slow_runs(principal(), utcnow(), dag_id)} if is_running else {}
+    slow = (
+        {row.id: expected for row, expected in running.read(principal(), utcnow(), dag_id).slow} if is_running else {}
+    )
     late = {
         run.id: Late(run, slow[run.id].usual, _blockers(dags.plan(principal(), run.version_id), found[run.id]))
         for run in runs
