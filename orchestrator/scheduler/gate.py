@@ -3,13 +3,14 @@
 from datetime import timedelta
 
 from orchestrator.model.events import RunStarted
+from orchestrator.model.history import Changes
 from orchestrator.model.states import RunState
 from orchestrator.scheduler import alerts, partitions
 from orchestrator.scheduler.active import ActiveDag
 from orchestrator.scheduler.creation import Creation
 from orchestrator.scheduler.memory import Memory
 from orchestrator.scheduler.step import Step
-from orchestrator.store import dags, inbox, instances, undo
+from orchestrator.store import change_log, dags, inbox, instances, undo
 from orchestrator.store.runs import RunStatus
 
 CLOCK_SLACK = timedelta(seconds=1)
@@ -94,6 +95,7 @@ def _make_way(memory: Memory, step: Step, dag: ActiveDag, waiting: RunStatus) ->
         return False
     run = max(idle, key=lambda each: each.status.sort_date)
     step.update([run.status], state=RunState.QUEUED)
+    change_log.note(step.tx, Changes(runs={run.status.id}))  # It will get another start.
     memory.drop(run)
     inbox.post(step.tx, "dag", [dag.status.dag_id])
     return True
