@@ -11,7 +11,7 @@ from collections.abc import Iterator
 MOST_BYTES = 512 << 20
 _MADV_COLLAPSE = 25  # This needs Linux 6.1. Elsewhere the call fails, and nothing changes.
 _HEAP = r"(?ms)^(\w+)-(\w+) rw-p \w+ 00:00 0 +(?:\[heap\])?$.*?^Anonymous: +(\d+) kB$"
-_FILLER_BYTES, _FILLERS_IN_A_MEGABYTE = 470, 2048
+_FILLER_BYTES, _FILLERS_IN_HALF_A_MEGABYTE = 470, 1024
 """With its header, such a `bytes` takes the largest block that Python's own allocator has."""
 
 
@@ -21,9 +21,12 @@ def heap_in_one_piece(megabytes: int) -> Iterator[None]:
 
     Python gives a megabyte back when the last object in it dies, so one in each is kept until the end of the block.
     """
-    kept = [bytes(_FILLER_BYTES) for _ in range(megabytes * _FILLERS_IN_A_MEGABYTE)][:: _FILLERS_IN_A_MEGABYTE // 2]
+    # One long list would get a mapping of its own, between the others.
+    parts = [[bytes(_FILLER_BYTES) for _ in range(_FILLERS_IN_HALF_A_MEGABYTE)] for _ in range(2 * megabytes)]
+    for part in parts:
+        del part[1:]
     yield
-    kept.clear()
+    parts.clear()
 
 
 def pack_heap() -> None:
