@@ -21,7 +21,7 @@ from orchestrator.queries.matching import Match
 from orchestrator.queries.paging import Condition, Page, Select, Slice, among, equal
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.queries.runs import FILTERS as RUN_FILTERS
-from orchestrator.queries.runs import as_one_filter
+from orchestrator.queries.runs import as_one_filter, name_of_list
 from orchestrator.store import runs
 from orchestrator.store.batches import chunks
 from orchestrator.store.schema import dag_run, is_failed_instance, is_latest_try, task_instance, task_try
@@ -162,10 +162,12 @@ def of_run(who: Principal, run_pk: int) -> list[Instance]:
 
 
 def page(who: Principal, chosen: InstanceFilter, place: Slice, *, in_full: bool = False) -> Page[Instance]:
-    reader, theirs = (who, []) if chosen.runs.dag_ids else as_one_filter(who)
+    is_short = bool(chosen.runs.dag_ids and chosen.runs.run_ids)
+    reader, theirs = (who, []) if is_short else as_one_filter(who, chosen.runs.dag_ids)
     of_runs = [*_of_runs(chosen), *theirs]
     fields = _FIELDS | _ORDERS_OF_RUN | task_settings.orders(reader, of_runs, place)
     search = _search(reader, chosen, of_runs, any(name not in _FIELDS for name, _ in place.order_among(fields)))
+    search = search._replace(is_short=is_short, name=None if is_short else name_of_list(who, chosen, chosen.matches))
     return long_lists.fetch(who, reader, search, place, fields, _IN_FULL if in_full else _BRIEF).map(_instance)
 
 
@@ -242,9 +244,13 @@ def _conditions(who: Principal, chosen: InstanceFilter, state: sa.ColumnElement[
     own, _ = matching.split(chosen.matches, _FILTERS)
     of_tasks, _ = matching.split(chosen.matches, task_settings.FIELDS)
     of_versions, of_places = task_settings.conditions(who, _of_runs(chosen), of_tasks)
-    in_state = [is_failed_instance] if state is STATE and list(chosen.states) == [TaskState.FAILED] else []
-    found = [*among(ti.task_id, chosen.task_ids), *(in_state or among(state, chosen.states))]
+    in_state = _in_states_of_few_runs(chosen) if state is STATE else among(state, chosen.states)
+    found = [*among(ti.task_id, chosen.task_ids), *in_state]
     return [*found, *matching.conditions(_FILTERS, own), *of_versions, *of_places]
+
+
+def _in_states_of_few_runs(chosen: InstanceFilter) -> list[Condition]:
+    return [is_failed_instance] if list(chosen.states) == [TaskState.FAILED] else among(STATE, chosen.states)
 
 
 def _search(reader: Principal, chosen: InstanceFilter, of_runs: list[Condition], sorts_by_run: bool) -> Search:
@@ -257,8 +263,10 @@ def _search(reader: Principal, chosen: InstanceFilter, of_runs: list[Condition],
     by_index |= {ti[name]: matching.on_field(name, ti[name], indexed) for name in _INDEXED}
     by_index |= {ti.state: among(ti.state, chosen.states), _UPDATED: _updated(indexed), ti.run_pk: of_runs}
     rest = [*among(ti.task_id, chosen.task_ids), *matching.conditions(_FILTERS, others), *of_places]
+    if chosen.runs.dag_ids and list(chosen.states) == [TaskState.FAILED]:
+        by_index[ti.state], rest = [], [*rest, is_failed_instance]
     paths = {column: Path(column) for column in (*ti[_INDEXED], ti.state)}
-    paths[ti.id] = Path(ti.state if len(chosen.states) == 1 else None)
+    paths[ti.id] = Path(ti.state if len(chosen.states) == 1 and by_index[ti.state] else None)
     paths |= dict.fromkeys(_ORDERS_OF_RUN.values(), Path(ti.run_pk, _REACH_IN_RUNS))
 
     def source(index: Any, is_sorted: bool) -> Select:
@@ -266,8 +274,7 @@ def _search(reader: Principal, chosen: InstanceFilter, of_runs: list[Condition],
             return _FROM_RUNS
         return _TO_RUNS if of_runs or of_places or (is_sorted and sorts_by_run) else sa.select(ti.id)
 
-    is_short = bool(chosen.runs.dag_ids and chosen.runs.run_ids)
-    return Search(ti.id, by_index, rest, paths, source, {ti.map_index: UNMAPPED}, ti.run_pk, is_short)
+    return Search(ti.id, by_index, rest, paths, source, {ti.map_index: UNMAPPED}, ti.run_pk)
 
 
 def _updated(matches: Sequence[Match]) -> list[Condition]:

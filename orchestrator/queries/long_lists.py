@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 
 import sqlalchemy as sa
 
-from orchestrator.queries import cursors, paging
+from orchestrator.queries import counts, cursors, paging
+from orchestrator.queries.counts import Counted
 from orchestrator.queries.cursors import Cursor
 from orchestrator.queries.paging import Condition, Page, Select, Slice, SortKey, sort_keys
 from orchestrator.queries.principal import Principal, Row
@@ -48,6 +49,14 @@ class Search(NamedTuple):
     """This index is no worse than reading the table, however much it finds."""
     is_short: bool = False
     """The list is known to be of few DAGs or runs, so `always_cheap` leads without any further question."""
+    name: str | None = None
+    """The list has one if its count may be kept: see `counts.Counted`."""
+
+    @property
+    def counted(self) -> Counted | None:
+        every = (*(each for some in self.by_index.values() for each in some), *self.others)
+        by_run = self.source(self.always_cheap, False).where(*map(Unindexed, every))
+        return Counted(self.name, by_run) if self.name else None
 
     def led_by(self, index: Any, *, is_sorted: bool = True) -> Select:
         rest = [each for other, some in self.by_index.items() if other is not index for each in some]
@@ -62,6 +71,10 @@ class _Lead(NamedTuple):
     size: int | None
     """It is None if the index finds too much to be worth counting."""
 
+    @property
+    def is_few(self) -> bool:
+        return self.size is not None and self.size <= FEW
+
 
 def fetch(
     who: Principal, reader: Principal, search: Search, place: Slice, fields: Mapping[str, Any], whole: Select
@@ -72,37 +85,54 @@ def fetch(
     if search.is_short and place.cursor is None:
         return paging.fetch(who, search.led_by(search.always_cheap), place, cursors.terms(order, None), whole)
     with reader.one_connection():
-        lead = _narrowest(reader, search)
-        is_few = search.is_short or (lead.size is not None and lead.size <= FEW)
-        found = None if is_few else _walk(reader, search, place, order, start)
-        if found is None:
-            found = _gather(reader, search, lead.index, place, order, start)
-        is_to_the_end = len(found) <= place.limit and start is None and bool(found or not place.offset)
-        total = place.offset + len(found) if is_to_the_end else _count(reader, search, lead, place)
+        found, total = _find(reader, search, place, order, start)
     page = cursors.page_of(found, place, start, total if place.is_counted else 0)
     by_key = {row[0]: row for row in who.rows(whole.where(search.key.in_(page.rows)))} if page.rows else {}
     return page._replace(rows=[by_key[key] for key in page.rows if key in by_key])
 
 
-def _narrowest(reader: Principal, search: Search) -> _Lead:
+def _find(
+    reader: Principal, search: Search, place: Slice, order: Sequence[SortKey], start: Cursor | None
+) -> tuple[Sequence[Row], int]:
+    """Return the keys of the page, and the list's length."""
+    in_table = reader.column(sa.select(sa.func.max(search.key)))[0] or 0
+    counted = search.counted if place.is_counted and in_table > FEW else None
+    total = counts.recall(reader, counted) if counted else None
+    lead = _narrowest(reader, search, in_table, total) if total is None or total <= FEW else None
+    found, at_most = None, total or (lead and lead.size) or in_table
+    if not (search.is_short or (lead and lead.is_few)):
+        # The rarer the matches, the further it is worth walking.
+        found = _walk(reader, search, place, order, start, min(max(1, 2 * in_table // (at_most * REACH or 1)), 10))
+    if found is None:
+        lead = lead or _narrowest(reader, search, in_table, total)
+        found = _gather(reader, search, lead.index, place, order, start)
+    if len(found) <= place.limit and start is None and (found or not place.offset):
+        total = place.offset + len(found)
+    elif total is None and lead and place.is_counted:
+        total = _count(reader, search, lead, place, None if lead.is_few else counted)
+    return found, min(total or 0, cursors.MOST_COUNTED) if place.cursor is not None else total or 0
+
+
+def _narrowest(reader: Principal, search: Search, in_table: int, total: int | None) -> _Lead:
     """SQLite has no statistics, so each index is asked how much it finds, but never for more than the best so far."""
     usable = [index for index, some in search.by_index.items() if some]
     best = _Lead(next((index for index in usable if index is search.always_cheap), None), None)
     if search.is_short or not usable:
         return best
     has_choice = best.index is None or len(usable) > 1
-    most = max(FEW, (reader.column(sa.select(sa.func.max(search.key)))[0] or 0) // SHARE if has_choice else 0)
+    most = max(FEW, in_table // SHARE if has_choice else 0)
     for index in usable:
-        size = _count_up_to(reader, search.source(index, False).where(*search.by_index[index]), most + 1)
+        keys = search.source(index, False).where(*search.by_index[index])
+        size = total if total is not None and search.has_only(index) else _count_up_to(reader, keys, most + 1)
         if size <= most:
             best, most = _Lead(index, size), size
-            if size <= FEW:
+            if best.is_few:
                 break
     return best
 
 
 def _walk(
-    reader: Principal, search: Search, place: Slice, order: Sequence[SortKey], start: Cursor | None
+    reader: Principal, search: Search, place: Slice, order: Sequence[SortKey], start: Cursor | None, stretch: int
 ) -> Sequence[Row] | None:
     """Return None unless the front of the order has given the whole page."""
     tied, way = _leading_ties(search, order, start)
@@ -116,7 +146,7 @@ def _walk(
     term, last = column.desc() if descends else column.asc(), None
     if tied or path.reach or not search.has_only(path.index):
         entries = sa.select(column).where(*front, *search.by_index.get(path.index, ())).order_by(term)
-        last = reader.first(entries.offset((path.reach or REACH) * (place.offset + place.limit + 1)).limit(1))
+        last = reader.first(entries.offset(stretch * (path.reach or REACH) * (place.offset + place.limit + 1)).limit(1))
     if last:
         front.append(column >= last[0] if descends else column <= last[0])
     select = search.led_by(path.index).where(*front, *map(Unindexed, [*tied, *cursors.beyond(order, start)]))
@@ -160,18 +190,16 @@ def _cut(reader: Principal, select: Select, place: Slice, order: Collection[Sort
     return reader.rows(select.offset(place.offset or None).limit(place.limit + 1))
 
 
-def _count(reader: Principal, search: Search, lead: _Lead, place: Slice) -> int:
-    if not place.is_counted:
-        return 0
+def _count(reader: Principal, search: Search, lead: _Lead, place: Slice, counted: Counted | None) -> int:
+    known = lead.size if search.has_only(lead.index) else None
     # An index that holds the only condition is counted without a look at the table.
     index = next((each for each, some in search.by_index.items() if some and search.has_only(each)), lead.index)
-    known = lead.size if search.has_only(lead.index) else None
     keys = search.led_by(index, is_sorted=False)
     if place.cursor is not None:
-        most = cursors.MOST_COUNTED
-        return _count_up_to(reader, keys, most) if known is None else min(known, most)
-    counting = keys.with_only_columns(sa.func.count(), maintain_column_froms=True)
-    return int(reader.column(counting)[0]) if known is None else known
+        return _count_up_to(reader, keys, cursors.MOST_COUNTED) if known is None else known
+    if counted:
+        return counts.count(reader, counted, keys)
+    return int(reader.column(counts.counting(keys))[0]) if known is None else known
 
 
 def _count_up_to(reader: Principal, keys: Select, most: int) -> int:

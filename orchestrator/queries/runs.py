@@ -56,6 +56,7 @@ FILTERS: dict[str, Any] = _FIELDS | {
 }
 _INDEXED = {name: _FIELDS[name] for name in ("logical_date", "run_after", "start_date", "end_date")}
 _PATHS = {run.id: Path(None)} | {column: Path(column) for column in (*_INDEXED.values(), run.state, run.dag_id)}
+_UNLOGGED = {"commit", "version_number", "consumed_asset", "rendered_map_index", "label_or_index"}
 _KEYS = sa.select(run.id)
 _WHOLE = sa.select(*runs.RECORD_COLUMNS)
 _WITHOUT_CONF = sa.select(*(sa.literal("{}") if column is run.conf else column for column in runs.RECORD_COLUMNS))
@@ -92,15 +93,22 @@ def page(who: Principal, chosen: RunFilter, place: Slice, *, with_conf: bool = F
     return long_lists.fetch(who, reader, search, place, _FIELDS, whole).map(record_of)
 
 
-def as_one_filter(who: Principal) -> tuple[Principal, list[Condition]]:
+def as_one_filter(who: Principal, dag_ids: Sequence[str] | None = None) -> tuple[Principal, list[Condition]]:
     """Return who can read for them, and the condition on runs that then stands for their rights.
 
     An index applies that condition, whereas their own connection would check each of millions of rows.
     """
     if who.may(Role.VIEWER):
-        return who, []
+        return who.seeing_all(), []
     who.require_somewhere(Role.VIEWER)
-    return who.seeing_all(), [run.dag_id.in_(visibility.seen_dags(who.rights))]
+    return who.seeing_all(), [run.dag_id.in_(visibility.seen_dags(who.rights, dag_ids))]
+
+
+def name_of_list(who: Principal, chosen: object, matches: Sequence[Match]) -> str | None:
+    """A list has no name if one of its filters can change its verdict on a settled run, unseen by the change log."""
+    if any(match.field in _UNLOGGED for match in matches):
+        return None
+    return repr((chosen, None if who.may(Role.VIEWER) else who.rights))
 
 
 def _across_dags(who: Principal, chosen: RunFilter) -> tuple[Principal, Search]:
@@ -109,11 +117,12 @@ def _across_dags(who: Principal, chosen: RunFilter) -> tuple[Principal, Search]:
     by_index: dict[Any, list[Condition]] = {
         run.sort_date: runs.matching(RunQuery(since=chosen.since, until=chosen.until))
     }
-    for name, column in _INDEXED.items():
-        by_index.setdefault(column, []).extend(matching.on_field(name, column, dated))
+    for field, column in _INDEXED.items():
+        by_index.setdefault(column, []).extend(matching.on_field(field, column, dated))
     by_index |= {run.state: among(run.state, chosen.states), run.dag_id: theirs}
     rest = conditions(replace(chosen, states=None, since=None, until=None, matches=others))
-    return reader, Search(run.id, by_index, rest, _PATHS, lambda *_: _KEYS, always_cheap=run.dag_id)
+    name = name_of_list(who, chosen, chosen.matches)
+    return reader, Search(run.id, by_index, rest, _PATHS, lambda *_: _KEYS, {}, run.dag_id, name=name)
 
 
 def conditions(chosen: RunFilter) -> list[Condition]:

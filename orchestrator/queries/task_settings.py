@@ -1,5 +1,6 @@
 """Choosing and sorting task instances by what stands in each version's spec and in no column, such as the pool."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import Any
@@ -8,7 +9,6 @@ import sqlalchemy as sa
 
 from orchestrator.model.plan import Plan
 from orchestrator.model.spec import TaskSpec
-from orchestrator.queries import matching
 from orchestrator.queries.matching import Match
 from orchestrator.queries.paging import Condition, Slice
 from orchestrator.queries.principal import Principal
@@ -36,8 +36,12 @@ def conditions(
     if not matches:
         return [], []
     whole, partial, plans = [], {}, _plans(who, of_runs)
+    verdicts = [functools.cache(match.holds) for match in matches]  # Most tasks share a few values.
     for version_id, plan in plans.items():
-        fitting = _fitting(plan, matches)
+        fitting = plan.spec.tasks
+        for match, holds in zip(matches, verdicts, strict=True):
+            test, read = _in_group(plan, match.value) if match.field == "task_group_id" else holds, FIELDS[match.field]
+            fitting = tuple(task for task in fitting if test(read(plan, task)))
         if len(fitting) == len(plan.tasks):
             whole.append(version_id)
         elif fitting:
@@ -48,8 +52,9 @@ def conditions(
     # The names rule out most instances, at much less cost than their places.
     names = sorted({name for some in partial.values() for name in some})
     places = [f"{version_id}/{name}" for version_id, some in partial.items() for name in some]
-    is_listed = ti.task_id.in_(_inline(names)) & _PLACE.in_(_inline(places))
-    return has_any, [Unindexed(run.version_id.in_(_inline(whole)) | is_listed if whole else is_listed)]
+    is_named, is_listed = Unindexed(ti.task_id.in_(_inline(names))), _PLACE.in_(_inline(places))
+    is_whole = Unindexed(run.version_id.in_(_inline(whole)))
+    return has_any, [sa.or_(is_whole, sa.and_(is_named, is_listed))] if whole else [is_named, is_listed]
 
 
 def orders(who: Principal, of_runs: Sequence[Condition], place: Slice) -> dict[str, Any]:
@@ -75,14 +80,9 @@ def _plans(who: Principal, of_runs: Sequence[Condition]) -> dict[int, Plan]:
         return {version_id: dags.plan(tx, version_id) for version_id in tx.scalars(select).all()}
 
 
-def _fitting(plan: Plan, matches: Sequence[Match]) -> list[TaskSpec]:
-    matches = [_with_subgroups(plan, match) if match.field == "task_group_id" else match for match in matches]
-    return matching.passing(plan.spec.tasks, matches, lambda task, field: FIELDS[field](plan, task))
-
-
-def _with_subgroups(plan: Plan, match: Match) -> Match:
-    inside = {plan.tasks[task_id].group for task_id in plan.group_tasks.get(match.value, ())}
-    return Match(match.field, "in", inside)
+def _in_group(plan: Plan, group_id: str) -> Callable[[Any], bool]:
+    """The groups within it count too."""
+    return {plan.tasks[task_id].group for task_id in plan.group_tasks.get(group_id, ())}.__contains__
 
 
 def _inline(values: Sequence[object]) -> sa.BindParameter[Any]:

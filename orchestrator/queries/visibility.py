@@ -5,7 +5,7 @@ that they may see. So no query has to remember to narrow itself, and a table for
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import sqlalchemy as sa
@@ -39,9 +39,10 @@ def narrow(tx: sa.Connection, rights: Rights) -> None:
         return statement.add_cte(*(each for each in shadows if each is not None)), several, parameters
 
 
-def seen_dags(rights: Rights) -> sa.Select[tuple[str]]:
+def seen_dags(rights: Rights, among: Sequence[str] | None = None) -> sa.Select[tuple[str]]:
     """The ids of the DAGs that these rights cover, for a connection that is not narrowed."""
-    return _rules(rights, None).dag_ids.correlate(None)
+    select = _rules(rights, None).dag_ids.correlate(None)
+    return select if among is None else select.where(select.selected_columns.dag_id.in_(among))
 
 
 def _tables_in(statement: sa.ClauseElement) -> list[str]:
