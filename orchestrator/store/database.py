@@ -15,7 +15,7 @@ from orchestrator.errors import UserError
 from orchestrator.model.masking import describe_error, mask_address
 from orchestrator.store import vendors
 from orchestrator.store.cipher import Cipher
-from orchestrator.store.vendors.sqlite import LOCK_PATIENCE, take_write_lock
+from orchestrator.store.vendors.sqlite import HAS_WAL_RESET_BUG, LOCK_PATIENCE, checkpoint_if_due, take_write_lock
 
 CHANNEL = "orch_inbox"
 _RING = "ring the scheduler"
@@ -107,9 +107,16 @@ class Database:
                 tx.exec_driver_sql(f"notify {CHANNEL}")
         if must_ring and self.is_sqlite:
             self._ring()
+        if self.is_sqlite and HAS_WAL_RESET_BUG:
+            checkpoint_if_due(self.engine, self._wal)
 
     def close(self) -> None:
         self.engine.dispose()
+
+    @cached_property
+    def _wal(self) -> str:
+        """SQLite follows links before it names this file."""
+        return f"{os.path.realpath(str(self.engine.url.database))}-wal"
 
     def _ring(self) -> None:
         # With no scheduler the pipe has no reader, and with a busy one it may be full: neither matters.

@@ -191,6 +191,28 @@ def test_postgres_in_sql_ascii_keeps_any_text(postgres_server, tmp_path):
         assert [each["key"] for each in home.cli.json("variables", "list")] == [key]
 
 
+def test_nobody_can_commit_during_a_checkpoint_of_a_sqlite_that_would_corrupt_the_file(sqlite_home, monkeypatch):
+    for module in ("database", "vendors.sqlite"):
+        monkeypatch.setattr(f"orchestrator.store.{module}.HAS_WAL_RESET_BUG", True)
+    db, sizes, refusals = sqlite_home.db, [], []
+
+    @sa.event.listens_for(db.engine, "before_cursor_execute")
+    def try_to_write(connection, cursor, statement, *_):
+        if "wal_checkpoint" in statement:
+            with contextlib.closing(sqlite3.connect(db.engine.url.database, timeout=0)) as other:
+                with pytest.raises(sqlite3.OperationalError, match="locked") as refusal:
+                    other.execute("begin immediate")
+                refusals.append(refusal)
+
+    for number in range(20):
+        with db.write() as tx:
+            assert tx.exec_driver_sql("pragma wal_autocheckpoint").scalar() == 0
+            tx.exec_driver_sql(f"create table large_{number} as select zeroblob(1 << 20)")
+        sizes.append(db.beside_file("wal").stat().st_size)
+    assert 3 <= len(refusals) <= 6
+    assert max(sizes) < 6 << 20
+
+
 def test_a_sqlite_that_is_too_old_is_refused(sqlite_home, monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(UserError, match=r"orch needs 3\.35 or later"):

@@ -1,5 +1,6 @@
 """SQLite: one file, and one writer at a time."""
 
+import contextlib
 import os
 import sqlite3
 import time
@@ -13,9 +14,13 @@ from sqlalchemy.dialects import sqlite
 from orchestrator.errors import UserError
 from orchestrator.store.vendors.base import Expression, Replacements, Vendor
 
-LOCK_PATIENCE = 30.0
+LOCK_PATIENCE, CHECKPOINT_PATIENCE = 30.0, 0.05
 OLDEST_VERSION = (3, 35)
 """It brought NOT MATERIALIZED and DROP COLUMN."""
+HAS_WAL_RESET_BUG = sqlite3.sqlite_version_info < (3, 51, 3)
+"""A commit during another connection's checkpoint can corrupt the file. See sqlite.org/wal.html."""
+WAL_BYTES = 4 << 20
+"""SQLite's own checkpoints start at this size too."""
 
 
 class SQLite(Vendor):
@@ -42,6 +47,8 @@ class SQLite(Vendor):
         def configure(connection: sqlite3.Connection, _: Any) -> None:
             # On macOS, only a full fsync reaches the disk.
             connection.executescript("pragma foreign_keys = on; pragma synchronous = full; pragma fullfsync = on")
+            if HAS_WAL_RESET_BUG:
+                connection.executescript(f"pragma wal_autocheckpoint = 0; pragma journal_size_limit = {WAL_BYTES}")
 
         return engine
 
@@ -58,6 +65,15 @@ class SQLite(Vendor):
     def seconds_between(self, start: Expression, end: Expression) -> Expression:
         """SQLite keeps whole milliseconds. Unless they are rounded, 50 s may come out as a little less."""
         return sa.func.round((sa.func.julianday(end) - sa.func.julianday(start)) * 86_400_000, type_=sa.Float) / 1000
+
+
+def checkpoint_if_due(engine: sa.Engine, wal: str) -> None:
+    """Hold the write lock meanwhile, so that nobody commits. If that fails, the next commit calls this again."""
+    with contextlib.suppress(OSError, sa.exc.OperationalError):
+        if os.stat(wal).st_size > WAL_BYTES:
+            with engine.begin() as holder, engine.connect() as other:
+                take_write_lock(holder, CHECKPOINT_PATIENCE)
+                other.exec_driver_sql("pragma wal_checkpoint(passive)").all()
 
 
 def take_write_lock(tx: Connection, patience: float) -> None:
