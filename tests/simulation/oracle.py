@@ -1,6 +1,5 @@
 """Judges each commit by the promises, and each moment of rest by whether anything could still move."""
 
-import sqlite3
 from collections import Counter
 from datetime import timedelta
 
@@ -20,14 +19,14 @@ _PEOPLE = ("person", "backfill", *_DELETERS)
 
 
 class Oracle:
-    def __init__(self, path, parallelism):
-        self.connection = sqlite3.connect(path, isolation_level=None)
+    def __init__(self, reader, parallelism):
+        self._reader = reader
         self.parallelism = parallelism
         self.specs = {}
         self.processes = set()
         """The instances that have a process at work."""
         self.moves = Counter()
-        self.seen = Snapshot(self.connection, self.specs)
+        self.seen = Snapshot(reader, self.specs)
         self.effects, self.cancellations = Effects(), Cancellations()
         self._schedules, self._endings = Schedules(), Endings()
         self._deadlines = Deadlines()
@@ -39,7 +38,7 @@ class Oracle:
 
     def after_commit(self, actor, now, *, is_raced=False):
         """`is_raced`: the scheduler has not yet been told of the commit before this one."""
-        before, seen = self.seen, Snapshot(self.connection, self.specs)
+        before, seen = self.seen, Snapshot(self._reader, self.specs)
         self.seen = seen
         self._new_jobs = {(job.kind, job.instance_pk) for job in seen.jobs.values() if job.id not in before.jobs}
         self._schedules.after_commit(actor, before, seen, now)

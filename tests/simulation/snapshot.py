@@ -2,7 +2,7 @@
 
 from collections import defaultdict, namedtuple
 from datetime import UTC, datetime
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 FINISHED = {"success", "failed", "skipped", "upstream_failed", "removed"}
 FAILURES = {"failed", "upstream_failed"}
@@ -28,24 +28,19 @@ Try = namedtuple("task_try", "instance_pk try_number state start_date end_date")
 XCom = namedtuple("xcom", "instance_pk key value created_at")
 
 
+@lru_cache(maxsize=4096)
 def moment(text):
     return text and datetime.fromisoformat(text).replace(tzinfo=UTC)
 
 
 class Snapshot:
-    def __init__(self, connection, specs):
-        self.query = lambda statement: connection.execute(statement).fetchall()
+    def __init__(self, reader, specs):
+        self.query = reader.query
         self._specs = specs
-        self.dags, self.pools, self.runs, self.instances, self.jobs = map(self._read, (Dag, Pool, Run, Instance, Job))
-        self.backfills = self._read(Backfill)
-        self.tries, self.xcoms = self._rows(Try), self._rows(XCom)
-
-    def _rows(self, shape):
-        rows = self.query(f"select {', '.join(shape._fields)} from {shape.__name__} order by 1")
-        return list(map(shape._make, rows))
-
-    def _read(self, shape):
-        return {row[0]: row for row in self._rows(shape)}
+        self.dags, self.pools, self.runs, self.instances, self.jobs, self.backfills = (
+            {row[0]: row for row in reader.rows(shape)} for shape in (Dag, Pool, Run, Instance, Job, Backfill)
+        )
+        self.tries, self.xcoms = reader.rows(Try), reader.rows(XCom)
 
     @property
     def triggers(self):

@@ -30,7 +30,7 @@ class World:
         db.reset()
         self.trace = []
         self._db, self._chance = db, random.Random(seed)
-        self.oracle = Oracle(db.engine.url.database, parallelism=self._chance.choice([1, 2, 4, 32]))
+        self.oracle = Oracle(db.reader, parallelism=self._chance.choice([1, 2, 4, 32]))
         self._people = People(db, self.oracle, self._chance)
         self._workers = Workers(db, self.oracle, self._chance, self._people.files, have_relays=seed % 4 == 3)
         self._actor, self._is_raced, self._is_calm = "person", False, False
@@ -39,7 +39,6 @@ class World:
     def live(self):
         lead = leadership.candidate(self._db, self.oracle.parallelism, backfills_only=False)
         with contextlib.ExitStack() as stack:
-            stack.callback(self.oracle.connection.close)
             stack.callback(lead.release)
             lead.acquire()
             self._db.on_commit = lambda: self._judge(self._actor)
