@@ -59,8 +59,9 @@ def plant_faults():
     """Tries of tasks called `lost` reach no worker until the gate `found` is open, and the DAG `cursed` fails."""
 
     def configure(home):
-        home.write("plugins/lossy.py", FAULTY_SCHEDULER)
-        home.env["PYTHONPATH"] = str(home.path / "plugins")
+        # Among the plugins, it would make each try import the scheduler.
+        home.write("faults/lossy.py", FAULTY_SCHEDULER)
+        home.env["PYTHONPATH"] = f"{home.path / 'faults'}:{home.path / 'plugins'}"
         home.configure("core.executor", "lossy.Lossy")
 
     return configure
