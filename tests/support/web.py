@@ -3,12 +3,13 @@
 import json
 import re
 from functools import cached_property
+from unittest import mock
 from urllib.parse import urlencode
 
 import pytest
 import urllib3
 
-from orchestrator.actions import users
+from orchestrator.actions import passwords, users
 from tests.support.principals import admin
 
 PASSWORD = "correct horse battery"
@@ -16,7 +17,9 @@ ROLES = ("viewer", "user", "operator", "admin")
 
 
 def add_user(home, role, name=None, password=PASSWORD):
-    return users.create_user(admin(home.db, "test"), users.NewUser(name or role, password, role))
+    """A hash names its own cost, so a cheap one here makes each sign-in of this user cheap too."""
+    with mock.patch.object(passwords, "_COST", (2**4, 8, 1)):
+        return users.create_user(admin(home.db, "test"), users.NewUser(name or role, password, role))
 
 
 def bearer(home, username, name="tests"):
