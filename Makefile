@@ -4,18 +4,21 @@ INSTALLED := .venv/.installed
 # A file's tests stay together, because they often share one scheduler.
 PYTEST := $(BIN)/pytest -n auto --dist loadfile
 
-.PHONY: run test test-mariadb test-services services lint install constraints providers provider-pins clients node packages package-pins
+.PHONY: run test test-slow test-mariadb test-services services lint install environments constraints providers provider-pins clients node packages package-pins
 
 run: $(INSTALLED)  ## Run the examples in dags/, on SQLite, with this folder as the home.
 	ORCH_HOME="$${ORCH_HOME:-$(CURDIR)}" exec $(BIN)/orch standalone
 
-test: $(INSTALLED)
-	$(PYTEST)
+test: $(INSTALLED)  ## What to run after each change: the tests in one process, and a few end to end on SQLite.
+	$(PYTEST) -m 'not slow'
+
+test-slow: $(INSTALLED)  ## All the others: PostgreSQL, brokers, a browser, real providers, faults.
+	$(PYTEST) -m slow --durations 20
 
 test-mariadb: $(INSTALLED)  ## The tests that depend on the database, once more.
 	ORCH_TEST_DATABASES=mariadb $(PYTEST) $(addprefix tests/,actions cli inprocess parsing queries runtime scheduler store web)
 
-test-services: services  ## The tests against real servers that are slow to start. `make test` leaves them out.
+test-services: services  ## The tests against real servers that are slow to start. `.ci/run` leaves them out.
 	ORCH_TEST_NO_SKIPS=1 $(BIN)/pytest --timeout 900 tests/services
 
 services: $(INSTALLED)  ## Those servers, from Debian, conda-forge and PyPI.
@@ -29,6 +32,9 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+environments: $(INSTALLED)  ## All four below. They take turns, since several install this checkout.
+	$(MAKE) --jobs 1 providers packages clients node
 
 providers: $(INSTALLED)  ## An environment with real providers and libraries. It is built again only when a pin changes.
 	$(BIN)/python -m tests.compat.providers.environment

@@ -15,6 +15,8 @@ from orchestrator.model.protocol import NewRun
 from orchestrator.model.states import RunState, TaskState
 from tests.support.principals import admin, mark_instance
 
+pytestmark = pytest.mark.smoke
+
 DAGS = """
 with DAG("repair", **days(1)):
     broken = step("broken", fails_until="repair", retries=1, retry_delay=timedelta(0))

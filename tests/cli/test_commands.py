@@ -8,6 +8,8 @@ import yaml
 from tests.support.driver import Driver
 from tests.support.home import ORCH
 
+pytestmark = pytest.mark.smoke
+
 DAGS = """
 from datetime import datetime, timedelta
 from airflow import DAG, Dataset

@@ -154,6 +154,7 @@ def test_conf_reads_our_options_and_an_authors_own(python, write, tmp_path):
     ]
 
 
+@pytest.mark.slow
 def test_a_type_checker_resolves_an_unchanged_file_through_the_stubs(write, tmp_path):
     write_stubs(tmp_path / "typings")
     write_stubs(tmp_path / "typings")

@@ -1,10 +1,13 @@
 import subprocess
 import sys
 
+import pytest
+
 from orchestrator.compat.stubs import write_stubs
 from orchestrator.config import PACKAGE_FOLDER
 
 
+@pytest.mark.slow
 def test_mypy_knows_a_providers_classes_and_needs_no_stubs_of_yaml(write, tmp_path, monkeypatch):
     write("site/airflow/providers/shop/__init__.py")
     write(

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import pytest
 
+pytestmark = pytest.mark.smoke
+
 
 @pytest.fixture(scope="module")
 def ran(sqlite_module_home):

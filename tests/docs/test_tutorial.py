@@ -73,6 +73,7 @@ def reader(tmp_path):
     home.close()
 
 
+@pytest.mark.slow
 def test_each_command_prints_what_the_page_shows(reader):
     steps = {"python": reader.save, "diff": reader.edit, "console": reader.type_in}
     (_, installation), *blocks = re.findall(r"(?ms)^```(\w+)\n(.*?)^```", PAGE.read_text())

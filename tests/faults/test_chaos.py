@@ -9,6 +9,8 @@ from tests.faults.figures import Figures
 from tests.support import postgres
 from tests.support.home import Home
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("database", ["sqlite", "postgres"])
 def test_each_kind_of_fault_once(tmp_path, database):

@@ -13,6 +13,8 @@ import pytest
 from tests.faults import gates
 from tests.support.home import Home
 
+pytestmark = pytest.mark.slow
+
 OWN_MOUNTS = ["unshare", "--user", "--map-root-user", "--mount"]
 
 SHIFTED_CLOCK = """

@@ -84,6 +84,7 @@ def test_a_team_with_code_needs_a_user_once_another_has_one(home):
     assert "no team or task may" in refusal(home)
 
 
+@pytest.mark.slow
 def test_default_impersonation_is_the_user_of_tries(privileged, monkeypatch):
     home = privileged
     monkeypatch.setattr(home, "env", home.env | {"REGION": "north"})

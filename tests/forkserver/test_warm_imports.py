@@ -8,6 +8,8 @@ import pytest
 
 from orchestrator.store import files
 
+pytestmark = pytest.mark.smoke
+
 TEMPLATE = """
 import os, sys, time
 AHEAD = set(sys.modules)

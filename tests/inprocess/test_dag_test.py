@@ -2,8 +2,12 @@
 
 import textwrap
 
+import pytest
+
 from orchestrator.store import workers
 from tests.support.databases import on_servers
+
+pytestmark = pytest.mark.smoke
 
 FLOW = """
     import os

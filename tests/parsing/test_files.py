@@ -8,6 +8,8 @@ import pytest
 
 from orchestrator.store import dags, files, schema
 
+pytestmark = pytest.mark.smoke
+
 
 def dag_file(dag_id, top="", task="pass", schedule="None"):
     return f"""

@@ -13,6 +13,8 @@ from orchestrator.store import grants
 from orchestrator.store.schema import dag, dag_run, metadata, source, task_instance, web_user
 from tests.support.principals import admin
 
+pytestmark = pytest.mark.smoke
+
 DAG = """
     from airflow import DAG
     from airflow.operators.empty import EmptyOperator

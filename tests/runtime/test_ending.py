@@ -6,6 +6,8 @@ import pytest
 
 from tests.faults import cast
 
+pytestmark = pytest.mark.smoke
+
 SOURCE = """
 import atexit, logging, logging.config, logging.handlers, multiprocessing, os, subprocess, sys, threading, time
 from concurrent.futures import ThreadPoolExecutor

@@ -11,6 +11,8 @@ from orchestrator.model.protocol import NewRun
 from orchestrator.store import dags
 from tests.support.principals import admin
 
+pytestmark = pytest.mark.smoke
+
 
 @pytest.fixture(scope="module")
 def home(module_home):

@@ -14,6 +14,8 @@ from orchestrator.sdk.to_spec import parse_dag
 from orchestrator.store import files
 from tests.support.principals import admin
 
+pytestmark = pytest.mark.smoke
+
 
 def at(text):
     return datetime.fromisoformat(text).replace(tzinfo=UTC)

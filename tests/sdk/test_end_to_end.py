@@ -2,6 +2,8 @@
 
 import pytest
 
+pytestmark = pytest.mark.smoke
+
 SHAPES = """
 from dataclasses import dataclass
 

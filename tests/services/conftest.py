@@ -1,3 +1,3 @@
-"""These tests start slow servers, so `make test` leaves them out and `make test-services` runs them."""
+"""These tests start slow servers, so `.ci/run` leaves them out and `make test-services` runs them."""
 
 from tests.executors.conftest import cluster  # noqa: F401

@@ -12,6 +12,8 @@ from orchestrator.files import logs
 from orchestrator.web.api import OPERATIONS, outputs
 from tests.support.web import add_user, bearer
 
+pytestmark = pytest.mark.smoke
+
 FIRST = "/dags/shop/dagRuns/first"
 EXTRACT = f"{FIRST}/taskInstances/extract"
 

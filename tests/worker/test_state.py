@@ -15,6 +15,8 @@ from orchestrator.store import schema
 from orchestrator.worker.backend import state
 from orchestrator.worker.backend.state import TriggerCalls
 
+pytestmark = pytest.mark.smoke
+
 RUN = "scheduled__2024-01-01T00:00:00+00:00"
 SOURCE = (Path(__file__).parent / "dags" / "stateful.py").read_text()
 

@@ -17,6 +17,8 @@ from tests.support.principals import admin
 from tests.support.web import Site, bearer
 from tests.web.browser.showcase import BAD, BAD_RUN, GOOD, NOISY, PAGES, fill, wait_until_settled
 
+pytestmark = pytest.mark.smoke
+
 
 @pytest.fixture(scope="module")
 def site(module_home):

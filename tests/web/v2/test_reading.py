@@ -11,6 +11,8 @@ from orchestrator.queries.logs import CHUNK
 from orchestrator.web.api import v2
 from tests.support.web import add_user, bearer
 
+pytestmark = pytest.mark.smoke
+
 RUN = "/dags/depot/dagRuns/first"
 TASKS = f"{RUN}/taskInstances"
 
