@@ -15,8 +15,12 @@ _ESCAPES = str.maketrans({"/": "%2F", "%": "%25", "\0": "%00"})
 
 
 def path_of(settings: Settings, key: TryKey) -> Path:
+    return settings.logs_folder / relative_path(key)
+
+
+def relative_path(key: TryKey) -> str:
     task = instance_name(key.task_id, key.map_index)
-    return folder_of(settings, key.dag_id, key.run_id) / f"{_name(task)}.{key.try_number}.log"
+    return f"{_name(key.dag_id)}/{_name(key.run_id)}/{_name(task)}.{key.try_number}.log"
 
 
 def folder_of(settings: Settings, *ids: str) -> Path:

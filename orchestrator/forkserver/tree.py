@@ -6,7 +6,7 @@ import logging
 import math
 import time
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass, field
 from functools import partial
@@ -97,6 +97,7 @@ class ProcessTree:
         self._ids = itertools.count(ROOT + 1)
         self._children: dict[int, Child] = {}
         self._threads = CallThreads(retry_on)
+        self._is_gathering = False
         self._unanswered: dict[Child, tuple[Call, Future[Any]]] = {}
         if owns_process:
             processes.adopt_orphans()
@@ -143,6 +144,17 @@ class ProcessTree:
         child = Child(handler, server, on_exit, Start(encoded, code, **start), keeper, tenant, isinstance(order, Parse))
         self._place(child, keeper)
         return child
+
+    @contextlib.contextmanager
+    def gathering_starts(self) -> Iterator[None]:
+        """The children that are started in this block wake their keeper only once."""
+        self._is_gathering = True
+        try:
+            yield
+        finally:
+            self._is_gathering = False
+            for root in self._roots:
+                root.channel.flush()
 
     def stop(self, child: Child, reason: str) -> None:
         """Raise an exception inside the child, and kill its whole tree after a grace period."""
@@ -221,7 +233,9 @@ class ProcessTree:
         if child.is_parse and start.time_limit:
             self._expect_end(child, start.time_limit)
         keeper = child.keeper.id if child.keeper else ROOT
-        child.root.channel.send(Frame(Op.START, child.id, msgspec.json.encode(start), keeper, opened))
+        child.root.channel.queue(Frame(Op.START, child.id, msgspec.json.encode(start), keeper, opened))
+        if not self._is_gathering:
+            child.root.channel.flush()
 
     def _expect_end(self, child: Child, seconds: float) -> None:
         child.due = min(child.due, time.monotonic() + seconds + LATE_SECONDS)

@@ -6,6 +6,7 @@ once, and the driver does the rest. On PostgreSQL, many rows also share one stat
 
 import collections
 import functools
+import itertools
 import re
 import sqlite3
 from abc import ABC, abstractmethod
@@ -17,8 +18,8 @@ from sqlalchemy import Connection
 
 Parameters = Mapping[str, Any]
 Convert = Callable[[Any], Any]
-LONGEST_LIST = 32
-"""Each length of a list has its own SQL. Longer ones are rare, and go the ordinary way."""
+LONGEST_LIST = 128
+"""Each length of a list has its own SQL, so lists are padded to a power of two. Longer ones go the ordinary way."""
 ROWS_AT_ONCE = 1000
 
 _PLACEHOLDER = re.compile(r"%\((\w+)\)s")
@@ -63,7 +64,7 @@ class _Form(ABC):
         self._readers: list[tuple[int, Convert]] | None = None
 
     def read(self, tx: Connection, parameters: Parameters) -> list[Any]:
-        cursor = self._execute(tx, self._bind(parameters))
+        cursor = self._execute(tx, self._bind([parameters])[0])
         if self._readers is None:
             types = (column.type.dialect_impl(self._dialect) for column in self._columns.values())
             pairs = zip(types, cursor.description, strict=True)
@@ -77,7 +78,7 @@ class _Form(ABC):
         return list(map(self._row._make, rows))
 
     def write(self, tx: Connection, rows: Sequence[Parameters]) -> int:
-        bound = list(map(self._bind, rows))
+        bound = self._bind(rows)
         return int(self._execute(tx, bound[0]).rowcount) if len(bound) == 1 else self._execute_many(tx, bound)
 
     @abstractmethod
@@ -85,23 +86,27 @@ class _Form(ABC):
         """Return the driver's cursor."""
 
     @abstractmethod
-    def _execute_many(self, tx: Connection, rows: list[Parameters]) -> int: ...
+    def _execute_many(self, tx: Connection, rows: Sequence[Parameters]) -> int: ...
 
-    def _bind(self, parameters: Parameters) -> Parameters:
-        values = {**self._constants, **parameters}
+    def _bind(self, rows: Sequence[Parameters]) -> Sequence[Parameters]:
+        bound = [{**self._constants, **row} for row in rows]
         for name, places in self._lists.items():
-            values.update(zip(places, values[name], strict=True))
+            for values in bound:
+                values.update(zip(places, itertools.cycle(values[name]), strict=False))
         for name, convert in self._conversions:
-            if (value := values[name]) is not None:
-                values[name] = convert(value)
-        return values
+            last = converted = None  # Rows mostly share their times and states.
+            for values in bound:
+                if (value := values[name]) is not last:
+                    last, converted = value, None if value is None else convert(value)
+                values[name] = converted
+        return bound
 
 
 class _SQLiteForm(_Form):
     def _execute(self, tx: Connection, values: Parameters) -> sqlite3.Cursor:
         return self._call(tx, sqlite3.Connection.execute, [values[name] for name in self._order])
 
-    def _execute_many(self, tx: Connection, rows: list[Parameters]) -> int:
+    def _execute_many(self, tx: Connection, rows: Sequence[Parameters]) -> int:
         in_order = [[values[name] for name in self._order] for values in rows]
         return self._call(tx, sqlite3.Connection.executemany, in_order).rowcount
 
@@ -119,7 +124,7 @@ class _PostgresForm(_Form):
         cursor = tx.connection.cursor()
         return self._send(tx, cursor, cursor.mogrify(self._sql, values))
 
-    def _execute_many(self, tx: Connection, rows: list[Parameters]) -> int:
+    def _execute_many(self, tx: Connection, rows: Sequence[Parameters]) -> int:
         if self._statement.is_update:
             join = self._join_updates
         elif self._statement.is_insert and self._statement.select is None:
@@ -132,11 +137,11 @@ class _PostgresForm(_Form):
         )
         return sum(self._send(tx, cursor, join(cursor.mogrify, part)).rowcount for part in parts)
 
-    def _join_inserts(self, fill: Callable[..., bytes], rows: list[Parameters]) -> bytes:
+    def _join_inserts(self, fill: Callable[..., bytes], rows: Sequence[Parameters]) -> bytes:
         start, word, row = self._sql.partition(" VALUES ")
         return (start + word).encode() + b", ".join(fill(row, values) for values in rows)
 
-    def _join_updates(self, fill: Callable[..., bytes], rows: list[Parameters]) -> bytes:
+    def _join_updates(self, fill: Callable[..., bytes], rows: Sequence[Parameters]) -> bytes:
         """The table is joined with a list of the values that differ between the rows."""
         sql, guards, others = self._joined_update
         first = rows[0]
@@ -174,6 +179,10 @@ def _form(statement: Any, dialect: sa.Dialect, names: tuple[str, ...], lengths: 
     return kind(statement, dialect, names, lengths) if kind and max(lengths, default=0) <= LONGEST_LIST else None
 
 
+def _padded(length: int) -> int:
+    return length and 1 << (length - 1).bit_length()
+
+
 def _form_for(tx: Connection, statement: sa.Executable, parameters: Parameters) -> _Form | None:
-    lengths = [len(value) if type(value) is list else -1 for value in parameters.values()]
+    lengths = [_padded(len(value)) if type(value) is list else -1 for value in parameters.values()]
     return _form(statement, tx.dialect, tuple(parameters), tuple(lengths))

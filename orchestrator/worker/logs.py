@@ -24,6 +24,7 @@ END_BYTES = 8192
 class LogFiles:
     def __init__(self, backend: Backend) -> None:
         self._backend = backend
+        self._folder = str(backend.settings.logs_folder)
 
     @property
     def has_unsent(self) -> bool:
@@ -31,7 +32,7 @@ class LogFiles:
 
     def begin(self, run_pk: int, key: TryKey, permit: str = "") -> str:
         """Returns the file that a child's output goes to."""
-        return str(logs.path_of(self._backend.settings, key))
+        return f"{self._folder}/{logs.relative_path(key)}"
 
     def end(self, path: str) -> None:
         """The child is gone, so its log is complete."""

@@ -186,8 +186,7 @@ class Tries:
 
     def _exchange(self, relay: Relay) -> None:
         stored, claims = relay.take_answers(time.monotonic())
-        for claim in claims:
-            self._start(claim)
+        self._start_all(claims)
         for each in (self._tries[ticket] for ticket in stored):
             self._news.remove(each)
             report(TryEnded(each.live.instance, TaskState.SUCCESS, None))
@@ -205,8 +204,7 @@ class Tries:
             answers, claims = self._backend.record_and_claim(results, self._unclaimed, chunks)
         self._news.difference_update(news)
         self._unclaimed.clear()
-        for claim in claims:
-            self._start(claim)
+        self._start_all(claims)
         for each, result, recorded in zip(news, results, answers, strict=True):
             if recorded and result.is_first:
                 report(TryEnded(each.live.instance, recorded.state, result.outcome.error))
@@ -228,6 +226,12 @@ class Tries:
     def _forget(self, each: _Try) -> None:
         del self._tries[each.live.ticket]
         self._logs.end(each.log)
+
+    def _start_all(self, claims: list[TryClaim]) -> None:
+        if claims:
+            with self._tree.gathering_starts():
+                for claim in claims:
+                    self._start(claim)
 
     def _start(self, claim: TryClaim) -> None:
         live = claim.live

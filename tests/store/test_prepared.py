@@ -46,9 +46,9 @@ def test_both_ways_store_the_same(tx, values):
     assert len({row[1:] for row in tx.exec_driver_sql("select * from sample")}) == 1
 
 
-@pytest.mark.parametrize("count", [0, 1, prepared.LONGEST_LIST, prepared.LONGEST_LIST + 1])
+@pytest.mark.parametrize("count", [0, 1, 3, prepared.LONGEST_LIST, prepared.LONGEST_LIST + 1])
 def test_both_ways_read_the_same(tx, count):
-    tx.execute(INSERT, [{"id": pk, **(VALUES if pk % 2 else dict.fromkeys(VALUES))} for pk in range(50)])
+    tx.execute(INSERT, [{"id": pk, **(VALUES if pk % 2 else dict.fromkeys(VALUES))} for pk in range(150)])
     parameters = {"ids": list(range(count))}
     found = [row._asdict() for row in prepared.read(tx, SOME, parameters)]
     assert len(found) == count
