@@ -163,8 +163,12 @@ def _luigi(times: float) -> Beats:
     return Beats(times, "Luigi", ("luigi",))
 
 
-def _rate(title: str, *targets: Target) -> Row:
-    return Row(title, RATE, (*targets, Beats(2 / 3, "SQLite, on PostgreSQL", ("orch",), "orch-postgres")))
+def _rate(title: str, *targets: Target, on_postgres: float = 2 / 3) -> Row:
+    return Row(title, RATE, (*targets, Beats(on_postgres, "SQLite, on PostgreSQL", ("orch",), "orch-postgres")))
+
+
+def _rate_of_runs(title: str) -> Row:
+    return _rate(title, airflow(60), on_postgres=0.8)
 
 
 def _idle_rows(where: str) -> tuple[Row, Row]:
@@ -188,7 +192,7 @@ _FIFTY = airflow(50)
 COMPARISONS = (
     _scenario("chain", chain, _ALL, 200, 8, Row("Gap in a chain of {size} tasks", "ms", (airflow(15), _luigi(1)))),
     _scenario("fan", rate_of("fan"), _ALL, 1000, 20, _rate("Fan of {size} Python tasks", airflow(100), _luigi(2))),
-    _scenario("catchup", rate_of("catchup"), _SERVERS, 1000, 20, _rate("Catchup of {size} short runs", _FIFTY)),
+    _scenario("catchup", rate_of("catchup"), _SERVERS, 1000, 20, _rate_of_runs("Catchup of {size} short runs")),
     _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", _FIFTY)),
     _scenario("taskflow", rate_of("taskflow"), _USUAL, 1000, 20, _rate("{size} TaskFlow tasks with XCom", _FIFTY)),
     _scenario("mapped", mapped, _USUAL, 1000, 20, _rate("{size} mapped tasks", _FIFTY)),
@@ -200,7 +204,7 @@ COMPARISONS = (
         40,
         Row("{size} mapped tasks in reused processes", RATE, (Beats(2, "DBOS", ("dbos",)), airflow(400))),
     ),
-    _scenario("due", due_at_once, _USUAL, 200, 20, _rate("{size} DAGs due at once", _FIFTY)),
+    _scenario("due", due_at_once, _USUAL, 200, 20, _rate_of_runs("{size} DAGs due at once")),
     _scenario("pandas", rate_of("with_pandas"), _USUAL, 500, 20, _rate("{size} tasks of a file with pandas", _FIFTY)),
     _scenario(
         "provider", provider, _PAIR, 500, 20, Row("{size} tasks of a file with the Amazon provider", RATE, (_FIFTY,))

@@ -15,6 +15,7 @@ from orchestrator.scheduler import alerts, gate, progress
 from orchestrator.scheduler.step import Step
 from orchestrator.store import assets, dags, deadlines, interventions, partitions, runs, transitions, undo
 from orchestrator.store.schema import task_instance
+from orchestrator.worker.relay import Relay
 from tests.simulation.broken import Broken
 from tests.simulation.dags import PERIOD
 from tests.simulation.world import World
@@ -128,6 +129,11 @@ def find_far_from_ready(*arguments, find=partitions.find):
     return [each._replace(lacking=each.lacking + 1) for each in find(*arguments)]
 
 
+def believe_any_answer(relay, now, take_answers=Relay.take_answers):
+    claims = [claim for answer in relay._answers for claim in answer.claims or ()]
+    return take_answers(relay, now)[0], claims
+
+
 RETURNED = r"(?s)does not start afresh.*state='removed'"
 AFRESH, AS_IT_WAS = "does not start afresh", "has not left a run as it was"
 PLANTED = {
@@ -166,18 +172,28 @@ PLANTED = {
     "an edit drops gathered events": (partitions, "start_over", drop_and_start_over, "an event of a partition is lost"),
     "a partition is not looked at again": (partitions, "find", find_far_from_ready, "that is ready has no run"),
     "a cancellation takes a tick away": (undo, "owe_tick", nothing, "a tick has no run"),
+    "a worker misses a claim": (Relay, "missed_tickets", lambda _: [], "a task is stuck"),
+    "a late answer is believed": (
+        Relay,
+        "take_answers",
+        believe_any_answer,
+        "two tries of a task run at once|a stale ticket",
+    ),
 }
 FOUND_FROM = {
     "a removed task keeps its slots": 1690,
-    "a clear does not void a step": 25,
+    "a clear does not void a step": 29,
     "a clear leaves a deadline behind": 48,
+    "a clear forgets that a deadline was met": 56,
     "a task that returns resumes": 873,
     "a teardown does not wait": 56,
     "a time-out drops teardowns": 233,
     "a cancellation takes a tick away": 269,
     "no run makes way": 42,
-    "lost tasks get no time": 45,
+    "lost tasks get no time": 61,
     "a file that is away hears nothing": 476,
+    "a worker misses a claim": 31,
+    "a late answer is believed": 31,
 }
 """Only saves time: if a change moves the seed that shows a bug, the search goes on from here."""
 
