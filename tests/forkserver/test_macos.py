@@ -18,6 +18,7 @@ from datetime import datetime, timedelta
 import sitecustomize
 from airflow import DAG
 from airflow.decorators import task
+from airflow.models.baseoperator import chain
 from airflow.operators.bash import BashOperator
 from probe import note
 
@@ -46,7 +47,7 @@ with DAG("plain", **ONCE):
 
     swells()
     reusing = task(lambda: os.getpid(), executor_config={"reuse_process": True})
-    reusing.override(task_id="first")() >> reusing.override(task_id="second")()
+    chain(*(reusing.override(task_id=f"reusing_{number}")() for number in range(5)))
 
 with DAG("stays", schedule=None):
     @task(retries=1, retry_delay=timedelta(0))
@@ -59,6 +60,16 @@ with DAG("stays", schedule=None):
 
     works()
 """
+OF_A_TEAM = """
+from datetime import datetime
+import sitecustomize
+from airflow import DAG
+from airflow.operators.bash import BashOperator
+
+assert not sitecustomize.is_fork
+with DAG("of_sales", schedule="@once", start_date=datetime(2024, 1, 1)):
+    BashOperator(task_id="tells", bash_command="echo $ORCH_TEAM")
+"""
 
 
 @pytest.fixture(scope="module")
@@ -68,6 +79,7 @@ def home(sqlite_module_home):
     home.configure("core.killed_task_cleanup_time", 1)
     home.cli("variables", "set", "api_password", "hunter2-hunter2")
     home.write_dag("mac", SOURCE)
+    home.configure("team.sales.dags", home.write("sales/sales.py", OF_A_TEAM).parent)
     home.port = free_port()
     home.start("standalone", "--port", home.port)
     home.finished_runs("plain")
@@ -89,7 +101,8 @@ def start_run(home, run_id):
 
 
 def test_a_process_can_be_reused(home):
-    assert home.xcom("plain", "first") == home.xcom("plain", "second") > 0
+    """A try may be handed out just before the last one's process is free."""
+    assert len({int(home.xcom("plain", f"reusing_{number}")) for number in range(5)}) < 5
 
 
 def test_tasks_run_in_new_interpreters_and_their_programs_reach_the_server(home):
@@ -105,6 +118,11 @@ def test_limits_of_time_and_memory_hold(home):
     assert (states["overruns"], states["swells"]) == ("failed", "failed")
     assert not alive([int((home.path / "orphan").read_text())])
     assert "passed its memory_limit" in home.log("plain", "swells")
+
+
+def test_a_team_without_a_user_of_its_own_works(home):
+    home.finished_runs("of_sales")
+    assert home.xcom("of_sales", "tells") == "sales"
 
 
 def test_a_stop_ends_the_whole_tree(home):

@@ -1,1 +1,1 @@
-"""What differs between Linux and macOS. Both modules have the same functions, and `processes` offers those of one."""
+"""What differs between Linux and macOS. `processes` offers the functions of one module, so both must have them."""
