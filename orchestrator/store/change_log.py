@@ -43,7 +43,8 @@ class _Pending:
     def write(self, tx: Connection) -> None:
         """Writers take turns from here to the commit, so ids commit in order. No other lock follows this one."""
         vendors.of(tx).take_turn(tx, "change log")
-        (pk,) = tx.execute(_INSERT, {"token": os.urandom(8).hex(), "changes": self.changes}).inserted_primary_key or ()
+        row = {"token": os.urandom(8).hex(), "changes": self.changes}
+        pk: int = tx.execute(_INSERT, row).inserted_primary_key[0]  # type: ignore[index]
         if pk % _TRIM_EVERY == 0:
             tx.execute(sa.delete(change_log).where(entry.id < pk - KEPT))
 
@@ -71,7 +72,8 @@ def note_runs(tx: Connection, pks: Collection[int]) -> None:
 
 def latest_end(tx: Connection) -> datetime | None:
     """A scheduler must note each run that it ends earlier than this."""
-    return tx.scalar(sa.select(sa.func.max(run.end_date)).where(run.end_date.is_not(None)))
+    latest: datetime | None = tx.scalar(sa.select(sa.func.max(run.end_date)).where(run.end_date.is_not(None)))
+    return latest
 
 
 def since(tx: Connection, position: Position | None) -> tuple[Position, Changes]:

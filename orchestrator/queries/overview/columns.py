@@ -85,10 +85,8 @@ class KeptColumns:
                 frontier, holding = _Frontier.read(everyone, period.now), []
             elif changed.ends_since or _Frontier.at(everyone, frontier.time) != frontier:
                 doubted = min(frontier.time, changed.ends_since or frontier.time)
-                frontier, holding = (
-                    _Frontier.read(everyone, period.now),
-                    [each for each in holding if each.end < doubted],
-                )
+                holding = [each for each in holding if each.end < doubted]
+                frontier = _Frontier.read(everyone, period.now)
             self._position, self._frontier, self._columns = position, frontier, holding
             self._columns = read(who, period, holding)
             return self._columns
@@ -107,7 +105,8 @@ def read(who: Principal, period: Period, known: Sequence[Column] = ()) -> list[C
     if missing:
         edges = {f"{side}_{at}": edge for at, span in enumerate(missing) for side, edge in zip("ab", span, strict=True)}
         for at, ended, failed in who.rows(_counts(len(missing)), edges):
-            found[missing[at]] = Column(*missing[at], ended - failed, failed)
+            start, end = missing[at]
+            found[start, end] = Column(start, end, ended - failed, failed)
     return [found[span] for span in spans]
 
 

@@ -291,9 +291,10 @@ def _look_up(who: Principal, select: Select, key: sa.Column[int], pks: Collectio
 
 
 def _by_cause(failures: Iterable[Failure]) -> defaultdict[causes.Signature, list[Failure]]:
-    by_error, by_cause = defaultdict(list), defaultdict(list)
+    by_error = defaultdict(list)
     for each in failures:
         by_error[each.error].append(each)
+    by_cause = defaultdict[causes.Signature, list[Failure]](list)
     for error, own in by_error.items():
         by_cause[causes.signature(causes.first_line(error))] += own
     return by_cause

@@ -13,7 +13,7 @@ from orchestrator.model.states import UNFINISHED_RUN, RunState
 from orchestrator.model.timetables import Custom
 from orchestrator.queries import calendar, dags
 from orchestrator.queries.overview.period import Period
-from orchestrator.queries.paging import Page, Select, Slice
+from orchestrator.queries.paging import Condition, Page, Select, Slice
 from orchestrator.queries.principal import Principal
 from orchestrator.store.schema import dag, dag_run
 from orchestrator.store.vendors import SecondsBetween
@@ -97,6 +97,7 @@ def _with_lanes(terms: tuple[str, ...], *, many_have_ended: bool) -> Select:
     parts = [first(of_runs.where(run.state == state).distinct(), run.dag_id) for state in sorted(UNFINISHED_RUN)]
     unfinished = [part.subquery().select() for part in parts]  # MySQL takes no LIMIT directly under IN.
     ended = of_runs.where(_KINDS[0])
+    has_lane: Condition
     if many_have_ended:
         has_ended = ended.where(run.dag_id == dag.c.dag_id).exists()
         has_lane = dag.c.dag_id.in_(sa.union_all(*unfinished)) | has_ended | _IS_PLANNED
