@@ -36,6 +36,7 @@ class Client:
         self.channel = channel
         self.id = own_id
         self.host: Host = self
+        self.has_asked = False
         self._pid = os.getpid()
         self._numbers = itertools.count(1)
         self._turns: dict[int, threading.RLock] = {}
@@ -59,12 +60,25 @@ class Client:
     def send(self, op: Op, payload: bytes = b"") -> None:
         self._exclusively(_uninterrupted, self._send, op, payload)
 
-    def wait_idle(self) -> Frame:
-        """End this child, and wait for START or LEAVE. The client then speaks for the child that the frame names."""
-        return self._exclusively(self._wait_idle)
+    def tell_soon(self, method: str, *arguments: Any) -> None:
+        """Make a call that leaves with the next frame, or the next `flush`."""
+        with self._turns.setdefault(os.getpid(), threading.RLock()):
+            self.channel.queue(Frame(Op.CALL, self.id, encode_call(0, method, arguments)))
 
-    def _wait_idle(self) -> Frame:
-        _uninterrupted(self._send, Op.IDLE, b"")
+    def flush(self) -> None:
+        self._exclusively(_uninterrupted, self._flush)
+
+    def wait_idle(self, payload: bytes = b"", *, rings: bool = False) -> Frame:
+        """End this child, and wait for an order or LEAVE. The client then speaks for the child that the frame names.
+
+        A keeper does not watch a process that has a batch, so that one `rings`.
+        """
+        return self._exclusively(self._wait_idle, payload, rings)
+
+    def _wait_idle(self, payload: bytes, rings: bool) -> Frame:
+        _uninterrupted(self._send, Op.IDLE, payload)
+        if rings:
+            os.kill(os.getppid(), bare_signal.SIGCHLD)
         frame = None
         while frame is None or frame.op == Op.REPLY:
             frame = wait_for_frames(self.channel)[-1]
@@ -72,13 +86,18 @@ class Client:
         return frame
 
     def _send(self, op: Op, payload: bytes) -> None:
-        self.channel.send(Frame(op, self.id, payload))
+        self.channel.queue(Frame(op, self.id, payload))
+        self._flush()
+
+    def _flush(self) -> None:
+        self.channel.flush()
         while self.channel.has_unsent:
             _wait_until_ready(self.channel)
             self.channel.flush()
 
     def _ask(self, method: str, arguments: tuple[Any, ...]) -> Reply:
         # A time-out can abandon a call, whose reply then comes before the next one's.
+        self.has_asked = True
         number = os.getpid() << 32 | next(self._numbers)
         _uninterrupted(self._send, Op.CALL, encode_call(number, method, arguments))
         reply = None

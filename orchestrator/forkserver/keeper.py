@@ -11,7 +11,6 @@ import signal
 import time
 import traceback
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from functools import partial
 from typing import NoReturn, Protocol
 
@@ -19,13 +18,15 @@ import msgspec
 
 from orchestrator.config import IS_LINUX, settings
 from orchestrator.forkserver import processes
+from orchestrator.forkserver.batches import Batches
+from orchestrator.forkserver.children import ChildProcess
 from orchestrator.forkserver.commands import ASIDE_SECONDS, IGNORED_STOP, OUT_OF_LEASE, OUT_OF_TIME, Command, Commands
 from orchestrator.forkserver.memory import MemoryWatch
 from orchestrator.forkserver.output import Output
 from orchestrator.forkserver.reuse import Idle, IdleProcesses
 from orchestrator.forkserver.spares import KEEPERS_SIGNALS, Spare, Spares
 from orchestrator.forkserver.subprocesses import Listener
-from orchestrator.forkserver.wire import Channel, Exit, Frame, Op, Start, close_log, logs_in_transit, wait
+from orchestrator.forkserver.wire import BRIEF, Channel, Exit, Frame, Op, Start, close_log, logs_in_transit, wait
 from orchestrator.model.masking import Masker
 from orchestrator.model.outcomes import ResourceUsage
 
@@ -52,43 +53,6 @@ class Work(Protocol):
         """Return the command that a child has handed over."""
 
 
-@dataclass(eq=False)
-class ChildProcess:
-    id: int
-    pid: int
-    channel: Channel
-    output: Output
-    kill_at: float = math.inf
-    kill_cause: str = ""
-    was_killed: bool = False
-    is_released: bool = False
-    early: list[Frame] = field(default_factory=list)
-    """These frames wait until the output has been read once more."""
-    aside: Frame | None = None
-    aside_until: float = math.inf
-    memory: MemoryWatch | None = None
-    reuse_key: str = ""
-    """This is emptied once the process must take no further order."""
-    is_idle: bool = False
-    is_stopping: bool = False
-    plan: bytes = b""
-    memory_limit: int | None = None
-
-    @property
-    def descriptors(self) -> set[int]:
-        return {self.channel.descriptor, *self.output.descriptors}
-
-    @property
-    def next_chore(self) -> float:
-        return min(self.kill_at, self.aside_until, self.memory.due if self.memory else math.inf)
-
-    def limit(self, seconds: float, cause: str = OUT_OF_TIME) -> None:
-        self.kill_at, self.kill_cause = time.monotonic() + seconds, cause
-
-    def kill(self) -> None:
-        processes.kill_tree(self.pid)
-
-
 class Keeper:
     def __init__(self, own_id: int, host: Channel, work: Work, masker: Masker, held: Iterable[int] = ()) -> None:
         """Each child's output is masked by a copy of `masker`, to which the child adds its own secrets."""
@@ -107,6 +71,7 @@ class Keeper:
         self._commands = Commands(host, self._private, self._forks)
         self._spares = Spares(work.run, self._private)
         self._idle = IdleProcesses(self._private)
+        self._batches = Batches()
         self._is_told_to_leave = False
         self._lease_end = math.inf
         for descriptor in (self._signals, signals_in):
@@ -148,22 +113,29 @@ class Keeper:
 
     def _serve_once(self) -> None:
         ready = self._wait()
+        if self._signals in ready:
+            os.read(self._signals, 4096)
         if self._host.descriptor in ready:
             for frame in self._host.receive():
-                self._handle_host_frame(frame)
+                self._handle_host_frame(frame, may_batch=True)
+            self._batches.send()
+        now = time.monotonic()
+        # A subprocess calls for the try that its process has reached, so the keeper must know which that is.
+        is_rung = self._signals in ready or self._listener.descriptor in ready
         for child in tuple(self._children.values()):
-            if child.early or child.channel.descriptor in ready or child.output.pipe in ready:
+            if child.channel.has_unsent:
                 child.channel.flush()
-                self._read_from(child)
-                if child.is_idle:
-                    self._set_aside(child)
+            is_ready = child.early or child.channel.descriptor in ready or child.output.pipe in ready
+            if is_ready or (child.batch and (is_rung or child.batch.until <= now)):
+                self._catch_up(child)
         if self._listener.descriptor in ready:
             self._listener.accept()
         if self._listener.channels:
             self._read_from_subprocesses()
         if self._signals in ready:
-            os.read(self._signals, 4096)
             self._reap()
+        for frame in self._batches.take_returned(now):
+            self._handle_host_frame(frame)
         if self._commands.running:
             for command in self._commands.serve(ready, self._lease_end):
                 self._listener.forget(command)
@@ -173,22 +145,24 @@ class Keeper:
             self._spares.refill()
 
     def _wait(self) -> set[int]:
-        children = self._children.values()
-        due = min([self._spares.next_chore, self._idle.next_chore, *(child.next_chore for child in children)])
+        children = [child for child in self._children.values() if not (child.batch and child.batch.is_unattended)]
+        due = min(each.next_chore for each in (self._spares, self._idle, self._batches, *children))
         if any(not child.was_killed for child in children):
             due = min(due, self._lease_end)
         pipes = [child.output.pipe for child in children if child.output.is_open]
         if self._commands.running:
             due = min(due, self._commands.next_chore(self._lease_end))
             pipes += self._commands.pipes
-        has_work = self._spares.are_owed or any(child.early for child in children)
+        has_work = self._spares.are_owed or any(child.early for child in self._children.values())
         seconds = 0 if has_work else min(due - time.monotonic(), 3600)
         channels = (self._host, *self._listener.channels, *(child.channel for child in children))
         return wait(channels, (self._signals, self._listener.descriptor, *pipes), seconds)
 
-    def _handle_host_frame(self, frame: Frame) -> None:
+    def _handle_host_frame(self, frame: Frame, *, may_batch: bool = False) -> None:
         if frame.op == Op.START and frame.keeper == self._id:
-            self._start(frame)
+            self._start(frame, may_batch)
+        elif frame.op == Op.STOP and self._batches.holds_back(frame):
+            return
         elif frame.op == Op.LEASE:
             self._lease_end = float(frame.payload)
         elif command := self._commands.running.get(frame.child):
@@ -199,12 +173,14 @@ class Keeper:
             if frame.op == Op.STOP and frame.child == child.id:
                 self._stop(child, frame.payload.decode())
             elif not self._listener.takes(child, frame):
-                child.channel.send(frame)
+                child.channel.queue(frame)
         else:
             _drop(frame)
 
-    def _start(self, frame: Frame) -> None:
+    def _start(self, frame: Frame, may_batch: bool) -> None:
         start = _START.decode(frame.payload)
+        if start.reuse_key and self._batches.join(frame, start):
+            return
         if not start.afresh and not self._work.is_fresh():
             self._host.queue(Frame(Op.STALE, frame.child))
             self._report_end(frame.child, Exit(1, "was stopped before it had started"))
@@ -219,9 +195,18 @@ class Keeper:
             self._report_end(frame.child, Exit(1, f"could not be started ({error})", has_started=False))
             _drop(frame)
             return
-        spare.channel.send(frame if frame.log is None else Frame(*frame[:-1]))
-        output = Output(spare.output, idle.masker if idle else self._masker.copy())
-        child = ChildProcess(frame.child, spare.pid, spare.channel, output, reuse_key=start.reuse_key)
+        batch = self._batches.begin(spare.channel, frame, start) if idle and idle.is_brief and may_batch else None
+        if not batch:
+            spare.channel.send(frame if frame.log is None else Frame(*frame[:-1]))
+        child = self._begin(frame, start, spare, idle.masker if idle else self._masker.copy())
+        child.batch = batch
+        if not idle:
+            child.kill_at += STARTING_SECONDS
+            self._work.anticipate(start)
+
+    def _begin(self, frame: Frame, start: Start, process: Spare, masker: Masker) -> ChildProcess:
+        output = Output(process.output, masker)
+        child = ChildProcess(frame.child, process.pid, process.channel, output, reuse_key=start.reuse_key)
         child.memory_limit = start.memory_limit
         self._children[child.pid] = self._routes[child.id] = child
         child.output.begin(start.log, frame.log, start.banner)
@@ -229,11 +214,10 @@ class Keeper:
         if frame.log is not None:
             logs_in_transit.remove(frame.log)
         if start.time_limit is not None:
-            child.limit(start.time_limit + (0 if idle else STARTING_SECONDS))
+            child.limit(start.time_limit)
         if start.memory_limit:
             child.memory = MemoryWatch(partial(processes.tree_of, child.pid), start.memory_limit)
-        if not idle:
-            self._work.anticipate(start)
+        return child
 
     def _start_without_fork(self, frame: Frame, start: Start) -> bool:
         if not (command := self._work.command_without_fork(start, masker := self._masker.copy())):
@@ -270,13 +254,13 @@ class Keeper:
         # What was printed before a call is in the log before the host hears of the call. A secret is announced
         # before it is printed, so the frames are read once more between reading the output and masking it.
         frames = child.early + child.channel.receive()
-        printed = child.output.read()
+        printed = child.read_output()
         child.early = child.channel.receive() if printed else []
         for frame in frames + child.early:
             if frame.op == Op.SECRET:
                 child.output.masker.add(frame.payload.decode(errors="surrogatepass"))
-        child.output.write(printed)
-        for frame in frames:
+        child.write_output(printed)
+        for place, frame in enumerate(frames, 1):
             if frame.op == Op.EXIT:
                 self._routes.pop(frame.child, None)
             elif frame.op == Op.DECLINED and frame.child == child.id:
@@ -288,8 +272,9 @@ class Keeper:
                 child.is_released = True
             elif frame.op == Op.HAND_OVER:
                 child.plan = frame.payload
-            elif frame.op == Op.IDLE:
-                child.is_idle = True
+            elif frame.op in (Op.IDLE, Op.NEXT):
+                child.farewell, child.early = frame, frames[place:] + child.early
+                return
             elif frame.op == Op.ASIDE:
                 child.aside, child.aside_until = frame._replace(op=Op.CALL), time.monotonic() + ASIDE_SECONDS
             elif frame.op != Op.SECRET:
@@ -308,26 +293,44 @@ class Keeper:
             self._host.queue(child.aside)
             child.aside, child.aside_until = None, math.inf
 
-    def _set_aside(self, child: ChildProcess) -> None:
-        """End a child as if it had exited, and keep its process for another order."""
+    def _catch_up(self, child: ChildProcess) -> None:
+        """Read from a child, and from each later one of its batch that the process has reached."""
+        self._read_from(child)
+        while child.farewell:
+            process, batch = self._end_without_exit(child), child.batch
+            if child.farewell.op == Op.NEXT and batch and batch.followers:
+                ended, child = child, self._begin(*batch.advance(), process, child.output.masker)
+                child.batch, child.early = batch, ended.early
+                self._read_from(child)
+                continue
+            if batch:
+                self._batches.close(batch)
+            key = child.reuse_key if child.farewell.op == Op.IDLE and not child.was_killed else ""
+            self._idle.keep(Idle(process, key, child.output.masker, child.farewell.payload == BRIEF))
+            return
+
+    def _end_without_exit(self, child: ChildProcess) -> Spare:
+        """End a child as if it had exited, and return its process."""
         del self._children[child.pid]
         self._routes.pop(child.id, None)
         self._listener.forget(child)
         self._private -= set(child.output.descriptors) - {child.output.pipe}
         child.output.close_log()
         self._report_end(child.id, Exit(0))
-        process = Spare(child.pid, child.channel, child.output.pipe)
-        self._idle.keep(Idle(process, "" if child.was_killed else child.reuse_key, child.output.masker))
+        return Spare(child.pid, child.channel, child.output.pipe)
 
     def _reap(self) -> None:
         ended, has_lost_idle = [], False
         with contextlib.suppress(ChildProcessError):
             while (result := os.wait4(-1, os.WNOHANG))[0]:
+                if child := self._children.get(result[0]):
+                    self._catch_up(child)
                 self._spares.forget(result[0])
                 has_lost_idle |= self._idle.forget(result[0])
                 self._commands.note_exit(*result)
                 if child := self._children.pop(result[0], None):
-                    self._read_from(child)
+                    if child.batch:
+                        self._batches.close(child.batch)
                     if not child.is_released:
                         child.kill()
                     ended.append((child, os.waitstatus_to_exitcode(result[1]), processes.usage_of(result[2])))

@@ -10,7 +10,7 @@ from orchestrator.files import logs
 from orchestrator.forkserver import processes
 from orchestrator.model.masking import Masker
 
-PIPE_CAPACITY = 1 << 16
+PIPE_CAPACITY, LARGEST_PIPE = 1 << 16, 1 << 20
 TAIL = 8192
 
 
@@ -41,6 +41,13 @@ class Output:
         except BlockingIOError:
             return b""
         self.is_open = bool(printed)
+        return printed
+
+    def drain(self) -> bytes:
+        """Read all that a pipe can hold, even if a task has enlarged it."""
+        printed = last = self.read()
+        while len(last) == PIPE_CAPACITY and len(printed) < LARGEST_PIPE:
+            printed += (last := self.read())
         return printed
 
     def write(self, printed: bytes) -> None:

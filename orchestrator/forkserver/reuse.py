@@ -22,6 +22,7 @@ class Idle:
     key: str
     masker: Masker
     """A process announces each secret only once, and may print it in any later try."""
+    is_brief: bool = False
     due: float = math.inf
 
 

@@ -28,6 +28,7 @@ ROOT = 0
 """The first keeper has this id."""
 REFUSED = 3
 """A child exits with this code if it is unfit to be a keeper. Its last line says why."""
+BRIEF = b"brief"
 _HEADER = struct.Struct("!IB?QQ")
 _LOGS_AT_ONCE = 200
 """Linux takes at most 253 descriptors in one message."""
@@ -54,8 +55,11 @@ class Op(IntEnum):
     LEAVE = 13  # To a worker: finish the running tries, and exit. To an idle reused process: exit.
     MISPLACED = 14  # Up: the keeper's libraries do not suit the file. The child has only imported it.
     IDLE = 15  # To the child's own keeper: the try is over, has left nothing running, and its process takes another.
+    # Its payload is BRIEF if the process may be given a batch.
     DECLINED = 16  # Up: what a reused process has imported is out of date, and it has done nothing.
     HAND_OVER = 17  # To the child's own keeper: the plan of a command, which the keeper runs once the child has exited.
+    BATCH = 18  # To an idle reused process: `Orders`.
+    NEXT = 19  # To the child's own keeper: like IDLE, but the process goes on with the next order of its batch.
 
 
 class Frame(NamedTuple):
@@ -79,6 +83,15 @@ class Start(msgspec.Struct, omit_defaults=True):
     """The child becomes a new interpreter, and so needs nothing that its keeper has loaded."""
     reuse_key: str = ""
     """The child may be a process that has carried out earlier orders with this key."""
+
+
+class Orders(msgspec.Struct):
+    start: msgspec.Raw
+    """This is the `Start` of the child that the frame names."""
+    followers: list[tuple[int, msgspec.Raw]]
+    """Each is the id of a child and its order. None may be begun after `until`, on the monotonic clock."""
+    until: float
+    boundary: bytes
 
 
 class Exit(msgspec.Struct, omit_defaults=True):

@@ -162,13 +162,13 @@ for name, ending in ENDINGS.items():
             options |= {"trigger_rule": "all_done", "memory_limit": "200M"}
             return PythonOperator(task_id=task_id, python_callable=step, op_args=[act], **options)
 
-        limit = timedelta(seconds=1) if "time" in name else None
+        limit = timedelta(seconds=3) if "time" in name else None
         make("first", pid) >> make("second", ending, execution_timeout=limit) >> make("third", pid)
 
 with reusing("limits"):
-    task(pid, task_id="quick", execution_timeout=timedelta(seconds=1))() >> task(
-        lambda: time.sleep(2.5) or pid(), task_id="slow"
-    )() >> task(pid, task_id="limited", memory_limit="1G")()
+    quick = task(pid, task_id="quick", execution_timeout=timedelta(seconds=3))()
+    slow = task(lambda: time.sleep(4.5) or pid(), task_id="slow")()
+    task(pid, task_id="warms")() >> quick >> slow >> task(pid, task_id="limited", memory_limit="1G")()
 
 def leaves_a_change():
     from airflow import settings
