@@ -6,9 +6,11 @@ from datetime import datetime, timedelta
 
 from benchmarks.comparisons import run_copies
 from benchmarks.engines import Airflow2, Server
+from benchmarks.factories import FACTORIES
 from benchmarks.history import LAST_DAY, give_history
 from benchmarks.home import Mark
 from benchmarks.scenario import Figures, Grows, Row, Scenario, Under, spacing
+from benchmarks.shells import SHELLS
 from benchmarks.teams import cost_of_a_teams_task, idle_teams
 from benchmarks.telemetry import cost_of_exports
 
@@ -191,6 +193,8 @@ _WIDE = (100, 10_000)
 FEATURES = (
     _feature("big-dag", cost_of("fan"), _TEN_TIMES, _cost("Tasks in one DAG")),
     _feature("many-dags", many_dags, _TEN_TIMES, _cost("DAGs due at once")),
+    *FACTORIES,
+    SHELLS,
     _feature("mapping", cost_of("mapped"), _WIDE, _cost("Mapped tasks", growth=1)),
     _feature("groups", cost_of("groups"), _USUAL, _cost("Tasks in a mapped group")),
     _feature("branching", cost_of("branching"), _USUAL, _cost("Branches and the tasks that they choose")),

@@ -4,4 +4,4 @@ from probe import MARKS, ONCE, SIZE
 
 with DAG("bash", **ONCE):
     for n in range(SIZE):
-        BashOperator(task_id=f"echo_{n}", bash_command=f'echo {n} $EPOCHREALTIME $PPID >> "{MARKS}"')
+        BashOperator(task_id=f"echo_{n}", bash_command=f'echo {n} $EPOCHREALTIME $$ >> "{MARKS}"')

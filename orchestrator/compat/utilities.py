@@ -16,7 +16,7 @@ from orchestrator.model import redaction
 from orchestrator.model.masking import is_sensitive
 from orchestrator.operators.callables import determine_kwargs
 from orchestrator.operators.processes import environment
-from orchestrator.sdk import masking, timezone
+from orchestrator.sdk import masking, scope, timezone
 from orchestrator.sdk.arguments import ArgNotSet, check_id
 from orchestrator.sdk.exceptions import AirflowTaskTimeout
 
@@ -42,8 +42,8 @@ class ParsingContext(NamedTuple):
 
 
 def get_parsing_context() -> ParsingContext:
-    """Always answer that all DAGs are wanted, because one import of a file may serve several tasks."""
-    return ParsingContext()
+    """Name the DAG and the task for which the file is being imported, unless all are wanted."""
+    return ParsingContext(*scope.wanted)
 
 
 def mask_secret(secret: Any, name: str | None = None) -> None:

@@ -229,7 +229,8 @@ def _keep_warm(order: orders.KeepWarm, client: Client, shared: SharedImport) -> 
     ending.flush_output()
     _announce_keeper(client)
     rpc.connect(None)
-    Keeper(client.id, client.channel, Runner(shared), masking.masker).serve()
+    held = shared.follow_files() if order.code.path else []
+    Keeper(client.id, client.channel, Runner(shared), masking.masker, held).serve()
 
 
 def _announce_keeper(client: Client) -> None:

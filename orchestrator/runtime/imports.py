@@ -11,17 +11,22 @@ from orchestrator.forkserver.signals import bare_signal
 from orchestrator.forkserver.warm.import_log import ImportLog
 from orchestrator.forkserver.wire import Op
 from orchestrator.runtime import loader
+from orchestrator.sdk import scope
 
 Log = TypeVar("Log", bound=ImportLog)
 
 
-def load(file: Path, client: Client, log: AbstractContextManager[Log]) -> tuple[loader.LoadedFile, Log]:
+def load(
+    file: Path, client: Client, log: AbstractContextManager[Log], wanted: tuple[str | None, str | None] = (None, None)
+) -> tuple[loader.LoadedFile, Log]:
     bare_signal.signal(bare_signal.SIGALRM, _give_up)
     bare_signal.setitimer(bare_signal.ITIMER_REAL, settings().core.dagbag_import_timeout, 1)
+    scope.wanted = wanted
     try:
         with log as imports:
             loaded = loader.load(file)
     finally:
+        scope.wanted = None, None
         bare_signal.setitimer(bare_signal.ITIMER_REAL, 0)
         bare_signal.signal(bare_signal.SIGALRM, bare_signal.SIG_DFL)
     move_if_misplaced(imports, client)

@@ -18,7 +18,6 @@ from orchestrator.files import modules
 from orchestrator.forkserver import processes
 from orchestrator.forkserver.client import Client
 from orchestrator.forkserver.wire import Op, Start
-from orchestrator.model.code import CodeRef
 from orchestrator.model.orders import RunTry
 from orchestrator.model.outcomes import Outcome, ResourceUsage
 from orchestrator.model.parsed import Reads
@@ -52,7 +51,7 @@ class ReusedProcess(TryProcess):
     def serve(self, order: RunTry) -> NoReturn:
         scope.is_reused = True
         with contextlib.suppress(KeyboardInterrupt):
-            self._load(order.code)
+            self._load(order)
             leftovers = Leftovers(self._memory_limit)
             while True:
                 contextvars.copy_context().run(self._run, order)
@@ -61,11 +60,11 @@ class ReusedProcess(TryProcess):
                 order = self._next_order()
         self._exit()
 
-    def _load(self, code: CodeRef) -> loader.LoadedFile:
-        if loaded := self._shared.loaded or self._own.loaded:
+    def _load(self, order: RunTry) -> loader.LoadedFile:
+        if loaded := self._shared.loaded_for(order.run.dag_id) or self._own.loaded:
             return loaded
-        file = modules.enter(code)
-        loaded, watch = imports.load(file, self._client, self._shared.watching(file))
+        file = modules.enter(order.code)
+        loaded, watch = imports.load(file, self._client, self._shared.watching(file), (order.run.dag_id, None))
         self._own = SharedImport(watch.reads, loaded=loaded)
         return loaded
 

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import msgspec
 
@@ -21,6 +21,9 @@ from orchestrator.model.parsed import Reads
 from orchestrator.model.protocol import Server
 from orchestrator.runtime import loader
 from orchestrator.sdk import rpc
+
+if TYPE_CHECKING:
+    from orchestrator.forkserver.warm.clocks import ClockReading
 
 FORK_SAFE_THREADS = ("jemalloc_bg_thd",)
 """pyarrow's allocator takes its own locks around a fork, and does without this thread afterwards."""
@@ -37,6 +40,7 @@ class SharedImport:
     minds_random: bool = False
     """The libraries drew from `random` as they loaded, which would change the numbers of a file that seeds it first."""
     loaded: loader.LoadedFile | None = None
+    clock: "ClockReading | None" = None
     _stamps: Stamps = field(init=False)
 
     def __post_init__(self) -> None:
@@ -71,7 +75,24 @@ class SharedImport:
             raise Unshareable(f"it {watch.reads.volatile}.")
         _refuse(proof.doubts())
         _refuse(hazards_of_forking(files))
-        return replace(self, reads=self._and(watch.reads), loaded=loaded)
+        return replace(self, reads=self._and(watch.reads), loaded=loaded, clock=proof.sites.clock)
+
+    def follow_files(self) -> list[int]:
+        """A keeper whose import has read many files has the system watch them. Return what its forks must close."""
+        from orchestrator.files.notices import FEWEST_PATHS, NoticedStamps, Notices  # No other process needs it.
+
+        if len(self.reads.paths) >= FEWEST_PATHS:
+            with suppress(OSError):  # A user may have only so many.
+                self._stamps = NoticedStamps(self.reads.paths, notices := Notices())
+                return [notices.descriptor]
+        return []
+
+    def loaded_for(self, dag_id: str) -> loader.LoadedFile | None:
+        """A try calls this for the shared import, if there is one."""
+        if self.clock and self.loaded and dag_id in self.loaded.dags:
+            self.clock.move_on(self.loaded.dags[dag_id], time.time())
+            self.clock = None
+        return self.loaded
 
     def having_read(self, more: Reads) -> "SharedImport":
         return replace(self, reads=self._and(more))
@@ -89,7 +110,7 @@ class SharedImport:
 
     def files_are_fresh(self) -> bool:
         """The keeper asks this as it hands out each order."""
-        return self._stamps.are_unchanged()
+        return (not self.clock or self.clock.is_current(time.time())) and self._stamps.are_unchanged()
 
     @property
     def has_read_secrets(self) -> bool:

@@ -12,7 +12,6 @@ from orchestrator.files import modules
 from orchestrator.forkserver import processes
 from orchestrator.forkserver.client import Client
 from orchestrator.forkserver.wire import Op
-from orchestrator.model.code import CodeRef
 from orchestrator.model.orders import RunTry
 from orchestrator.model.outcomes import Outcome, ResourceUsage
 from orchestrator.model.states import TaskState
@@ -50,7 +49,7 @@ class TryProcess:
             self._client.send(Op.STALE)
             self._exit()
         try:
-            loaded = self._load(order.code)
+            loaded = self._load(order)
             dag = loaded.dag(order.run.dag_id)
             _check_user(dag, order.instance.task_id)
         except loader.Unavailable as reason:
@@ -63,8 +62,11 @@ class TryProcess:
             tracing.join(order.traceparent)
         run_try(dag, order, self._finish, loaded.source_hash, self._show_rendered, self._on_execute)
 
-    def _load(self, code: CodeRef) -> loader.LoadedFile:
-        return self._shared.loaded or imports.load(modules.enter(code), self._client, self._shared.import_log())[0]
+    def _load(self, order: RunTry) -> loader.LoadedFile:
+        if loaded := self._shared.loaded_for(order.run.dag_id):
+            return loaded
+        wanted = order.run.dag_id, order.instance.task_id
+        return imports.load(modules.enter(order.code), self._client, self._shared.import_log(), wanted)[0]
 
     def _show_rendered(self, fields: str | None, map_label: str | None) -> None:
         self._client.tell("set_rendered", fields, map_label, op=Op.ASIDE)

@@ -22,6 +22,8 @@ after_try: dict[str, Callable[[], None]] = {}
 """A reused process calls these between two tries."""
 _collections: list[list[DAG]] = []
 
+wanted: tuple[str | None, str | None] = (None, None)
+"""While a try imports its file for itself, these are the ids of its DAG and its task."""
 is_reused = False
 """This is true in a process that may run further tries with the same DAG objects."""
 is_warmup = False

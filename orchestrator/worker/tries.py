@@ -282,7 +282,7 @@ class Tries:
             each.exited,
             handler=each,
             server=each.server,
-            keeper=self._keepers.with_file(live.code, reads, tries_of_file, tenant),
+            keeper=self._keepers.with_file(live.code, reads, tries_of_file, tenant, is_steady=live.task.reuses_process),
             tenant=tenant,
             memory_limit=live.task.memory_limit,
             reuse_key=_reuse_key(live) if live.task.reuses_process else "",

@@ -191,7 +191,7 @@ def test_a_pure_import_is_shared(home, name):
 
 @pytest.mark.parametrize("name", IMPURE)
 def test_each_try_runs_an_impure_import_for_itself(home, name):
-    assert len(set(values(home, name))) == 4
+    assert len(set(map(str, values(home, name)))) == 4
 
 
 def test_seeds_threads_and_shared_memory_are_each_trys_own(home):

@@ -18,9 +18,11 @@ log = logging.getLogger(__name__)
 
 MOST_KEEPERS = 24
 WORTH_SHARING = 0.05
-"""Sharing must save a run this many seconds. Otherwise each try imports the file again."""
+"""Sharing must save this many seconds. Otherwise each try imports the file again."""
 LIBRARY_IDLE, LIBRARY_AGE = 300.0, 1800.0
 FILE_IDLE, FILE_AGE = 10.0, 300.0
+IDLE_PER_SECOND, PROOF_PER_SECOND = 200, 10
+"""For each second that a file takes to import, its keeper may be idle this long, and take this much longer to start."""
 
 _Key = tuple[KeepWarm, Tenant]
 
@@ -41,6 +43,8 @@ class WarmKeepers:
         self._import_timeout = import_timeout
         self._warm: dict[_Key, _Warm] = {}
         self._leaving: list[Child] = []
+        self._recent: dict[_Key, tuple[int, float]] = {}
+        """Each file has its number of tries, and the time at which the count starts again."""
 
     def with_libraries(self, libraries: tuple[str, ...], tenant: Tenant) -> Child | None:
         if not libraries:
@@ -48,23 +52,37 @@ class WarmKeepers:
         order = KeepWarm(code=CodeRef(tenant.team), libraries=libraries)
         return self._keeper((order, tenant), None, LIBRARY_IDLE, LIBRARY_AGE)
 
-    def with_file(self, code: CodeRef, reads: Reads, tries: int, tenant: Tenant) -> Child | None:
-        """The file's keeper proves that its import can be shared, and its children wait until it has."""
+    def with_file(self, code: CodeRef, reads: Reads, tries: int, tenant: Tenant, *, is_steady: bool) -> Child | None:
+        """The file's keeper proves that its import can be shared, and its children wait until it has.
+
+        `tries` are expected of the run. The file's recent tries count too, since it may have a thousand small DAGs.
+        A try that `is_steady` is not moved by those, as it would leave behind the processes that it can reuse.
+        """
         base = self.with_libraries(reads.libraries, tenant)
-        if reads.volatile or reads.seconds * (tries - 1) < WORTH_SHARING:
+        if reads.volatile:
             return base
-        return self._keeper((KeepWarm(code=code), tenant), base, FILE_IDLE, FILE_AGE) or base
+        key, idle = (KeepWarm(code=code), tenant), min(max(FILE_IDLE, IDLE_PER_SECOND * reads.seconds), FILE_AGE)
+        recent = 2 if is_steady else self._count_try(key, idle)
+        if reads.seconds * (max(tries, recent) - 1) < WORTH_SHARING and (is_steady or key not in self._warm):
+            return base
+        return self._keeper(key, base, idle, FILE_AGE, PROOF_PER_SECOND * reads.seconds) or base
 
     def tend(self) -> None:
         now = time.monotonic()
         for key, warm in list(self._warm.items()):
             if now > min(warm.expires, warm.last_used + warm.idle_limit):
                 self._retire(key)
+        self._recent = {key: counted for key, counted in self._recent.items() if counted[1] > now}
         for keeper in [keeper for keeper in self._leaving if not keeper.children]:
             self._leaving.remove(keeper)
             self._tree.stop(keeper, "")
 
-    def _keeper(self, key: _Key, base: Child | None, idle: float, age: float) -> Child | None:
+    def _count_try(self, key: _Key, seconds: float) -> int:
+        count, until = self._recent.get(key) or (0, time.monotonic() + seconds)
+        self._recent[key] = count + 1, until
+        return count + 1
+
+    def _keeper(self, key: _Key, base: Child | None, idle: float, age: float, extra: float = 0) -> Child | None:
         if not IS_LINUX:  # A fork of a process that has loaded libraries may crash on macOS.
             return None
         now = time.monotonic()
@@ -76,7 +94,8 @@ class WarmKeepers:
             if not self._make_room(base):
                 return None
             order, tenant = key
-            on_exit, server, limit = partial(_tell_refusal, order), self._server_of(tenant.team), self._import_timeout
+            on_exit, server = partial(_tell_refusal, order), self._server_of(tenant.team)
+            limit = self._import_timeout + extra
             keeper = self._tree.start(order, on_exit, server=server, keeper=base, tenant=tenant, time_limit=limit)
             self._warm[key] = _Warm(keeper, idle, now + age, now)
         warm = self._warm[key]

@@ -12,11 +12,13 @@ import sys
 import types
 from collections.abc import Iterator
 from importlib.machinery import SOURCE_SUFFIXES
+from itertools import chain
 from types import CodeType, FrameType, ModuleType
 from typing import Any
 
-from orchestrator.forkserver.warm import libraries
+from orchestrator.forkserver.warm import clocks, libraries, parsing_context
 from orchestrator.forkserver.warm.import_log import ImportLog
+from orchestrator.forkserver.warm.sites import CallSites
 
 PLAIN_LIBRARIES = frozenset(
     """
@@ -42,11 +44,10 @@ PURE_FUNCTIONS = {
     "sys": {*_OF_FRAMES, "audit", "getfilesystemencoding", "getrecursionlimit", "intern"},
     "time": {"sleep"},
 }
-CLOCKS = frozenset(("now", "today", "utcnow"))
 _FILE_TIMES = frozenset(("getatime", "getctime", "getmtime", "st_atime", "st_ctime", "st_mtime", "st_mtime_ns"))
 """The watch does not follow these for a folder that the file has not listed."""
 _WATCHED = ("access", "lstat", "stat")
-_IMPURE_NAMES = CLOCKS | {"breakpoint", "input", "print"}
+_IMPURE_NAMES = clocks.NAMES | {"breakpoint", "input", "print"}
 _MACHINERY = (
     "orchestrator.runtime",
     "orchestrator.forkserver",
@@ -54,8 +55,9 @@ _MACHINERY = (
     "orchestrator.files.modules",
     "importlib.",
     "_frozen_importlib",
+    *("yaml.reader", "yaml.scanner", "yaml.parser", "yaml.composer", "yaml.resolver"),
 )
-"""The modules that run and watch the import."""
+"""The modules that run and watch the import, and those of PyYAML that make millions of calls to read text."""
 _COMPILED = (types.BuiltinMethodType, types.ClassMethodDescriptorType, types.MethodDescriptorType)
 _BINDING = ("IMPORT_FROM", "POP_TOP", "STORE_", "SWAP", "EXTENDED_ARG")
 
@@ -65,6 +67,7 @@ class Proof:
         self._imports = imports
         self._modules = set(sys.modules)
         self._was_replaced = False
+        self.sites = CallSites(_is_installed)
         self._code: dict[CodeType, dict[str, Any]] = {}
         """This maps all code that has run to the globals of its module."""
         self._calls: set[tuple[Any, str | None, str]] = set()
@@ -73,15 +76,22 @@ class Proof:
     def profiling(self) -> Iterator[None]:
         code, calls, imports = self._code, self._calls, self._imports
         machinery: dict[str, bool] = {}
+        note, of_context, of_clocks = self.sites.note, parsing_context.FUNCTION, clocks.NAMES
 
         def profile(frame: FrameType, event: str, function: Any) -> None:
             if event == "call":
                 if not imports.library_depth:
                     code[frame.f_code] = frame.f_globals
+                    if frame.f_code.co_name == of_context:
+                        note(frame, of_context)
             elif event == "c_call" and not imports.library_depth:
                 if (file := frame.f_code.co_filename) not in machinery:
                     machinery[file] = (frame.f_globals.get("__name__") or "").startswith(_MACHINERY)
-                if not machinery[file]:
+                if machinery[file]:
+                    return
+                if function.__name__ in of_clocks:
+                    note(frame, f"{getattr(function.__self__, '__name__', '')}.{function.__name__}")
+                else:
                     calls.add(_identify(function))
 
         sys.setprofile(profile)
@@ -106,8 +116,9 @@ class Proof:
         # Every import asks each library's import hook, whether or not the file has to do with it.
         ran = (scope.get("__name__") or "" for code, scope in self._code.items() if code.co_name != "find_spec")
         yield from (f"it uses {name}" for name in (*ran, *self._imports.by_name) if _is_opaque(name))
-        instructions = [each for code in own for each in _instructions_of(code)]
-        yield from (f"it uses {name}" for name in _opaque_names_used(instructions))
+        instructions = {code: list(_instructions_of(code)) for code in own}
+        yield from (f"it uses {name}" for name in _opaque_names_used([*chain(*instructions.values())]))
+        yield from self.sites.doubts(instructions)
 
 
 def _identify(function: Any) -> tuple[Any, str | None, str]:
@@ -158,7 +169,7 @@ def _module_of(owner: Any, method: str) -> str:
 
 def _opaque_names_used(instructions: list[dis.Instruction]) -> set[str]:
     """Return the names that imports of opaque libraries have bound, and that the code goes on to use."""
-    bound, is_binding = {*CLOCKS, *_FILE_TIMES}, False
+    bound, is_binding = set(_FILE_TIMES), False
     used: set[str] = set()
     for each in instructions:
         if each.opname == "IMPORT_NAME":

@@ -22,7 +22,7 @@ from orchestrator.forkserver.warm import libraries
 from orchestrator.forkserver.warm.import_log import ImportLog
 from orchestrator.model.parsed import Reads
 
-MOST_PATHS = 2000
+MOST_PATHS = 10_000
 CONNECT_IN_C = ("MySQLdb", "cx_Oracle", "duckdb", "oracledb", "psycopg", "psycopg2", "pymssql", "pyodbc")
 
 _VOLATILE_EVENTS = {

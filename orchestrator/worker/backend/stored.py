@@ -41,9 +41,14 @@ class ReadsCache:
         reads = {} if self._expiry.is_due() else self._reads
         for code in codes - reads.keys():
             known = files.known(tx, [code.path], code.team).get(code.path)
-            reads = reads | {code: known.reads if known else Reads()}
+            reads = reads | {code: _for_worker(known.reads) if known else Reads()}
         self._reads = reads
         return reads
+
+
+def _for_worker(reads: Reads) -> Reads:
+    """A worker only chooses a keeper, and each claim over HTTP would otherwise list thousands of paths."""
+    return Reads(volatile=reads.volatile, libraries=reads.libraries, seconds=reads.seconds)
 
 
 class StoredWork(Work):
