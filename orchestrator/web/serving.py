@@ -3,8 +3,8 @@
 import gc
 import sys
 from typing import Any
+from wsgiref.types import WSGIApplication
 
-from flask import Flask
 from gunicorn.app.base import BaseApplication  # type: ignore[import-untyped]
 from gunicorn.glogging import Logger  # type: ignore[import-untyped]
 from gunicorn.sock import create_sockets  # type: ignore[import-untyped]
@@ -12,9 +12,7 @@ from gunicorn.sock import create_sockets  # type: ignore[import-untyped]
 from orchestrator.config import settings
 from orchestrator.forkserver.processes import die_with_parent, raise_file_limit
 from orchestrator.forkserver.service import stderr_handler
-from orchestrator.queries.principal import Database
 from orchestrator.web import server
-from orchestrator.web.app import create_app
 
 THREADS = 128
 """Each starts only when it is needed, and a connection that is merely kept open holds none."""
@@ -32,20 +30,22 @@ class _ServiceLog(Logger):  # type: ignore[misc]
 
 class Application(BaseApplication):  # type: ignore[misc]
     def __init__(self, descriptor: int, workers: int) -> None:
+        workers = workers or settings().webserver.workers
         self._options: dict[str, Any] = {
             "bind": f"fd://{descriptor}",
-            "workers": workers or settings().webserver.workers,
+            "workers": workers,
             "worker_class": "gthread",
             "threads": THREADS,
             "worker_connections": CONNECTIONS,
             "proc_name": "orch",
-            "preload_app": True,
+            "preload_app": workers > 1,  # A single worker has nobody to share the app with.
             "keepalive": 75,  # Longer than common proxies keep theirs, so that they are the ones to close.
             "graceful_timeout": server.STOP_SECONDS,
             "control_socket_disable": True,
             "forwarded_allow_ips": "",  # [webserver] enable_proxy_fix alone decides whom to believe.
             "limit_request_line": 8190,
             "loglevel": "warning",
+            "pre_fork": lambda arbiter, worker: gc.freeze(),
             "post_fork": lambda arbiter, worker: die_with_parent(worker.ppid),
             **server.certificate(settings()),
             **({"logger_class": _ServiceLog} if settings().logging.json_logs else {}),
@@ -56,8 +56,11 @@ class Application(BaseApplication):  # type: ignore[misc]
         for name, value in self._options.items():
             self.cfg.set(name, value)
 
-    def load(self) -> Flask:
-        """Make the app before the workers are forked, so that they share it. It opens no connection."""
+    def load(self) -> WSGIApplication:
+        """The app opens no connection, so it may be made before the workers are forked."""
+        from orchestrator.queries.principal import Database
+        from orchestrator.web.app import create_app
+
         sys.setswitchinterval(0.0005)  # Or each query of a request waits 5 ms for a thread that is rendering.
         raise_file_limit()
         app = create_app(Database(settings()))
