@@ -8,7 +8,7 @@ from statistics import median
 from typing import Any
 
 from benchmarks import peers
-from benchmarks.engines import SLOTS, Airflow, Engine, Server
+from benchmarks.engines import SLOTS, Airflow, Engine, Orch, Server
 from benchmarks.home import Mark
 from benchmarks.scenario import RATE, Beats, Figures, Row, Scenario, Target, Under, airflow, spacing
 
@@ -96,7 +96,12 @@ def empty_home(server: Server) -> Figures:
 def idle(server: Server) -> Figures:
     server.home.add("resting")
     server.prepare()
-    return _idle_cost(server)
+    return _idle_cost(server, server.start_with_web_server)
+
+
+def idle_standalone(server: Orch) -> Figures:
+    server.home.add("resting")
+    return _idle_cost(server, server.start_standalone)[:1]
 
 
 def many_files(server: Server) -> Figures:
@@ -117,7 +122,7 @@ def many_files(server: Server) -> Figures:
     parsed = None if server.is_slow else home.count("dag_file", f"parsed_at > '{stopped}'")
     home.wait_for("the run to end", lambda: home.count("dag_run", "state = 'success'"))
     home.stop()
-    return first_parse, edit, restart, parsed, listing, *_idle_cost(server)
+    return first_parse, edit, restart, parsed, listing, *_idle_cost(server, server.start_with_web_server)
 
 
 def commands(server: Server) -> Figures:
@@ -149,8 +154,8 @@ def _seconds_until_live(server: Server, number: int) -> float:
     return time.time() - began
 
 
-def _idle_cost(server: Server) -> Figures:
-    server.start_with_web_server()
+def _idle_cost(server: Server, start: Callable[[], None]) -> Figures:
+    start()
     time.sleep(server.lab.window * _SETTLING)
     before = server.home.cpu_seconds()
     time.sleep(server.lab.window)
@@ -236,7 +241,8 @@ COMPARISONS = (
         Row("Cron tick to task start", "ms", (Under(50),)),
     ),
     _scenario("empty-home", empty_home, _USUAL, 1, 1, Row("Empty home to first task", "s", (airflow(4),))),
-    _scenario("idle", idle, _PAIR, 1, 1, *_idle_rows("with the web server")),
+    _scenario("idle", idle, _PAIR, 1, 1, *_idle_rows("as `scheduler` and `webserver`")),
+    _scenario("standalone", idle_standalone, ("orch",), 1, 1, Row("Idle as `standalone`: memory", "MB")),
     _scenario(
         "files",
         many_files,

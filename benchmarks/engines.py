@@ -116,7 +116,9 @@ class Server(Engine):
         self.start()
 
     def start_with_web_server(self) -> None:
-        raise NotImplementedError
+        self.start()
+        self.service("webserver", "--hostname", LOOPBACK, "--port", str(self.port))
+        self.wait_for_web_server()
 
     def start_celery_worker(self) -> None:
         self.service("celery", "worker", "-c", str(SLOTS))
@@ -174,7 +176,7 @@ class Orch(Server):
     def parse(self) -> None:
         self.command("dags", "list")
 
-    def start_with_web_server(self) -> None:
+    def start_standalone(self) -> None:
         self.service("standalone", "--hostname", LOOPBACK, "--port", str(self.port))
         self.wait_for_web_server()
 
@@ -235,9 +237,7 @@ class Airflow2(Airflow):
     def start_with_web_server(self) -> None:
         """Untuned, because the tuning buys speed with idle CPU."""
         self.home.env = {key: value for key, value in self.home.env.items() if "__SCHEDULER__" not in key}
-        self.service("scheduler", "--skip-serve-logs")
-        self.service("webserver", "--hostname", LOOPBACK, "--port", str(self.port))
-        self.wait_for_web_server()
+        super().start_with_web_server()
 
     def start_celery_worker(self) -> None:
         self.service("celery", "worker", "-c", str(SLOTS), "--skip-serve-logs", "--without-mingle", "--without-gossip")
