@@ -104,8 +104,6 @@ class Leftovers:
             return f"the task has left threads running: {', '.join(threads)}"
         if processes.has_live_children():
             return "it has child processes"
-        if reason := self._excess():
-            return reason
         bare_signal.setitimer(bare_signal.ITIMER_REAL, 0)
         for setting, value in self._settings:
             if setting.read() != value:
@@ -123,7 +121,8 @@ class Leftovers:
         self._modules = set(sys.modules)
         return {file: _stamp_as_of(file, since) for file in files if not file.startswith(INSTALLED)}
 
-    def _excess(self) -> str | None:
+    def excess(self) -> str | None:
+        """Return a clause that says what the process holds too much of, if anything."""
         held = _Holdings.now()
         first = self._after_first = self._after_first or held
         if self._memory_limit and held.memory - self._at_start.memory > self._memory_limit // PART_OF_LIMIT:

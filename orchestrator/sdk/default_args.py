@@ -12,6 +12,7 @@ from orchestrator.sdk.arguments import accepted_by, parameters_of
 from orchestrator.sdk.exceptions import (
     InvalidArguments,
 )
+from orchestrator.sdk.own_copies import own_copy
 
 if TYPE_CHECKING:
     from orchestrator.sdk.operator import BaseOperator
@@ -39,7 +40,7 @@ def with_defaults(init: Callable[..., None]) -> Callable[..., None]:
         if defaults:
             for name in names[len(args) :]:
                 if name in defaults and name not in kwargs and name != "params":
-                    kwargs[name] = defaults[name]
+                    kwargs[name] = defaults[name] if mapped is None else own_copy(defaults[name])
             if takes_any:
                 kwargs["default_args"] = defaults
         for name in required[len(args) :]:

@@ -1,12 +1,15 @@
 """In a reused process each try gets its own copy of the task's arguments, since it may render or change them."""
 
 import copy
+from collections.abc import Collection
+from datetime import datetime, timedelta
+from types import FunctionType
 from typing import Any
 
 from orchestrator.sdk import scope, untrusted
 from orchestrator.sdk.templating import Resolvable, nested_fields
 
-_PLAIN = frozenset({str, int, float, bool, type(None)})
+_PLAIN = frozenset({str, int, float, bool, type(None), datetime, timedelta, FunctionType})
 
 
 def own_copy(value: Any) -> Any:
@@ -33,10 +36,16 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         twin = tuple(_copy(item, copies) for item in value)
     elif isinstance(value, tuple) and hasattr(value, "_fields"):
         twin = kind(*(_copy(item, copies) for item in value))
-    elif not isinstance(value, Resolvable) and (fields := nested_fields(value)):
+    elif fields := _template_fields_of(value):
         twin = copies[id(value)] = copy.copy(value)
         for name in filter(lambda name: hasattr(value, name), fields):
             setattr(twin, name, _copy(getattr(value, name), copies))
     else:
         twin = value
     return twin
+
+
+def _template_fields_of(value: Any) -> Collection[str]:
+    """Only an object that really has the attribute is asked for it, since a lazy client may connect at any question."""
+    has_fields = hasattr(type(value), "template_fields") or "template_fields" in getattr(value, "__dict__", ())
+    return nested_fields(value) if has_fields and not isinstance(value, Resolvable) else ()

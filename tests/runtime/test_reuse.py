@@ -63,12 +63,17 @@ class Query:
     def __init__(self, text):
         self.text = text
 
+class Client:
+    def __getattr__(self, name):
+        raise (AttributeError if name.startswith("__") else ConnectionError)(name)
+
 class Collects(BaseOperator):
     template_fields = ("query",)
 
     def __init__(self, query, seen, item=None, **options):
         super().__init__(**options)
         self.query, self.seen, self.item = query, seen, item or {"left": 1}
+        self.client = Client()
         seen.append("built")
 
     def execute(self, context):
@@ -92,6 +97,9 @@ with reusing("again", max_active_tasks=1):
     text = "try {{ ti.try_number }}"
     Collects(task_id="plain", query=Query(text), seen=[], retries=1)
     Collects.partial(task_id="partial", query=Query(text), seen=[], retries=1).expand(item=[{"left": 1}])
+    Collects.partial(task_id="by_default", default_args={"query": Query(text), "seen": [], "retries": 1}).expand(
+        item=[{"left": 1}]
+    )
     sensor = PythonSensor(task_id="pokes", python_callable=pokes, mode="reschedule", poke_interval=0.1)
     Defers(task_id="defers") >> sensor
     BashOperator(task_id="bash", bash_command="airflow variables get colour")
@@ -259,7 +267,7 @@ def test_each_try_has_its_own_log(home):
         assert (log.count("<"), log.count("callback of"), log.count(" starts on ")) == (5, 1, 1)
 
 
-@pytest.mark.parametrize("task_id", ["plain", "partial"])
+@pytest.mark.parametrize("task_id", ["plain", "partial", "by_default"])
 def test_a_retry_in_the_same_process_gets_the_arguments_as_the_file_gave_them(home, task_id):
     assert home.finished_runs("again")[0].state == "success", home.states("again")
     (pid, *first), (same_pid, *second) = home.notes(task_id)
