@@ -146,7 +146,8 @@ class Keeper:
 
     def _wait(self) -> set[int]:
         children = [child for child in self._children.values() if not (child.batch and child.batch.is_unattended)]
-        due = min(each.next_chore for each in (self._spares, self._idle, self._batches, *children))
+        own_chores = self._spares.next_chore, self._idle.next_chore, self._batches.next_chore
+        due = min(*own_chores, *(child.next_chore for child in children))
         if any(not child.was_killed for child in children):
             due = min(due, self._lease_end)
         pipes = [child.output.pipe for child in children if child.output.is_open]
@@ -296,17 +297,17 @@ class Keeper:
     def _catch_up(self, child: ChildProcess) -> None:
         """Read from a child, and from each later one of its batch that the process has reached."""
         self._read_from(child)
-        while child.farewell:
+        while farewell := child.farewell:
             process, batch = self._end_without_exit(child), child.batch
-            if child.farewell.op == Op.NEXT and batch and batch.followers:
+            if farewell.op == Op.NEXT and batch and batch.followers:
                 ended, child = child, self._begin(*batch.advance(), process, child.output.masker)
                 child.batch, child.early = batch, ended.early
                 self._read_from(child)
                 continue
             if batch:
                 self._batches.close(batch)
-            key = child.reuse_key if child.farewell.op == Op.IDLE and not child.was_killed else ""
-            self._idle.keep(Idle(process, key, child.output.masker, child.farewell.payload == BRIEF))
+            key = child.reuse_key if farewell.op == Op.IDLE and not child.was_killed else ""
+            self._idle.keep(Idle(process, key, child.output.masker, farewell.payload == BRIEF))
             return
 
     def _end_without_exit(self, child: ChildProcess) -> Spare:
