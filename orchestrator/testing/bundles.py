@@ -9,6 +9,7 @@ import sqlalchemy as sa
 
 from orchestrator.compat.database import models, views
 from orchestrator.inprocess.home import real_database
+from orchestrator.model.code import BUNDLE
 from orchestrator.runtime.dagbag import DagBag
 from orchestrator.sdk.dag import DAG
 from orchestrator.store import dags
@@ -17,7 +18,7 @@ from orchestrator.testing.stand_ins import Message, do_nothing
 
 
 def _bundles(dialect: str) -> Any:
-    return sa.select(sa.literal(views.BUNDLE).label("name"), sa.true().label("active"), sa.null().label("version"))
+    return sa.select(sa.literal(BUNDLE).label("name"), sa.true().label("active"), sa.null().label("version"))
 
 
 views.VIEWS["dag_bundle"] = _bundles
@@ -44,7 +45,7 @@ class DagVersion:
             dag = dags.find(tx, dag_id)
         if dag is None:
             return None
-        bundle = {"bundle_name": views.BUNDLE, "bundle_version": None}
+        bundle = {"bundle_name": BUNDLE, "bundle_version": None}
         return Message(dag_id=dag_id, id=dag.version_id, dag_version_id=dag.version_id, **bundle)
 
 

@@ -8,8 +8,10 @@ import sqlalchemy as sa
 from orchestrator.compat.database import columns
 from orchestrator.compat.database.columns import String, Time
 from orchestrator.config import settings
+from orchestrator.model.code import BUNDLE
 from orchestrator.model.spec import DEFAULT_POOL, DEFAULT_QUEUE
 from orchestrator.model.states import TRIGGERED_RUNS
+from orchestrator.model.teams import NO_TEAM
 from orchestrator.store import schema
 from orchestrator.store.vendors import SecondsBetween
 
@@ -17,7 +19,6 @@ View = sa.Select[Any]
 
 FROM_THE_SPEC = ("operator", "pool", "pool_slots", "queue", "max_tries")
 """These columns of `task_instance` cost a reading of the DAG's spec, so only a query that names them gets them."""
-BUNDLE = "dags-folder"
 ABSENT = {
     "serialized_dag": "Load the DAGs with DagBag, or use `orch dags details` and `orch tasks list`.",
     "sla_miss": "Give the DAG an `sla_miss_callback`.",
@@ -54,7 +55,11 @@ def _text(text: str) -> sa.ColumnElement[str]:
 
 
 def _path(file: Any) -> Any:
-    return _text(f"{settings().dags_folder}/").concat(file)
+    """A clean-up DAG deletes each DAG whose file is not at this path, so a team's must be its real one."""
+    teams_folder = sa.case((_file.c.team != NO_TEAM, _file.c.folder))
+    return (
+        sa.func.coalesce(teams_folder, _text(str(settings().dags_folder)), type_=sa.String()).concat("/").concat(file)
+    )
 
 
 _DATES = {"execution_date": _run.c.logical_date, "logical_date": _run.c.logical_date}
@@ -116,14 +121,14 @@ def dag(dialect: str) -> View:
     for written, shown in (('","', ", "), ('["', ""), ('"]', ""), ("[]", "")):
         owners = sa.func.replace(owners, _text(written), _text(shown))
     return _view(
-        _dag.outerjoin(_file, _file.c.path == _dag.c.file),
+        _dag.outerjoin(_file, (_file.c.team == _dag.c.team) & (_file.c.path == _dag.c.file)),
         *_of(_dag, "dag_id is_paused is_active description"),
         is_stale=(sa.case((_dag.c.is_active, sa.false()), else_=sa.true()), sa.Boolean()),
         is_subdag=sa.false(),
         has_import_errors=_dag.c.is_broken,
         fileloc=_path(_dag.c.file),
         relative_fileloc=_dag.c.file,
-        bundle_name=(sa.case((_dag.c.team == "", _text(BUNDLE)), else_=_dag.c.team), sa.String()),
+        bundle_name=(sa.case((_dag.c.team == NO_TEAM, _text(BUNDLE)), else_=_dag.c.team), sa.String()),
         owners=(owners, String()),
         schedule_interval=_dag.c.schedule,
         timetable_summary=_dag.c.schedule,
@@ -144,25 +149,27 @@ def import_error(dialect: str) -> View:
     return view.where(_file.c.error.is_not(None))
 
 
-def _numbered(by: Any) -> Any:
-    return sa.func.row_number().over(order_by=by), sa.Integer()
+def _shared(name: Any, *same: Any, **named: Any) -> View:
+    """Leave out the teams' own rows. They may have the names of shared ones, which a write would then reach."""
+    number = sa.func.row_number().over(order_by=name), sa.Integer()
+    return _view(name.table, *same, **named, id=number).where(name.table.c.team == NO_TEAM)
 
 
 def connection(dialect: str) -> View:
     own = schema.connection.alias("c")
     secrets = {"password": (own.c.password, columns.PASSWORD), "extra": (own.c.extra, columns.EXTRA)}
     same = _of(own, "conn_id conn_type host port schema login description")
-    return _view(own, *same, **secrets, id=_numbered(own.c.conn_id))
+    return _shared(own.c.conn_id, *same, **secrets)
 
 
 def variable(dialect: str) -> View:
     own = schema.variable.alias("va")
-    return _view(own, own.c.key, own.c.description, val=(own.c.value, columns.ENCRYPTED), id=_numbered(own.c.key))
+    return _shared(own.c.key, own.c.key, own.c.description, val=(own.c.value, columns.ENCRYPTED))
 
 
 def slot_pool(dialect: str) -> View:
     own = schema.pool.alias("p")
-    return _view(own, *_of(own, "slots description include_deferred"), pool=own.c.name, id=_numbered(own.c.name))
+    return _shared(own.c.name, *_of(own, "slots description include_deferred"), pool=own.c.name)
 
 
 def log(dialect: str) -> View:

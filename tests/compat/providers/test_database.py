@@ -159,3 +159,23 @@ def test_queries_give_airflows_answers_and_other_writes_are_refused(home):
     assert [part for part, message in zip(advice, ours, strict=True) if part not in message] == []
     assert any(word in by_the_database.lower() for word in ("readonly", "read-only", "syntax"))
     assert [run.state for run in home.runs("sales")] == ["success", "failed", "success"]
+
+
+def test_a_teams_rows_are_not_taken_for_shared_ones(home):
+    home.configure("team.sales.dags", "sales")
+    home.write("sales/etl.py", "from airflow import DAG\ndag = DAG('theirs', schedule=None)")
+    home.write_dag("etl", "from airflow import DAG\ndag = DAG('ours', schedule=None)")
+    home.cli("dags", "reserialize")
+    home.cli("variables", "set", "region", "shared")
+    home.cli("variables", "set", "region", "own", "--team", "sales")
+    script = """
+        from airflow import settings
+        from airflow.models import DagModel, Variable
+        from probe import note
+
+        note("variables", [tuple(row) for row in settings.Session().query(Variable.key, Variable.val)])
+        note("dags", sorted(map(tuple, settings.Session().query(DagModel.dag_id, DagModel.fileloc))))
+    """
+    home.orch("python", home.write("script.py", script))
+    assert home.notes("variables") == [[["region", "shared"]]]
+    assert home.notes("dags") == [[["ours", f"{home.dags}/etl.py"], ["theirs", f"{home.path}/sales/etl.py"]]]
