@@ -75,7 +75,16 @@ def _with_server_of(connection: ConnectionRecord, options: Smtp) -> Smtp:
     )
 
 
-def deliver(settings: Settings, options: Smtp, sender: str, recipients: list[str], message: "Message") -> None:
+def deliver(
+    settings: Settings,
+    options: Smtp,
+    sender: str,
+    recipients: list[str],
+    message: "Message",
+    *,
+    is_logged: bool = False,
+) -> None:
+    """The log names the recipients only if asked to, since those of an alert are secret."""
     if not recipients:
         raise MailError("The mail has no recipient.")
     where = f"{options.smtp_host}:{options.smtp_port}"
@@ -86,7 +95,8 @@ def deliver(settings: Settings, options: Smtp, sender: str, recipients: list[str
             refused = _send(session, sender, recipients, message)
     except OSError as error:
         raise MailError(f"The mail could not be sent through {where} (see the [smtp] options): {error}") from None
-    if reached := [address for address in recipients if address not in refused]:
+    reached = [address for address in recipients if address not in refused]
+    if reached and is_logged:
         log.info("Sent a mail to %s", ", ".join(reached))
     if not refused:
         return

@@ -80,7 +80,7 @@ def send_email_smtp(
         sender, to, subject, html_content, files, cc, bcc, mime_subtype, mime_charset, custom_headers
     )
     if not dryrun:
-        smtp.deliver(settings(), options, sender, recipients, message)
+        smtp.deliver(settings(), options, sender, recipients, message, is_logged=True)
 
 
 def send_mime_email(
@@ -88,7 +88,8 @@ def send_mime_email(
 ) -> None:
     """Send a message that the caller has built."""
     if not dryrun:
-        smtp.deliver(settings(), _smtp_options(conn_id), e_from, get_email_address_list(e_to), mime_msg)
+        recipients = get_email_address_list(e_to)
+        smtp.deliver(settings(), _smtp_options(conn_id), e_from, recipients, mime_msg, is_logged=True)
 
 
 def _smtp_options(conn_id: str | None) -> Smtp:

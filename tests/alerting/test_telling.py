@@ -110,6 +110,7 @@ def test_a_failure_is_told_with_its_cause_log_and_link_and_so_is_the_recovery(to
     told.cli("tasks", "clear", "sales_eu", "-y")
     told.wait_for(lambda: "sales_eu has succeeded again" in hooks.text("gold"))
     told.wait_for(lambda: "sales_eu.load has succeeded again" in hooks.text("gold"))
+    assert "ops@example.com" not in told.service_log
     assert hooks.got["gold"][-1]["type"] == "success"
     assert hooks.held and len(entries(told, rule="gold", standing="waiting")) >= 4
     assert "sales_eu" not in hooks.text("rest") + hooks.text("git") + hooks.text("storm")
