@@ -35,6 +35,7 @@ _post_mortem_option = click.option("-m", "-pm", "--post-mortem", is_flag=True, h
 @click.argument("dag_id")
 @click.argument("logical_date", type=DATE, required=False)
 @click.option("-c", "--conf", callback=json_object, help="The run's conf and params, as a JSON object.")
+@click.option("--partition-key", help="The run's partition, if the DAG is partitioned.")
 @click.option("--mark-success-pattern", callback=_pattern, help="Count the tasks whose id matches as done.")
 @_post_mortem_option
 @subdir_option

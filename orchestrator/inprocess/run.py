@@ -17,6 +17,7 @@ from typing import Any
 from msgspec.structs import replace
 from sqlalchemy import Connection
 
+from orchestrator.actions.partitions import date_for_key
 from orchestrator.actions.trigger import check_conf
 from orchestrator.clock import utcnow
 from orchestrator.errors import UserError, did_you_mean
@@ -36,7 +37,7 @@ from orchestrator.scheduler.scope import OneTest
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.instances import DagRun
 from orchestrator.sdk.serialization import encode
-from orchestrator.sdk.to_spec import parse_dag
+from orchestrator.sdk.to_spec import manual_tick, parse_dag
 from orchestrator.store import dags, files, inbox, instances, jobs, lost_tries, runs, sealing, tries, workers
 from orchestrator.store.database import Database, DatabaseUnavailable
 from orchestrator.store.tries import LiveTry, Ticket
@@ -57,12 +58,13 @@ def test_dag(
     *,
     mark_success_pattern: str | re.Pattern[str] | None = None,
     post_mortem: bool = False,
+    partition_key: str | None = None,
     **options: Any,
 ) -> DagRun:
     if name := next((name for name, value in options.items() if value), None):
         raise UserError(f"dag.test() has no option {name!r}.{did_you_mean(name, ['run_conf', 'logical_date'])}")
     date, interval = date_and_interval(dag, logical_date)
-    return run_as_test(dag, date, interval, conf, RunType.MANUAL, mark_success_pattern, post_mortem)
+    return run_as_test(dag, date, interval, conf, RunType.MANUAL, mark_success_pattern, post_mortem, partition_key)
 
 
 def run_as_test(
@@ -73,9 +75,10 @@ def run_as_test(
     run_type: RunType,
     mark_success: str | re.Pattern[str] | None,
     post_mortem: bool = False,
+    partition_key: str | None = None,
 ) -> DagRun:
     db, pattern = database(), re.compile(mark_success) if mark_success else None
-    scope = _create_run(db, dag, date, interval, encode(dict(conf or {})), run_type)
+    scope = _create_run(db, dag, date, interval, encode(dict(conf or {})), run_type, partition_key)
     with as_worker(db, scope.run_pk) as me, asyncio.Runner(loop_factory=asyncio.new_event_loop) as runner:
         test = _Test(db, dag, date, scope, me, runner)
         try:
@@ -92,11 +95,18 @@ def record_quietly(db: Database, tx: Connection, live: LiveTry, outcome: Outcome
 
 
 def _create_run(
-    db: Database, dag: DAG, date: datetime, interval: tuple[datetime, datetime], conf: str, run_type: RunType
+    db: Database,
+    dag: DAG,
+    date: datetime,
+    interval: tuple[datetime, datetime],
+    conf: str,
+    run_type: RunType,
+    key: str | None,
 ) -> OneTest:
     """If a real run has the date, the test is stored without one."""
     parsed, now = sealing.seal(db.cipher, parse_dag(dag)), utcnow()
     check_conf(parsed.spec, conf)
+    partition_date = None if key is None else date_for_key(parsed.spec, key, lambda: manual_tick(dag, date, date, key))
     if parsed.spec.deadlines:
         log.warning("A test has no deadlines, so their callbacks are not called.")
     run_id = run_id_for(run_type, 2, date, date)
@@ -118,6 +128,8 @@ def _create_run(
             interval=interval,
             run_id=f"test__{now.isoformat()}" if is_taken else run_id,
             conf=conf,
+            partition_key=key,
+            partition_date=partition_date,
             is_test=True,
         )
     return OneTest(status, run_pk)

@@ -141,3 +141,21 @@ def test_a_task_is_tested_in_the_run_that_is_named_and_prints_no_secret(sqlite_h
     tested = sqlite_home.orch("tasks", "test", "undated", "show", "20240101")
     assert "eu ***" in tested.stdout
     assert "eu ***" in tested.stderr
+
+
+def test_a_partitioned_dag_is_tested_with_a_key(sqlite_home):
+    source = """
+        from airflow.sdk import DAG, CronPartitionTimetable, task
+        from probe import note
+
+        with DAG("daily", schedule=CronPartitionTimetable("@daily", timezone="UTC", key_format="%Y-%m-%d")):
+            @task
+            def load(partition_key, partition_date):
+                note("partition", [partition_key, partition_date.isoformat()])
+            load()
+    """
+    sqlite_home.write_dag("daily", source)
+    sqlite_home.orch("dags", "test", "daily", "--partition-key", "2024-03-01")
+    assert sqlite_home.notes("partition") == [["2024-03-01", "2024-03-01T00:00:00+00:00"]]
+    refused = sqlite_home.orch("dags", "test", "daily", "--partition-key", "March", check=False)
+    assert "does not match the key_format" in refused.stderr
