@@ -45,7 +45,7 @@ class Context(_Dict):
     _sources: Any = None
     untrusted = UntrustedText()
 
-    def __init__(self, values: Mapping[str, Any] | None = None, **more: Any) -> None:
+    def __init__(self, values: Mapping[str, Any] | None = None, /, **more: Any) -> None:
         if values is not None and isinstance(values, Context):
             vars(self).update(vars(values))
             values = values._known()

@@ -8,6 +8,7 @@ import pytest
 from orchestrator.model.states import RunType
 from orchestrator.runtime.attempt import render_only
 from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.context import Context
 from orchestrator.sdk.instances import TaskInstance
 from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.params import Param
@@ -122,3 +123,7 @@ def test_an_operator_can_name_the_fields_of_foreign_objects_as_providers_do(benc
 
     variable = SimpleNamespace(name="{{ ds }}", value="{{ ds }}")
     assert bench.result(Pod(task_id="t", dag=DAG("d"), value=[variable])) == {"name": "{{ ds }}", "value": "2024-01-02"}
+
+
+def test_a_context_takes_a_key_of_any_name():
+    assert Context({"ds": "2024-01-01"}) | {"values": [1], "self": 2} == {"ds": "2024-01-01", "values": [1], "self": 2}
