@@ -384,9 +384,7 @@ def _check_unknown(section: str, key: str, text: str) -> None:
     if (section, key) in MOVED or {key, f"{section}.{key}"} & _NOT_MISSPELT or not text:
         return
     known = _kind_of(section).__struct_fields__
-    if (
-        section not in SECTIONS or section == "sign_in"
-    ):  # Airflow has no such section, so it holds nothing but our options.
+    if section not in SECTIONS or section == "sign_in":  # Airflow has no such section, so all its options are ours.
         raise UserError(f"There is no option [{section}] {key}. The options are {', '.join(known)}.")
     if plain := ours_called(section, without_indirection(key)):
         raise UserError(f"[{section}] {key} is not supported. Set {variable_for(*plain)}.")
@@ -411,8 +409,7 @@ def _convert(option: str, text: str, kind: Any) -> Any:
         return msgspec.convert(text, kind, strict=False)
     except msgspec.ValidationError as error:
         wanted = str(error).removeprefix("Expected ").partition(", got")[0]
-        wanted = wanted.replace("`int`", "a whole number").replace("`float`", "a number")
-        wanted = wanted.replace("`float | null`", "a number")
+        wanted = wanted.replace(" | null", "").replace("`int`", "a whole number").replace("`float`", "a number")
         raise UserError(f"{option} must be {wanted}, not {text!r}.") from None
 
 

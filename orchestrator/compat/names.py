@@ -24,7 +24,7 @@ _PARAMS = ".sdk.params: Param ParamsDict DagParam"
 _XCOM = ".compat.database.queryable: XCom XComModel=XCom XCOM_RETURN_KEY"
 _BASE_XCOM = ".compat.xcom_backends: BaseXCom"
 _XCOM_ARG = ".sdk.xcom_arg: XComArg PlainXComArg"
-_MAPPED = ".sdk.operator: MappedOperator OperatorPartial"
+_MAPPED = ".sdk.mapped: MappedOperator OperatorPartial"
 _GROUPS = ".sdk.groups: TaskGroup MappedTaskGroup"
 _CONTEXT = ".sdk.context: Context get_current_context"
 _INSTANCES = ".compat.database.queryable: TaskInstance TaskInstanceKey"
@@ -176,7 +176,7 @@ TABLE: dict[str, tuple[str, ...]] = {
     "decorators.base sdk.bases.decorator": (
         *(_DECORATOR_BASES, _DECORATOR_TYPE),
         ".decorators.base: Task is_decorated_task",
-        ".sdk.operator: DecoratedMappedOperator=MappedOperator",
+        ".sdk.mapped: DecoratedMappedOperator=MappedOperator",
         ".operators.asynchronous: is_async_callable",
         ".operators.callables: determine_kwargs",
         ".compat.utilities: KeywordParameters",
@@ -288,7 +288,7 @@ TABLE: dict[str, tuple[str, ...]] = {
         ".sdk.asset_events: AssetEventDagRunReferenceResult=AssetEvent AssetEventResult=AssetEvent",
     ),
     "providers.common.compat.sdk": (
-        *(*_SDK, _XCOM, _MAPPED, _PLUGIN, _INSTANCES, _DECORATOR_BASES, _EXCEPTIONS),
+        *(*_SDK, _XCOM, _MAPPED, _PLUGIN, _INSTANCES, _DECORATOR_BASES, _EXCEPTIONS, _RARE_EXCEPTIONS),
         ".sdk: timezone",
     ),
     # Timetables.

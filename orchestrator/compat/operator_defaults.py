@@ -5,12 +5,13 @@ from datetime import timedelta
 from orchestrator.compat.enums import WeightRule
 from orchestrator.config import settings
 from orchestrator.model.rules import TriggerRule
+from orchestrator.model.spec import DEFAULT_POOL
 from orchestrator.sdk.configuration import conf
 
 DEFAULT_EXECUTOR = None
 DEFAULT_IGNORE_FIRST_DEPENDS_ON_PAST = settings().scheduler.ignore_first_depends_on_past_by_default
 DEFAULT_OWNER = settings().operators.default_owner
-DEFAULT_POOL_NAME = "default_pool"
+DEFAULT_POOL_NAME = DEFAULT_POOL
 DEFAULT_POOL_SLOTS = 1
 DEFAULT_PRIORITY_WEIGHT = 1
 DEFAULT_QUEUE = settings().operators.default_queue

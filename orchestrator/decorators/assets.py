@@ -7,7 +7,7 @@ from typing import Any
 
 from orchestrator.decorators.base import Task
 from orchestrator.model.protocol import EventQuery
-from orchestrator.model.signatures import signature_of
+from orchestrator.model.signatures import named_parameters, signature_of
 from orchestrator.operators.python import PythonOperator
 from orchestrator.sdk.assets import Asset, AssetAll, AssetWatcher, BaseAsset
 from orchestrator.sdk.dag import SdkDAG
@@ -90,13 +90,8 @@ def _build_dag(function: Callable[..., Any], outlets: Sequence[BaseAsset], dag_i
 
 
 def _inlet_names(function: Callable[..., Any]) -> list[str]:
-    return [
-        name
-        for name, each in signature_of(function).parameters.items()
-        if name not in _NOT_INLETS
-        and each.default is each.empty
-        and each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)
-    ]
+    parameters = named_parameters(signature_of(function))
+    return [each.name for each in parameters if each.name not in _NOT_INLETS and each.default is each.empty]
 
 
 asset = AssetDecorator()

@@ -12,7 +12,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, ClassVar, Generic, ParamSpec, Self, TypeVar
 
 from orchestrator.errors import did_you_mean
-from orchestrator.model.signatures import signature_of
+from orchestrator.model.signatures import named_parameters, signature_of, takes_any_keyword
 from orchestrator.operators.callables import check_callable
 from orchestrator.sdk import scope
 from orchestrator.sdk.arguments import accepted_by, refuse_unknown
@@ -22,7 +22,8 @@ from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
 from orchestrator.sdk.expansion import ExpandInput, KeywordList, KeywordProduct, refuse_repeats
 from orchestrator.sdk.groups import TaskGroup
-from orchestrator.sdk.operator import DOC_FIELDS, BaseOperator, MappedOperator
+from orchestrator.sdk.mapped import MappedOperator
+from orchestrator.sdk.operator import DOC_FIELDS, BaseOperator
 from orchestrator.sdk.xcom_arg import PlainXComArg, XComArg
 
 P = ParamSpec("P")
@@ -77,8 +78,8 @@ class DecoratedOperator(BaseOperator):
             given = signature.bind_partial(*self.op_args, **self.op_kwargs).arguments
         except TypeError as error:
             raise InvalidArguments(f"The task {task_id!r} cannot be called like that: {error}.") from None
-        for name, parameter in signature.parameters.items():
-            if name in given or parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+        for parameter in named_parameters(signature):
+            if (name := parameter.name) in given:
                 continue
             if name not in CONTEXT_NAMES:
                 if parameter.default is parameter.empty:
@@ -217,9 +218,8 @@ def task_decorator_factory(
 
 
 def refuse_unknown_names(what: str, function: Callable[..., Any], names: Iterable[str]) -> None:
-    parameters = _signature(function).parameters
-    if all(parameter.kind is not parameter.VAR_KEYWORD for parameter in parameters.values()):
-        refuse_unknown(what, names, parameters)
+    if not takes_any_keyword(signature := _signature(function)):
+        refuse_unknown(what, names, signature.parameters)
 
 
 def _signature(function: Callable[..., Any]) -> inspect.Signature:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Collection, Mapping
 from datetime import datetime
 from typing import Any, ParamSpec, overload
 
-from orchestrator.model.signatures import signature_of
+from orchestrator.model.signatures import named_parameters, signature_of
 from orchestrator.sdk.dag import DAG, SdkDAG
 from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.xcom_arg import is_return_value
@@ -72,9 +72,8 @@ def _with_params(
     except TypeError as error:
         raise InvalidArguments(f"The DAG function {function.__name__}() cannot be called like that: {error}.") from None
     call.apply_defaults()
-    for name, parameter in signature.parameters.items():
-        if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
-            call.arguments[name] = built.param(name, call.arguments[name])
+    for each in named_parameters(signature):
+        call.arguments[each.name] = built.param(each.name, call.arguments[each.name])
     return call
 
 

@@ -6,13 +6,11 @@ import functools
 import pdb
 import sys
 from collections.abc import Iterator
-from datetime import datetime
 from pathlib import Path
 from typing import Any, TextIO, cast
 
 from orchestrator.actions.trigger import trigger
 from orchestrator.airflow_options.review import refuse_lacking
-from orchestrator.clock import utcnow
 from orchestrator.config import settings
 from orchestrator.errors import UserError
 from orchestrator.files import modules
@@ -27,9 +25,7 @@ from orchestrator.queries.principal import Principal
 from orchestrator.runtime import loader
 from orchestrator.runtime.log import log_to_stdout
 from orchestrator.sdk import masking, rpc
-from orchestrator.sdk.arguments import plain_utc
 from orchestrator.sdk.dag import DAG
-from orchestrator.sdk.timezone import convert_to_utc
 from orchestrator.store import dags, revisions
 from orchestrator.store.database import Database
 from orchestrator.store.setup import open_database
@@ -113,13 +109,6 @@ def serving(calls: object) -> Iterator[None]:
             yield
     finally:
         rpc.connect(None)
-
-
-def date_and_interval(dag: DAG, logical_date: datetime | None) -> tuple[datetime, tuple[datetime, datetime]]:
-    """Return the date and the data interval that a manual run would get."""
-    date = convert_to_utc(logical_date or utcnow())
-    start, end = dag.timetable.infer_manual_data_interval(run_after=date)
-    return plain_utc(date), (plain_utc(start), plain_utc(end))
 
 
 def debug(error: BaseException) -> None:

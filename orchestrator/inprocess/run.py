@@ -23,7 +23,7 @@ from orchestrator.clock import utcnow
 from orchestrator.errors import UserError, did_you_mean
 from orchestrator.files import presence
 from orchestrator.files.discovery import source_of
-from orchestrator.inprocess.home import database, date_and_interval, debug, serving
+from orchestrator.inprocess.home import database, debug, serving
 from orchestrator.model.orders import DagCallback, TaskCallback
 from orchestrator.model.outcomes import Outcome, ResourceUsage, TriggerReport
 from orchestrator.model.records import RunRecord
@@ -35,9 +35,10 @@ from orchestrator.runtime.triggers import CANCELLED, watch
 from orchestrator.scheduler.core import Scheduler
 from orchestrator.scheduler.scope import OneTest
 from orchestrator.sdk.dag import DAG
-from orchestrator.sdk.instances import DagRun
+from orchestrator.sdk.instances import DagRun, unsaved_run
 from orchestrator.sdk.serialization import encode
-from orchestrator.sdk.to_spec import manual_tick, parse_dag
+from orchestrator.sdk.ticks import manual_tick
+from orchestrator.sdk.to_spec import parse_dag
 from orchestrator.store import dags, files, inbox, instances, jobs, lost_tries, runs, sealing, tries, workers
 from orchestrator.store.database import Database, DatabaseUnavailable
 from orchestrator.store.tries import LiveTry, Ticket
@@ -63,7 +64,9 @@ def test_dag(
 ) -> DagRun:
     if name := next((name for name, value in options.items() if value), None):
         raise UserError(f"dag.test() has no option {name!r}.{did_you_mean(name, ['run_conf', 'logical_date'])}")
-    date, interval = date_and_interval(dag, logical_date)
+    run = unsaved_run(dag, logical_date)
+    assert run.data_interval_start and run.data_interval_end
+    date, interval = run.sort_date, (run.data_interval_start, run.data_interval_end)
     return run_as_test(dag, date, interval, conf, RunType.MANUAL, mark_success_pattern, post_mortem, partition_key)
 
 

@@ -15,20 +15,20 @@ from orchestrator.clock import utcnow
 from orchestrator.config import settings
 from orchestrator.errors import UserError
 from orchestrator.files import modules
-from orchestrator.inprocess.home import date_and_interval, debug, real_database, serving
+from orchestrator.inprocess.home import debug, real_database, serving
 from orchestrator.model import retries
 from orchestrator.model.code import CodeRef
 from orchestrator.model.orders import RunTry, TriggerOrder
 from orchestrator.model.outcomes import Deferral, Outcome, Resume, TriggerReport
 from orchestrator.model.protocol import RunQuery, XComQuery
-from orchestrator.model.records import InstanceRecord, RunRecord, XComRecord
-from orchestrator.model.runs import run_id_for
+from orchestrator.model.records import RunRecord, XComRecord
 from orchestrator.model.spec import TaskSpec
-from orchestrator.model.states import RunState, RunType, TaskState
+from orchestrator.model.states import RunState, TaskState
 from orchestrator.model.stored_state import StateScope
 from orchestrator.runtime.attempt import render_only, run_try
 from orchestrator.runtime.triggers import watch
 from orchestrator.sdk.dag import DAG
+from orchestrator.sdk.instances import unsaved_run
 from orchestrator.sdk.serialization import decode, encode
 from orchestrator.sdk.to_spec import parse_dag
 from orchestrator.store import runs
@@ -127,20 +127,11 @@ def _order(
     task = next(task for task in parse_dag(dag).spec.tasks if task.task_id == task_id)
     _check_index(task, map_index)
     run, now = named if isinstance(named, RunRecord) else _run_at(dag, named), utcnow()
-    instance = InstanceRecord(
-        dag_id=dag.dag_id,
-        run_id=run.run_id,
-        task_id=task_id,
-        map_index=map_index,
-        state=TaskState.RUNNING,
-        try_number=1,
-        start_date=now,
-        first_start_date=now,
-    )
+    blank = run.blank_instance(task_id, map_index)
     return RunTry(
         code=CodeRef(path=dag.fileloc),
         run=replace(run, conf=encode({**decode(run.conf), **params})) if params else run,
-        instance=instance,
+        instance=replace(blank, state=TaskState.RUNNING, try_number=1, start_date=now, first_start_date=now),
         deadline=now + task.execution_timeout if task.execution_timeout else None,
         callbacks=task.callbacks,
         test_mode=True,
@@ -156,19 +147,7 @@ def _check_index(task: TaskSpec, map_index: int) -> None:
 
 def _run_at(dag: DAG, logical_date: datetime | None) -> RunRecord:
     """Return the real run for that date, with its conf and XComs, or make one up."""
-    date, (start, end) = date_and_interval(dag, logical_date)
+    unsaved = unsaved_run(dag, logical_date)
     with real_database().read() as tx:
-        found = runs.find(tx, RunQuery(dag_ids=(dag.dag_id,), logical_dates=(date,)))
-    imagined = RunRecord(
-        id=0,
-        dag_id=dag.dag_id,
-        run_id=run_id_for(RunType.MANUAL, 2, date, date),
-        run_type=RunType.MANUAL,
-        state=RunState.RUNNING,
-        run_after=date,
-        logical_date=date,
-        data_interval_start=start,
-        data_interval_end=end,
-        start_date=utcnow(),
-    )
-    return found[0] if found else imagined
+        found = runs.find(tx, RunQuery(dag_ids=(dag.dag_id,), logical_dates=(unsaved.sort_date,)))
+    return found[0] if found else replace(unsaved, state=RunState.RUNNING, start_date=utcnow())

@@ -10,11 +10,10 @@ from msgspec.structs import replace
 
 from orchestrator.model import deltas
 from orchestrator.model.cron import Cron
-from orchestrator.model.ticks import Tick, Window
+from orchestrator.model.ticks import INSTANT, Tick, Window
 from orchestrator.model.timetables import CronIntervals, CronTriggers, DeltaIntervals, DeltaTriggers, Timetable
 from orchestrator.model.zones import zone
 
-_INSTANT = timedelta(microseconds=1)
 _HOUR, _DAY, _WEEK, _MONTH = timedelta(hours=1), timedelta(days=1), timedelta(weeks=1), timedelta(days=30.4)
 _SUNDAY = datetime(1970, 1, 4)
 
@@ -57,7 +56,7 @@ def tick_after(timetable: Timetable, last: Tick | None, window: Window, now: dat
 def _firing_served_by(last: Tick, timetable: CronIntervals | CronTriggers) -> datetime | None:
     """This is the schedule's latest firing that needs no run, because `last` has taken its place."""
     firings = _Firings(timetable)
-    previous = firings.before(last.end + _INSTANT)
+    previous = firings.before(last.end + INSTANT)
     if previous == last.end or not (following := firings.after(last.end)):
         return previous
     period = firings.period_at(following)

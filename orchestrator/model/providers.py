@@ -3,6 +3,7 @@
 import re
 
 PACKAGE_PREFIX = "apache-airflow-providers-"
+AIRFLOW_PACKAGES = ("apache-airflow", "apache-airflow-core", "apache-airflow-task-sdk")
 NAMESPACES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
 """The first parts of names that have two, such as `cncf.kubernetes`."""
 

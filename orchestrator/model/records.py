@@ -78,6 +78,11 @@ class RunRecord(Value, frozen=True, kw_only=True):
         """Return the code that the run uses, given that of its DAG."""
         return CodeRef(newest.team, self.code_revision, self.code_file or "") if self.code_revision else newest
 
+    def blank_instance(self, task_id: str, map_index: int = -1) -> "InstanceRecord":
+        return InstanceRecord(
+            dag_id=self.dag_id, run_id=self.run_id, task_id=task_id, map_index=map_index, state=TaskState.NONE
+        )
+
     @property
     def sort_date(self) -> datetime:
         return self.logical_date or self.run_after

@@ -38,6 +38,7 @@ class Role(StrEnum):
 
 
 _RANKS = {role: rank for rank, role in enumerate(Role)}
+BY_AIRFLOW_NAME = {role.airflow_name: role for role in Role}
 GRANTABLE = tuple(role for role in Role if role is not Role.NONE)
 
 

@@ -17,7 +17,7 @@ from orchestrator.model.timetables import AnyTimetable
 DEFAULT_POOL = "default_pool"
 DEFAULT_QUEUE = "default"
 REUSE_PROCESS = "reuse_process"
-"""This key of `executor_config` lets a task\'s tries run in processes that have run others."""
+"""This key of `executor_config` lets a task's tries run in processes that have run others."""
 MAX_ID_LENGTH = 250
 LINEAGE = "lineage"
 """Among the callbacks of a DAG, this says that OpenLineage wants to hear of marks."""

@@ -4,6 +4,8 @@ from datetime import datetime, timedelta
 
 from msgspec import Struct
 
+INSTANT = timedelta.resolution
+
 
 class Tick(Struct, frozen=True, omit_defaults=True):
     """One firing of a schedule: when it fires, and the data interval that its run covers."""

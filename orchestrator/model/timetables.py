@@ -13,11 +13,10 @@ from orchestrator.errors import UserError
 from orchestrator.model import cron, deltas
 from orchestrator.model.cron import Cron
 from orchestrator.model.deltas import Delta, Stride
-from orchestrator.model.ticks import Tick, Window
+from orchestrator.model.ticks import INSTANT, Tick, Window
 from orchestrator.model.zones import on_wall_clock, zone
 
 KEY_FORMAT = "%Y-%m-%dT%H:%M:%S"
-_INSTANT = timedelta(microseconds=1)
 _STILL_ON_TIME = timedelta(minutes=1)
 """Whoever waits for a tick asks again just after it, and must not be told that it has been missed."""
 
@@ -74,7 +73,7 @@ class Continuous(Timetable, frozen=True):
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         # After an empty interval, its end is a logical date that has been used.
-        start = _latest(window.earliest, max(last.end, last.start + _INSTANT) if last else None) or now
+        start = _latest(window.earliest, max(last.end, last.start + INSTANT) if last else None) or now
         end = _unless_ended(max(start, now), window)
         return Tick(end, start, end) if end else None
 
@@ -113,20 +112,20 @@ class CronIntervals(Timetable, frozen=True):
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         times = Cron(self.expression, self.timezone)
         start = _latest(
-            times.before(last.end + _INSTANT) if last else None,
+            times.before(last.end + INSTANT) if last else None,
             window.earliest,
             None if window.catchup else self.manual_interval(now)[0],
         )
-        return _interval_from(start and times.after(start - _INSTANT), times.after, last, window)
+        return _interval_from(start and times.after(start - INSTANT), times.after, last, window)
 
     def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
         times = Cron(self.expression, self.timezone)
-        end = times.before(at + _INSTANT) or at
+        end = times.before(at + INSTANT) or at
         return times.before(end) or end, end
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
         times = Cron(self.expression, self.timezone)
-        return _intervals(_walk(times.after(first - _INSTANT), times.after), first, last)
+        return _intervals(_walk(times.after(first - INSTANT), times.after), first, last)
 
 
 class _EveryDelta(Timetable, frozen=True):
@@ -189,14 +188,14 @@ class CronTriggers(Timetable, frozen=True):
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
         crons = [Cron(text, self.timezone) for text in self.expressions]
-        moments = merge(*(_walk(times.after(first - _INSTANT), times.after) for times in crons))
+        moments = merge(*(_walk(times.after(first - INSTANT), times.after) for times in crons))
         return in_range((self._tick_at(moment) for moment, _ in groupby(moments)), first, last)
 
     def _next_firing(self, times: Cron, last: Tick | None, window: Window, now: datetime) -> datetime | None:
-        if start := _latest(last.run_after + _INSTANT if last else None, window.earliest):
-            newest = None if window.catchup else times.before(now + _INSTANT)
-            return newest if newest and newest >= start else times.after(start - _INSTANT)
-        missed, following = times.before(now + _INSTANT), times.after(now)
+        if start := _latest(last.run_after + INSTANT if last else None, window.earliest):
+            newest = None if window.catchup else times.before(now + INSTANT)
+            return newest if newest and newest >= start else times.after(start - INSTANT)
+        missed, following = times.before(now + INSTANT), times.after(now)
         return missed if missed and self._is_recent(missed, following, now) else following
 
     def _is_recent(self, missed: datetime, following: datetime | None, now: datetime) -> bool:
@@ -218,7 +217,7 @@ class CronPartitions(CronTriggers, frozen=True):
     def partitions_between(self, first: datetime, last: datetime) -> Iterator[Tick]:
         """Yield the ticks whose partition dates lie from `first` to `last`."""
         times = Cron(self.expressions[0], self.timezone)
-        dates = takewhile(lambda date: date <= last, _walk(times.after(first - _INSTANT), times.after))
+        dates = takewhile(lambda date: date <= last, _walk(times.after(first - INSTANT), times.after))
         return (self._tick_for(self._shifted(date, -self.offset), date) for date in dates)
 
     def date_of(self, key: str) -> datetime:
@@ -235,7 +234,7 @@ class CronPartitions(CronTriggers, frozen=True):
     def scheduled_date_of(self, key: str) -> datetime:
         """A key such as `2024-01-10` reads as midnight, but the schedule's partition of that name may lie later."""
         date = self.date_of(key)
-        firing = Cron(self.expressions[0], self.timezone).after(date - _INSTANT)
+        firing = Cron(self.expressions[0], self.timezone).after(date - INSTANT)
         return firing if firing and self._tick_for(firing, firing).partition_key == key else date
 
     def _tick_at(self, moment: datetime) -> Tick:
@@ -293,7 +292,7 @@ class Events(Timetable, frozen=True):
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
         newest = None if window.catchup else now - _STILL_ON_TIME
-        start = _latest(last.run_after + _INSTANT if last else None, window.earliest, newest)
+        start = _latest(last.run_after + INSTANT if last else None, window.earliest, newest)
         at = bisect_left(self.moments, start) if start else 0
         is_left = at < len(self.moments) and _unless_ended(self.moments[at], window)
         return self._tick_at(self.moments[at]) if is_left else None

@@ -12,7 +12,8 @@ from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.dependencies import add_edge
 from orchestrator.sdk.exceptions import AirflowFailException, AirflowSkipException, InvalidDefinition
 from orchestrator.sdk.groups import TaskGroup
-from orchestrator.sdk.operator import BaseOperator, MappedOperator
+from orchestrator.sdk.mapped import MappedOperator
+from orchestrator.sdk.operator import BaseOperator
 
 _NO_ALERTS: dict[str, Any] = dict.fromkeys(("on_execute_callback", "on_success_callback", "on_skipped_callback", "sla"))
 

@@ -6,15 +6,15 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from urllib.parse import quote
 
 from orchestrator.config import settings
 from orchestrator.errors import AlreadyExists, NotFound, did_you_mean
+from orchestrator.files.logs import page_of
 from orchestrator.model.protocol import NewRun, RunQuery
 from orchestrator.model.records import RunRecord
 from orchestrator.model.states import RunState
 from orchestrator.sdk import rpc
-from orchestrator.sdk.arguments import NOTSET, as_moment, given_or, plain_utc
+from orchestrator.sdk.arguments import NOTSET, as_instant, given_or
 from orchestrator.sdk.context import Context
 from orchestrator.sdk.exceptions import (
     AirflowException,
@@ -49,17 +49,15 @@ class DagRunOrder:
     payload: Any = None
 
 
-def dag_page(dag_id: str) -> str:
-    return f"{settings().webserver.base_url.rstrip('/')}/dags/{quote(dag_id, safe='')}"
+def dag_page(dag_id: str, run_id: str | None = None) -> str:
+    return settings().webserver.base_url.rstrip("/") + page_of(dag_id, run_id)
 
 
 class TriggerDagRunLink(BaseOperatorLink):
     name = "Triggered DAG"
 
     def get_link(self, operator: Any, *, ti_key: Any) -> str:
-        run_id = XCom.get_value(ti_key=ti_key, key=XCOM_RUN_ID)
-        page = dag_page(operator.trigger_dag_id)
-        return f"{page}/runs/{quote(run_id, safe='')}" if run_id else page
+        return dag_page(operator.trigger_dag_id, XCom.get_value(ti_key=ti_key, key=XCOM_RUN_ID))
 
 
 class TriggerDagRunOperator(BaseOperator):
@@ -150,8 +148,8 @@ class TriggerDagRunOperator(BaseOperator):
         request = NewRun(
             dag_id=self.trigger_dag_id,
             run_id=str(self.trigger_run_id) if self.trigger_run_id else None,
-            logical_date=_instant("logical_date", self.logical_date),
-            run_after=_instant("run_after", self.run_after),
+            logical_date=as_instant(self.logical_date or None, "logical_date"),
+            run_after=as_instant(self.run_after or None, "run_after"),
             needs_date=not self._may_lack_date,
             conf=encode(self._conf()),
             note=self.note,
@@ -194,11 +192,6 @@ class TriggerDagRunOperator(BaseOperator):
         if runs[0].state in self.failed_states:
             raise AirflowException(f"The run {run_id} of {self.trigger_dag_id} ended as {runs[0].state}.")
         return runs[0].state in self.allowed_states
-
-
-def _instant(name: str, given: object) -> datetime | None:
-    moment = as_moment(name, given or None)
-    return plain_utc(moment) if moment else None
 
 
 def _run_states(given: Iterable[str]) -> list[str]:

@@ -37,7 +37,7 @@ from orchestrator.runtime.warmup import warm_up
 from orchestrator.sdk import masking, rpc, xcom_backend
 from orchestrator.sdk.email import MailDeferred, MailRefused, send_email
 from orchestrator.sdk.providers import import_string
-from orchestrator.sdk.to_spec import manual_tick, ticks_between
+from orchestrator.sdk.ticks import manual_tick, ticks_between
 
 log = logging.getLogger("airflow.task")
 

@@ -32,7 +32,8 @@ from orchestrator.sdk.exceptions import (
     UnmappableXComTypePushed,
     XComForMappingNotPushed,
 )
-from orchestrator.sdk.instances import TaskInstance, check_xcom_key
+from orchestrator.sdk.instance_xcoms import check_xcom_key
+from orchestrator.sdk.instances import TaskInstance
 from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.serialization import encode
 from orchestrator.sdk.to_spec import trigger_spec

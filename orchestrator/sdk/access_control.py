@@ -7,12 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from orchestrator.config import settings
 from orchestrator.errors import did_you_mean
-from orchestrator.model.roles import Role, greatest, team_for
+from orchestrator.model.roles import BY_AIRFLOW_NAME, Role, greatest, team_for
 
 if TYPE_CHECKING:
     from orchestrator.sdk.dag import DAG
 
-_BUILT_IN = {role.airflow_name: role for role in Role}
 _ON_DAG = {
     "can_read": Role.VIEWER,
     "can_dag_read": Role.VIEWER,
@@ -27,7 +26,7 @@ _WITH = {Role.VIEWER: "can_read", Role.USER: "can_edit", Role.OPERATOR: "can_edi
 
 
 def grants(dag: DAG) -> dict[str, Role]:
-    given = {name: _role_for(permissions) for name, permissions in _entries(dag) if name not in _BUILT_IN}
+    given = {name: _role_for(permissions) for name, permissions in _entries(dag) if name not in BY_AIRFLOW_NAME}
     return {team_for(name): role for name, role in sorted(given.items()) if role is not Role.NONE}
 
 
@@ -35,8 +34,8 @@ def access_warnings(dag: DAG) -> Iterator[str]:
     start, teams = f"The access_control of the DAG {dag.dag_id!r}", settings().teams
     for name, permissions in _entries(dag):
         role = _role_for(permissions)
-        if name in _BUILT_IN:
-            if not _BUILT_IN[name].covers(role):
+        if name in BY_AIRFLOW_NAME:
+            if not BY_AIRFLOW_NAME[name].covers(role):
                 yield f"{start} cannot widen the role {name}, whose rights are fixed."
             continue
         if (team := team_for(name)) not in teams:

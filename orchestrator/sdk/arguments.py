@@ -12,7 +12,7 @@ import pendulum
 
 from orchestrator.errors import did_you_mean
 from orchestrator.model.rules import TriggerRule
-from orchestrator.model.signatures import signature_of
+from orchestrator.model.signatures import named_parameters, signature_of, takes_any_keyword
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.sdk.exceptions import (
     InvalidArguments,
@@ -56,12 +56,13 @@ class Parameters(NamedTuple):
 
 @functools.cache
 def parameters_of(init: Callable[..., None]) -> Parameters:
-    _self, *every = signature_of(init).parameters.values()
-    named = [each for each in every if each.kind not in (each.VAR_POSITIONAL, each.VAR_KEYWORD)]
+    signature = signature_of(init)
+    own = next(iter(signature.parameters.values()))
+    named = [each for each in named_parameters(signature) if each is not own]
     return Parameters(
         names=tuple(each.name for each in named),
         required=tuple(each.name for each in named if each.default is each.empty),
-        takes_any=any(each.kind is each.VAR_KEYWORD for each in every),
+        takes_any=takes_any_keyword(signature),
     )
 
 
@@ -149,8 +150,8 @@ def plain_utc(moment: datetime) -> datetime:
     return datetime.combine(moment.date(), moment.time(), UTC) - (moment.utcoffset() or timedelta())
 
 
-def as_instant(given: object) -> datetime | None:
-    moment = as_moment("A date", given)
+def as_instant(given: object, name: str = "A date") -> datetime | None:
+    moment = as_moment(name, given)
     return plain_utc(moment) if moment else None
 
 

@@ -26,6 +26,7 @@ from orchestrator.sdk.arguments import as_count, as_instant
 from orchestrator.sdk.assets import Asset, AssetAlias, Metadata, NamedAsset, access_of
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidPartitionKeyError
 from orchestrator.sdk.rpc import server
+from orchestrator.sdk.schedule import scheduled_assets
 from orchestrator.sdk.serialization import decode, encode
 from orchestrator.sdk.xcom import LazySequence
 
@@ -170,8 +171,7 @@ class EventList(LazySequence):
 def events_that_started(run: DagRun) -> list[AssetEvent]:
     if run.run_type not in (RunType.DATASET_TRIGGERED, RunType.ASSET_TRIGGERED):
         return []
-    condition = run.dag.timetable.asset_condition if run.dag else None
-    known = {asset.key: asset for asset in condition.iter_members()} if condition else {}
+    known = {asset.key: asset for asset in scheduled_assets(run.dag.timetable)} if run.dag else {}
     records = server().triggering_asset_events(run.id)
     return [AssetEvent(record, type(run), known.get(record.update.asset)) for record in records]
 

@@ -8,7 +8,7 @@ import pkgutil
 from collections.abc import Callable, Mapping
 from typing import Any, Self
 
-from orchestrator.model.signatures import signature_of
+from orchestrator.model.signatures import signature_of, taken_by
 from orchestrator.sdk import scope
 from orchestrator.sdk.exceptions import InvalidArguments, InvalidDefinition
 from orchestrator.sdk.notifiers import BaseNotifier
@@ -110,7 +110,8 @@ def find(path: str) -> Any:
 
 def call(target: Callable[..., Any], kwargs: Mapping[str, Any], context: Any, *, is_async: bool) -> Any:
     """Only what takes a context gets one. If the result is awaitable, the caller must await it."""
-    result = target(**kwargs, **_context_for(target, context))
+    offered = {} if context is None else {"context": context}
+    result = target(**kwargs, **taken_by(target, offered))
     if isinstance(result, BaseNotifier):
         result.context = result.context or context
         if is_async and type(result).async_notify is not BaseNotifier.async_notify:
@@ -119,10 +120,4 @@ def call(target: Callable[..., Any], kwargs: Mapping[str, Any], context: Any, *,
         return result
     kinds = {each.kind for each in signature_of(result).parameters.values()}
     takes_no_names = kinds and kinds <= {inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.VAR_POSITIONAL}
-    return result(context) if takes_no_names else result(**_context_for(result, context))
-
-
-def _context_for(target: Callable[..., Any], context: Any) -> dict[str, Any]:
-    parameters = signature_of(target).parameters.values()
-    is_wanted = any(each.name == "context" or each.kind is each.VAR_KEYWORD for each in parameters)
-    return {"context": context} if is_wanted and context is not None else {}
+    return result(context) if takes_no_names else result(**taken_by(result, offered))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime, timedelta
-from typing import Any, cast
+from typing import Any
 
 import pendulum
 
@@ -14,8 +14,9 @@ from orchestrator.sdk.arguments import as_utc, plain_utc
 from orchestrator.sdk.exceptions import InvalidArguments
 from orchestrator.sdk.instances import DagRun, TaskInstance
 from orchestrator.sdk.rpc import server
-from orchestrator.sdk.schedule import iter_ticks
-from orchestrator.sdk.timetables import DagRunInfo, DataInterval, TimeRestriction, timetable_spec
+from orchestrator.sdk.schedule import timetable_spec
+from orchestrator.sdk.ticks import iter_ticks
+from orchestrator.sdk.timetables import DagRunInfo, DataInterval, TimeRestriction
 
 _FAR_FUTURE = datetime(9000, 1, 1, tzinfo=UTC)
 
@@ -56,9 +57,7 @@ class DagRuns:
     date_range = get_run_dates
 
     def get_run_data_interval(self, run: DagRun) -> DataInterval:
-        return DataInterval(
-            *cast(Any, (as_utc("start", run.data_interval_start), as_utc("end", run.data_interval_end)))
-        )
+        return DataInterval._make(as_utc("date", each) for each in (run.data_interval_start, run.data_interval_end))
 
     def get_is_paused(self, session: object = None) -> bool | None:
         record = server().get_dag(self.dag_id)

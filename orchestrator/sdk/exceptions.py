@@ -150,20 +150,12 @@ class AirflowDagCycleException(AirflowException):
     pass
 
 
-class AirflowDagDuplicatedIdException(AirflowException):
-    pass
-
-
 class AirflowClusterPolicyViolation(AirflowException):
     """A policy refuses the DAG, which makes its file an import error."""
 
 
 class AirflowClusterPolicySkipDag(AirflowException):
     """A policy leaves the DAG out, with no error."""
-
-
-class AirflowClusterPolicyError(AirflowException):
-    pass
 
 
 class AirflowTimetableInvalid(AirflowException):
@@ -183,22 +175,6 @@ class DagRunAlreadyExists(AirflowBadRequest):
 
 
 class TaskNotFound(AirflowNotFoundException):
-    pass
-
-
-class TaskInstanceNotFound(AirflowNotFoundException):
-    pass
-
-
-class NodeNotFound(TaskNotFound, KeyError):
-    __str__ = Exception.__str__
-
-
-class DagRunTypeNotAllowed(AirflowException):
-    pass
-
-
-class DagNotPartitionedError(ValueError):
     pass
 
 
@@ -284,5 +260,3 @@ class DagWarning(UserWarning):
 TaskError = AirflowException
 SkipTask = AirflowSkipException
 FailTask = AirflowFailException
-SensorTimeout = AirflowSensorTimeout
-Reschedule = AirflowRescheduleException

@@ -6,7 +6,7 @@ import functools
 import getpass
 from collections.abc import Iterable
 from datetime import datetime
-from typing import TYPE_CHECKING, Any, NamedTuple, Self, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import msgspec
 
@@ -16,30 +16,33 @@ from orchestrator.files.logs import log_url
 from orchestrator.model.code import commit_of
 from orchestrator.model.masking import MASK
 from orchestrator.model.orders import MapItem
-from orchestrator.model.protocol import RunQuery, XComQuery
+from orchestrator.model.protocol import RunQuery
 from orchestrator.model.records import DagRecord, InstanceRecord, RunRecord, TryKey
 from orchestrator.model.row_changes import RowChange
 from orchestrator.model.states import TRIGGERED_RUNS, RunState, RunType, TaskState
-from orchestrator.sdk import rows, xcom
+from orchestrator.sdk import rows
 from orchestrator.sdk.arguments import as_instant, as_list, as_utc, plain_utc, unsupported
 from orchestrator.sdk.asset_events import AssetEvent, events_that_started, noted_key
 from orchestrator.sdk.context import Context
-from orchestrator.sdk.exceptions import AirflowException, DagNotFound, DagRunNotFound, InvalidArguments
+from orchestrator.sdk.exceptions import AirflowException, DagNotFound, DagRunNotFound
+from orchestrator.sdk.instance_xcoms import InstanceXComs
 from orchestrator.sdk.log import LoggingMixin
 from orchestrator.sdk.params import unmask_defaults
-from orchestrator.sdk.rpc import in_thread, server
-from orchestrator.sdk.scope import running_contexts
+from orchestrator.sdk.rpc import server
 from orchestrator.sdk.serialization import decode
 from orchestrator.sdk.timezone import convert_to_utc, utcnow
-from orchestrator.sdk.xcom_backend import encode_xcom
 
 if TYPE_CHECKING:
     from orchestrator.sdk.dag import DAG
     from orchestrator.sdk.operator import BaseOperator
 
-T = TypeVar("T")
-MAX_KEY_LENGTH = 512
 _RUNS_AT_ONCE = 50
+_TASK_ATTRIBUTES = {
+    **{name: name for name in ("pool", "pool_slots", "queue", "executor", "executor_config")},
+    **{name: name for name in ("task_display_name", "operator_name")},
+    "operator": "task_type",
+    "priority_weight": "priority_weight_total",
+}
 
 
 class DagRun:
@@ -180,13 +183,10 @@ class TaskInstanceKey(NamedTuple):
     map_index: int = -1
 
 
-class TaskInstance(LoggingMixin):
+class TaskInstance(InstanceXComs, LoggingMixin):
     """`TaskInstance(task, execution_date)` looks one up. A running task gets its own as `ti`."""
 
-    is_current = False
-    """This is true where the instance's try or callbacks run, so the server knows whom a push comes from."""
-    has_pushed_result = False
-    test_mode = False
+    dag_run: DagRun
     reschedules = 0
     sent_item: MapItem | None = None
     """This came with the order of the try."""
@@ -203,11 +203,8 @@ class TaskInstance(LoggingMixin):
         map_index: int = -1,
     ) -> None:
         stored = task.dag.get_dagrun(execution_date, run_id) if execution_date or run_id else None
-        run = DagRun(stored.record if stored else _unsaved_run(task.dag, execution_date, run_id), task.dag)
-        blank = InstanceRecord(
-            dag_id=run.dag_id, run_id=run.run_id, task_id=task.task_id, map_index=map_index, state=TaskState.NONE
-        )
-        self._adopt(blank, run)
+        run = DagRun(stored.record if stored else unsaved_run(task.dag, execution_date, run_id), task.dag)
+        self._adopt(run.record.blank_instance(task.task_id, map_index), run)
         if stored:
             self.refresh_from_db()
 
@@ -246,8 +243,6 @@ class TaskInstance(LoggingMixin):
         return f"<TaskInstance: {self.dag_id}.{self.task_id} {self.run_id}{index} [{self.state}]>"
 
     def __getattr__(self, name: str) -> Any:
-        if name in ("pool", "pool_slots", "queue", "executor", "executor_config", "task_display_name"):
-            return getattr(self.task, name, None)
         if name in _TASK_ATTRIBUTES:
             return getattr(self.task, _TASK_ATTRIBUTES[name], None)
         raise AttributeError(f"A task instance has no attribute {name!r}.")
@@ -416,82 +411,9 @@ class TaskInstance(LoggingMixin):
         runs = cls.get_task_states(dag_id, **filters).values()
         return sum(not states or state in states for run in runs for state in run.values())
 
-    def xcom_push(self, key: str, value: Any, execution_date: datetime | None = None, session: object = None) -> None:
-        if not self.is_current:
-            raise AirflowException(f"Only the task {self.task_id!r} itself can push its XComs.")
-        server().push_xcom(check_xcom_key(key), self.encoded_xcom(key, value))
-        self.has_pushed_result |= key == xcom.XCOM_RETURN_KEY
 
-    def encoded_xcom(self, key: str, value: Any) -> str:
-        """`orch tasks test` stores nothing, so it must not overwrite a real try's value in an XCom backend."""
-        whole = list(value) if isinstance(value, xcom.LazySequence) else value
-        return encode_xcom(whole, key, None if self.test_mode else self.record)
-
-    def xcom_pull(
-        self,
-        task_ids: str | Iterable[str] | None = None,
-        dag_id: str | None = None,
-        key: str | None = xcom.XCOM_RETURN_KEY,
-        include_prior_dates: bool = False,
-        session: object = None,
-        *,
-        map_indexes: int | Iterable[int] | None = None,
-        default: Any = None,
-        run_id: str | None = None,
-    ) -> Any:
-        """Return one task's value, or a list if several tasks or map indexes are named, or the task is mapped."""
-        dag = self.dag_run.dag
-        asker = dag or (running_contexts[-1]["dag"] if running_contexts else None)
-        is_dialect_3 = asker is not None and asker.dialect == 3
-        if task_ids is None and is_dialect_3:
-            task_ids = self.task_id
-            if dag is None and map_indexes is None:  # It is an event's source, which stands for one instance.
-                map_indexes = self.map_index
-        if dag and dag.subdag_prefixes and (subdag := dag_id or self.task.subdag_id) in dag.subdag_prefixes:
-            moved = [dag.moved_id(name, subdag) for name in as_list(task_ids)]
-            dag_id, task_ids = None, moved[0] if isinstance(task_ids, str) else moved or None
-        query = XComQuery(
-            dag_id=dag_id or self.dag_id,
-            run_id=run_id or self.run_id,
-            key=key,
-            task_ids=_one_or_several(task_ids, str),
-            map_indexes=_one_or_several(map_indexes, int),
-            include_prior_dates=include_prior_dates,
-        )
-        if not isinstance(task_ids, str | None) or not isinstance(map_indexes, int | None):
-            return xcom.pull_many(query, gaps=[default] if is_dialect_3 else [])
-        source = dag.task_dict.get(task_ids) if dag and task_ids else None
-        whole = XComQuery(dag_id=self.dag_id, run_id=self.run_id, key=xcom.XCOM_RETURN_KEY, task_ids=query.task_ids)
-        if self.is_current and source and source.get_needs_expansion() and query == whole:
-            return xcom.InstanceValues(source.task_id) or default
-        return xcom.pull_one(query, default)
-
-    async def axcom_push(self, key: str, value: Any) -> None:
-        await in_thread(self.xcom_push, key, value)
-
-    async def axcom_pull(self, *args: Any, **kwargs: Any) -> Any:
-        def pull() -> Any:
-            value = self.xcom_pull(*args, **kwargs)
-            return list(value) if isinstance(value, xcom.LazySequence) else value
-
-        return await in_thread(pull)
-
-
-_TASK_ATTRIBUTES = {
-    "operator": "task_type",
-    "operator_name": "operator_name",
-    "priority_weight": "priority_weight_total",
-}
-
-
-def check_xcom_key(key: object) -> str:
-    if not isinstance(key, str) or not 0 < len(key) <= MAX_KEY_LENGTH or "\0" in key:
-        raise InvalidArguments(f"An XCom key is a string of 1 to {MAX_KEY_LENGTH} characters, not {key!r:.80}.")
-    return key
-
-
-def _unsaved_run(dag: DAG, date: datetime | None, run_id: str | None) -> RunRecord:
-    """Authors' tests build an instance for any date, to get a context that they can render with."""
+def unsaved_run(dag: DAG, date: datetime | None, run_id: str | None = None) -> RunRecord:
+    """Make up the manual run for a date, so that a test has a context to render with."""
     moment = convert_to_utc(date or utcnow())
     start, end = map(plain_utc, dag.timetable.infer_manual_data_interval(run_after=moment))
     return RunRecord(
@@ -505,10 +427,6 @@ def _unsaved_run(dag: DAG, date: datetime | None, run_id: str | None) -> RunReco
         data_interval_start=start,
         data_interval_end=end,
     )
-
-
-def _one_or_several(given: Any, kind: type[T]) -> tuple[T, ...] | None:
-    return None if given is None else (given,) if isinstance(given, kind) else tuple(given)
 
 
 def _run_types(only: str | None, external: bool | None, no_backfills: bool = False) -> tuple[RunType, ...] | None:

@@ -10,7 +10,6 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from orchestrator.model import values
-from orchestrator.model.redaction import redact
 from orchestrator.model.spec import DagSpec, ParamSpec, TaskSpec, Value
 from orchestrator.sdk import masking
 from orchestrator.sdk.params import shown_default
@@ -39,7 +38,7 @@ def without_secrets(spec: DagSpec) -> DagSpec:
 def _task(task: TaskSpec) -> TaskSpec:
     if task.executor_config:
         config = json.loads(task.executor_config)
-        if (shown := redact(config, masking.secret_words(), masking.author_secrets.mask_with_urls)) is not config:
+        if (shown := masking.redacted(config)) is not config:
             task = replace(task, shown_executor_config=json.dumps(shown))
     if not masking.author_secrets:
         return task

@@ -2,9 +2,11 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from orchestrator.config import settings
 from orchestrator.model.masking import Masker, secrets_in_data
+from orchestrator.model.redaction import redact
 
 masker = Masker()
 author_secrets = Masker()
@@ -35,6 +37,11 @@ def knowing(all_secrets: Masker, of_authors: Masker) -> Iterator[None]:
         yield
     finally:
         masker.__dict__, author_secrets.__dict__ = own
+
+
+def redacted(value: Any, name: str = "") -> Any:
+    """Return the value as the server may know it, which is the same object if it holds no secret."""
+    return redact(value, secret_words(), author_secrets.mask_with_urls, name)
 
 
 def secret_words() -> str:

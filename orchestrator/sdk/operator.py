@@ -1,4 +1,4 @@
-"""BaseOperator: the base of every task, and `MappedOperator`, which its `partial(...).expand(...)` makes."""
+"""BaseOperator: the base of every task."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ import jinja2
 
 from orchestrator.config import settings
 from orchestrator.model.rules import TriggerRule
-from orchestrator.model.spec import DEFAULT_POOL, Length
+from orchestrator.model.spec import DEFAULT_POOL
 from orchestrator.sdk import rows, scope
 from orchestrator.sdk.arguments import (
     NOTSET,
@@ -28,34 +28,28 @@ from orchestrator.sdk.arguments import (
     unsupported,
 )
 from orchestrator.sdk.context import Context
-from orchestrator.sdk.default_args import defaults_for, with_defaults
+from orchestrator.sdk.default_args import with_defaults
 from orchestrator.sdk.dependencies import add_edge
 from orchestrator.sdk.exceptions import (
     AirflowException,
-    InvalidArguments,
-    InvalidDefinition,
     TaskDeferralError,
     TaskDeferralTimeout,
     TaskDeferred,
 )
-from orchestrator.sdk.expansion import ExpandInput, KeywordList, KeywordProduct, refuse_repeats
 from orchestrator.sdk.log import LoggingMixin
 from orchestrator.sdk.own_copies import own_copy
 from orchestrator.sdk.params import ParamsDict
 from orchestrator.sdk.task_node import TaskNode
 from orchestrator.sdk.templating import AnyContext, Templater, references_in
 from orchestrator.sdk.xcom import XCOM_RETURN_KEY
-from orchestrator.sdk.xcom_arg import PlainXComArg, XComArg
+from orchestrator.sdk.xcom_arg import PlainXComArg
 
-_PLACEMENT = frozenset({"task_id", "dag", "task_group", "default_args"})
-_MAPPABLE_COMMON = frozenset({"params", "do_xcom_push", "multiple_outputs", "on_execute_callback"})
-"""The scheduler reads the other common arguments before any instance exists."""
 _CALLBACKS = tuple(f"on_{event}_callback" for event in ("execute", "failure", "success", "retry", "skipped"))
-_CLASS_ATTRIBUTES = ("template_fields", "template_ext", "template_fields_renderers", "ui_color", "ui_fgcolor")
 
 if TYPE_CHECKING:
     from orchestrator.sdk.dag import DAG
     from orchestrator.sdk.groups import TaskGroup
+    from orchestrator.sdk.mapped import MappedOperator, OperatorPartial
     from orchestrator.sdk.retry_policy import RetryPolicy
 
 Callback = Callable[["Context"], Any]
@@ -281,6 +275,8 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
     @classmethod
     def partial(cls, **kwargs: Any) -> OperatorPartial:
         """Fix the arguments that all instances of a mapped task share. `expand()` gives the others."""
+        from orchestrator.sdk.mapped import OperatorPartial  # It makes a subclass of this class.
+
         return OperatorPartial(cls, kwargs)
 
     @property
@@ -406,11 +402,9 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
         downstream: bool = False,
         session: object = None,
     ) -> int:
-        above, below = (
-            self.get_flat_relatives(True) if upstream else [],
-            self.get_flat_relatives() if downstream else [],
-        )
-        return rows.clear(self.dag_id, {task.task_id for task in (self, *above, *below)}, start_date, end_date)
+        above = self.get_flat_relative_ids(upstream=True) if upstream else ()
+        below = self.get_flat_relative_ids() if downstream else ()
+        return rows.clear(self.dag_id, {self.task_id, *above, *below}, start_date, end_date)
 
     @staticmethod
     def xcom_push(context: AnyContext, key: str, value: Any, execution_date: datetime | None = None) -> None:
@@ -428,103 +422,9 @@ class BaseOperator(TaskNode, Templater, LoggingMixin):
 
 
 BaseOperator.__init__ = with_defaults(BaseOperator.__init__)  # type: ignore[method-assign]
-_COMMON = frozenset(parameters_of(BaseOperator.__init__).names)
 
 
 def has_own_memory_limit(cls: type) -> bool:
     """Airflow has no such argument, so an operator that names one means something of its own, such as a container's."""
     inits = (vars(base).get("__init__") for base in cls.__mro__[:-1] if base is not BaseOperator)
     return any("memory_limit" in parameters_of(init).names for init in inits if init)
-
-
-class OperatorPartial:
-    """A partial holds the arguments that all instances share. It becomes a task when it is expanded."""
-
-    def __init__(self, operator_class: type[BaseOperator], kwargs: Mapping[str, Any]) -> None:
-        if "task_id" not in kwargs:
-            raise InvalidArguments(f"{operator_class.__name__}.partial() is missing the keyword argument 'task_id'.")
-        refuse_unknown(operator_class.__name__, kwargs, accepted_by(operator_class))
-        group = kwargs.get("task_group") or scope.current_group(kwargs.get("dag"))
-        self.operator_class = operator_class
-        self.kwargs = {**kwargs, "task_group": group}
-
-    def expand(self, **mapped_kwargs: Any) -> MappedOperator:
-        name = self.operator_class.__name__
-        refuse_unknown(name, mapped_kwargs, accepted_by(self.operator_class))
-        own = {"memory_limit"} if has_own_memory_limit(self.operator_class) else set()
-        if fixed := sorted(mapped_kwargs.keys() & _COMMON - _MAPPABLE_COMMON - own):
-            raise InvalidDefinition(f"{fixed[0]!r} is the same for all instances of a task: pass it to partial().")
-        refuse_repeats(self.kwargs, mapped_kwargs)
-        return MappedOperator(self.operator_class, self.kwargs, KeywordProduct(mapped_kwargs))
-
-    def expand_kwargs(
-        self, kwargs: XComArg | Sequence[XComArg | Mapping[str, Any]], *, strict: bool = True
-    ) -> MappedOperator:
-        return MappedOperator(self.operator_class, self.kwargs, KeywordList(kwargs), strict=strict)
-
-
-class MappedOperator(BaseOperator):
-    """A mapped operator stands in the DAG for all instances of a task, each of which builds the real one."""
-
-    is_mapped = True
-
-    def __init__(
-        self,
-        operator_class: type[BaseOperator],
-        partial_kwargs: Mapping[str, Any],
-        expand_input: ExpandInput,
-        *,
-        strict: bool = True,
-        expand_into: str | None = None,
-    ) -> None:
-        """With `expand_into`, such as "op_kwargs", the mapped arguments are added to that dict of the operator."""
-        self._operator_class = operator_class
-        self.expand_input = expand_input
-        self.strict = strict
-        self.expand_into = expand_into
-        for name in _CLASS_ATTRIBUTES:
-            setattr(self, name, getattr(operator_class, name))
-        self.inherits_from_empty_operator = operator_class.inherits_from_empty_operator is True
-        if not isinstance(operator_class.operator_extra_links, property):
-            self.operator_extra_links = operator_class.operator_extra_links
-        self.default_args = defaults_for(partial_kwargs)
-        super().__init__(**{name: value for name, value in partial_kwargs.items() if name in _COMMON})
-        if self.get_closest_mapped_task_group():
-            raise InvalidDefinition(f"{self.task_id!r} cannot be expanded, because it is inside a mapped group.")
-        self.partial_kwargs = {name: value for name, value in partial_kwargs.items() if name not in _PLACEMENT}
-
-    def __setattr__(self, name: str, value: Any) -> None:
-        """What is set later, by the author or by a cluster policy, reaches the instances too."""
-        super().__setattr__(name, value)
-        if name in _COMMON and name not in _PLACEMENT and "partial_kwargs" in vars(self):
-            self.partial_kwargs[name] = value
-
-    def __repr__(self) -> str:
-        return f"<Mapped({self.task_type}): {self.task_id}>"
-
-    @property
-    def operator_class(self) -> type[BaseOperator]:
-        return self._operator_class
-
-    def expansion(self) -> Length:
-        return self.expand_input.length()
-
-    def set_xcomargs_dependencies(self) -> None:
-        shared = [self.partial_kwargs.get(name) for name in self.template_fields]
-        for task, _ in [*self.expand_input.references, *references_in(shared)]:
-            add_edge(task, self)
-
-    def unmap(self, context: AnyContext) -> BaseOperator:
-        mapped = self.expand_input.arguments(context)
-        kwargs = dict(own_copy(self.partial_kwargs))
-        target = kwargs
-        if self.expand_into:
-            target = kwargs[self.expand_into] = dict(kwargs.get(self.expand_into) or {})
-        if self.strict:
-            refuse_repeats(target, mapped)
-        target.update(mapped)
-
-        task = self.operator_class.__new__(self.operator_class)
-        task.mapped_from = self
-        type(task).__init__(task, **{**kwargs, "task_id": self.task_id})
-        return task

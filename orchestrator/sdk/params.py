@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 from orchestrator.errors import UserError
 from orchestrator.model import values
 from orchestrator.model.params import check_value
-from orchestrator.model.redaction import redact, unmask
+from orchestrator.model.redaction import unmask
 from orchestrator.sdk import masking
 from orchestrator.sdk.arguments import NOTSET
 from orchestrator.sdk.exceptions import InvalidArguments, ParamValidationError
@@ -137,7 +137,7 @@ def params_of_try(dag_params: ParamsDict, task_params: Mapping[str, Any], conf: 
 
 def shown_default(name: str, encoded: str) -> Any:
     """Return a param's default as the server knows it, and so as the trigger form and the API show it."""
-    return redact(values.plain(encoded), masking.secret_words(), masking.author_secrets.mask_with_urls, name)
+    return masking.redacted(values.plain(encoded), name)
 
 
 def unmask_defaults(conf: dict[str, Any], params: ParamsDict) -> None:
@@ -153,9 +153,7 @@ def unmask_defaults(conf: dict[str, Any], params: ParamsDict) -> None:
 def _holds_secret(name: str, param: Param) -> bool:
     """The server lacks the real default of such a param, or a part of its schema, and so has not checked it all."""
     parts = {name: param.value, "": param.schema}
-    return (
-        bool(param.schema) and redact(parts, masking.secret_words(), masking.author_secrets.mask_with_urls) is not parts
-    )
+    return bool(param.schema) and masking.redacted(parts) is not parts
 
 
 class DagParam(Resolvable):

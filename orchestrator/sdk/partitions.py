@@ -18,7 +18,7 @@ from orchestrator.model import timetables as model
 from orchestrator.model.partitions import recipes
 from orchestrator.model.partitions.gathering import Mappers, date_of_key
 from orchestrator.model.partitions.mappers import IdentityMapper, PartitionMapper, checked
-from orchestrator.model.partitions.windows import Rule
+from orchestrator.model.partitions.windows import MapperPart
 from orchestrator.model.runs import check_partition_key
 from orchestrator.model.spec import AssetRef, Partitioning
 from orchestrator.sdk.assets import BaseAsset
@@ -54,6 +54,7 @@ class CronPartitionTimetable(CronTriggerTimetable):
 
     partitioned = True
     _spec: model.CronPartitions
+    _serialized = ("expression", "timezone", "run_immediately", "run_offset", "key_format")
 
     def __init__(
         self,
@@ -183,7 +184,7 @@ def _assets_of(timetable: Timetable) -> tuple[AssetRef, ...]:
 def _digest(mapper: PartitionMapper) -> str:
     def plain(value: Any) -> Any:
         """The text of any other object may hold its address, which would make a new version at each parse."""
-        if isinstance(value, Rule):
+        if isinstance(value, MapperPart):
             return [type(value).__name__, vars(value)]
         return sorted(map(str, value)) if isinstance(value, set | frozenset) else type(value).__name__
 

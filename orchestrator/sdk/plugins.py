@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from orchestrator.config import settings
 from orchestrator.errors import did_you_mean
 from orchestrator.files.discovery import find_dag_files
-from orchestrator.model.signatures import signature_of
+from orchestrator.model.signatures import named_parameters, signature_of
 from orchestrator.sdk import packages, scope
 from orchestrator.sdk.providers import PLUGINS, declared_entry_points, import_string
 
@@ -155,14 +155,6 @@ def web_parts(plugin: Plugin) -> list[str]:
     return [name for name in _WEB_PARTS if getattr(plugin, name, None)]
 
 
-def forget_plugins() -> None:
-    """Make the next use read the folder again."""
-    global _plugins
-    _plugins = None
-    _problems.clear()
-    _passed_over.clear()
-
-
 def plugin_macros() -> dict[str, object]:
     """Return each plugin's macros, as attributes of an object under the plugin's name."""
     return {
@@ -200,10 +192,9 @@ def notify_listeners(hook_name: str, **arguments: Any) -> None:
     for listener in _listeners().get(hook_name, ()) if load_plugins() else ():
         # A listener of Airflow 2 may ask for a database session, and gets None.
         wanted = {
-            name: arguments.get(name)
-            for name, parameter in signature_of(listener).parameters.items()
-            if parameter.kind not in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD)
-            and (name in arguments or parameter.default is parameter.empty)
+            each.name: arguments.get(each.name)
+            for each in named_parameters(signature_of(listener))
+            if each.name in arguments or each.default is each.empty
         }
         try:
             if inspect.isgenerator(result := listener(**wanted)):

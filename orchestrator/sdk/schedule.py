@@ -1,8 +1,8 @@
-"""The timetable that a DAG's `schedule` stands for, and its ticks."""
+"""The timetable that a DAG's `schedule` stands for, and what the scheduler is told of it."""
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable
 from datetime import datetime, timedelta, tzinfo
 from enum import StrEnum
 from typing import Any
@@ -11,27 +11,33 @@ from dateutil.relativedelta import relativedelta
 
 from orchestrator.config import settings
 from orchestrator.model import timetables as model
-from orchestrator.model.runs import check_partition_key
 from orchestrator.model.spec import AssetCondition, Dialect
-from orchestrator.model.ticks import Tick
-from orchestrator.sdk.arguments import as_instant, as_list, plain_utc
-from orchestrator.sdk.assets import BaseAsset
+from orchestrator.sdk.arguments import as_list
+from orchestrator.sdk.assets import BaseAsset, NamedAsset
 from orchestrator.sdk.exceptions import AirflowTimetableInvalid, InvalidArguments, InvalidDefinition
 from orchestrator.sdk.timetables import (
+    OWN_MODULES,
+    AssetOrTimeSchedule,
     AssetTriggeredTimetable,
+    BuiltInTimetable,
     ContinuousTimetable,
     CronDataIntervalTimetable,
     CronTriggerTimetable,
-    DagRunInfo,
     DeltaDataIntervalTimetable,
     DeltaTriggerTimetable,
     NullTimetable,
     OnceTimetable,
-    TimeRestriction,
     Timetable,
-    timetable_spec,
+    is_overridden,
 )
-from orchestrator.sdk.timezone import convert_to_utc
+
+_PUBLIC_HOOKS = (
+    *("next_dagrun_info", "next_dagrun_info_v2", "infer_manual_data_interval", "generate_run_id"),
+    *("summary", "description", "iter_partition_dagrun_infos", "resolve_partition_date", "_decode_partition_date"),
+)
+_UNCALLED_HOOKS = ("next_run_info_from_dag_model", "run_info_from_dag_run", "localize_partition_datetime")
+_PRIVATE_HOOKS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev", "_skip_to_latest")
+_PARTITION_HOOKS = ("_format_key", "_get_partition_date", "_get_partition_info")
 
 
 class DagRunType(StrEnum):
@@ -100,43 +106,48 @@ def _has_intervals(option: bool | None, dialect: Dialect) -> bool:
     return dialect == 2 if option is None else option
 
 
+def timetable_spec(timetable: Timetable) -> model.AnyTimetable:
+    """Return the model's timetable, or `Custom` if only the author's code can tell the ticks."""
+    timetable.validate()
+    if type(timetable).__module__ not in OWN_MODULES:
+        _refuse_uncalled(timetable)
+    if not isinstance(timetable, BuiltInTimetable) or any(is_overridden(timetable, name) for name in _PUBLIC_HOOKS):
+        if isinstance(timetable, BuiltInTimetable) and not is_overridden(timetable, "next_dagrun_info"):
+            _refuse_private_hooks(timetable)
+        return model.Custom(str(timetable.summary), str(timetable.description or ""), names_runs(timetable))
+    _refuse_private_hooks(timetable)
+    if not isinstance(timetable, AssetOrTimeSchedule):
+        return timetable._spec
+    inner = timetable_spec(timetable.timetable)
+    if isinstance(inner, model.CronPartitions):  # As in Airflow, the whole is not partitioned.
+        return model.CronTriggers(inner.expressions, inner.timezone, inner.run_immediately)
+    return inner
+
+
+def names_runs(timetable: Timetable) -> bool:
+    inner = timetable.timetable if isinstance(timetable, AssetOrTimeSchedule) else timetable
+    return is_overridden(timetable, "generate_run_id") or is_overridden(inner, "generate_run_id")
+
+
+def _refuse_uncalled(timetable: Timetable) -> None:
+    name = type(timetable).__name__
+    for hook in _UNCALLED_HOOKS:
+        if is_overridden(timetable, hook):
+            raise AirflowTimetableInvalid(f"{name} has {hook}(), which orch never calls. Use next_dagrun_info().")
+
+
+def _refuse_private_hooks(timetable: Timetable) -> None:
+    if overridden := [name for name in (*_PRIVATE_HOOKS, *_PARTITION_HOOKS) if is_overridden(timetable, name)]:
+        raise AirflowTimetableInvalid(
+            f"{type(timetable).__name__} overrides {overridden[0]}(), which the built-in timetables never call. "
+            "Override next_dagrun_info() instead."
+        )
+
+
+def scheduled_assets(timetable: Timetable) -> Iterable[NamedAsset]:
+    return timetable.asset_condition.iter_members() if timetable.asset_condition else ()
+
+
 def asset_condition_of(timetable: Timetable) -> AssetCondition | None:
     condition = timetable.asset_condition or timetable.dataset_condition
     return condition.condition() if condition else None
-
-
-def iter_ticks(timetable: Timetable, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
-    """Yield the ticks from `first` to `last`. A schedule that is a length of time counts from `anchor`."""
-    first, last = plain_utc(first), plain_utc(last)
-    spec = timetable_spec(timetable)
-    if not isinstance(spec, model.Custom):
-        return spec.between(first, last, plain_utc(anchor) if anchor else None)
-    ticks = ticks_after(timetable, None, TimeRestriction(convert_to_utc(first), convert_to_utc(last), catchup=True))
-    return model.in_range(ticks, first, last)
-
-
-def tick_of(info: DagRunInfo, timetable: Timetable, last: Tick | None = None) -> Tick:
-    start, end = map(plain_utc, info.data_interval or (info.run_after, info.run_after))
-    tick = Tick(plain_utc(info.run_after), start, end)
-    if not timetable.partitioned:
-        return tick
-    key, date = check_partition_key(info.partition_key), as_instant(info.partition_date)
-    if last and not info.data_interval and tick.run_after == last.run_after and key != last.partition_key:
-        start = end = last.start + timedelta(microseconds=1)  # Several partitions are due at one time.
-    return Tick(tick.run_after, start, end, partition_key=key, partition_date=date, is_dated=bool(info.data_interval))
-
-
-def ticks_after(timetable: Timetable, last: Tick | None, restriction: TimeRestriction) -> Iterator[Tick]:
-    while True:
-        info = timetable.next_dagrun_info_v2(
-            last_dagrun_info=DagRunInfo.of(last) if last else None, restriction=restriction
-        )
-        if info is None:
-            return
-        if not isinstance(info, DagRunInfo):
-            name = type(timetable).__name__
-            raise AirflowTimetableInvalid(f"{name}.next_dagrun_info() must return a DagRunInfo or None, not {info!r}.")
-        tick = tick_of(info, timetable, last)
-        if last and tick.start <= last.start:
-            return  # It has nothing new to offer until the clock has moved on.
-        yield (last := tick)

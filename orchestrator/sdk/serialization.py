@@ -5,6 +5,7 @@ import enum
 import importlib
 import sys
 from collections.abc import Sequence
+from operator import attrgetter
 from pathlib import PurePath
 from typing import Any
 
@@ -106,9 +107,7 @@ def _revive(foreign: Foreign) -> Any:
 def _find_class(classpath: str) -> Any:
     module, _, name = classpath.partition(":")
     try:
-        found: Any = sys.modules.get(module) or importlib.import_module(module)
-        for part in name.split("."):
-            found = getattr(found, part)
+        found = attrgetter(name)(sys.modules.get(module) or importlib.import_module(module))
     except (ImportError, AttributeError):
         found = None
     if not isinstance(found, type):

@@ -14,22 +14,14 @@ from orchestrator.model import cron as cron_expressions
 from orchestrator.model import timetables as model
 from orchestrator.model.cron import Cron
 from orchestrator.model.deltas import Delta, Relative, Stride
-from orchestrator.model.ticks import Tick, Window
+from orchestrator.model.ticks import INSTANT, Tick, Window
 from orchestrator.model.zones import on_wall_clock, zone, zone_name
-from orchestrator.sdk.arguments import as_utc, plain_utc
+from orchestrator.sdk.arguments import as_list, as_utc, plain_utc
 from orchestrator.sdk.assets import AssetAll, BaseAsset
 from orchestrator.sdk.exceptions import AirflowTimetableInvalid, InvalidArguments
-from orchestrator.sdk.timezone import convert_to_utc, default_timezone, utcnow
+from orchestrator.sdk.timezone import convert_to_utc, default_timezone, parse_timezone, utcnow
 
-_INSTANT = timedelta(microseconds=1)
-_OWN_MODULES = (__name__, f"{__package__}.partitions")
-_PUBLIC_HOOKS = (
-    *("next_dagrun_info", "next_dagrun_info_v2", "infer_manual_data_interval", "generate_run_id"),
-    *("summary", "description", "iter_partition_dagrun_infos", "resolve_partition_date", "_decode_partition_date"),
-)
-_UNCALLED_HOOKS = ("next_run_info_from_dag_model", "run_info_from_dag_run", "localize_partition_datetime")
-_PRIVATE_HOOKS = ("_get_next", "_get_prev", "_align_to_next", "_align_to_prev", "_skip_to_latest")
-_PARTITION_HOOKS = ("_format_key", "_get_partition_date", "_get_partition_info")
+OWN_MODULES = (__name__, f"{__package__}.partitions")
 
 
 class DataInterval(NamedTuple):
@@ -76,7 +68,7 @@ class DagRunInfo(NamedTuple):
 
 
 class Timetable:
-    """Subclass it and write `next_dagrun_info`. It needs no plugin, and nothing is serialized."""
+    """Subclass it and write `next_dagrun_info`. It needs no plugin, and orch never calls `serialize`."""
 
     description = ""
     periodic = True
@@ -151,15 +143,25 @@ class Timetable:
         return f"{getattr(run_type, 'value', run_type)}__{moment.isoformat()}"
 
 
-class _BuiltIn(Timetable):
+class BuiltInTimetable(Timetable):
     _spec: model.AnyTimetable
+    _serialized: tuple[str, ...] = ()
+    """These are Airflow's keys for the arguments, each of which is kept in the private attribute of that name."""
+
+    def serialize(self) -> dict[str, Any]:
+        return {name: _encoded(getattr(self, f"_{name}")) for name in self._serialized}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> Self:
+        named = {name: _decoded(name, data[name]) for name in cls._serialized if name in data}
+        return cls(*as_list(named.pop(cls._serialized[0])), **named) if named else cls()
 
     @property
     def summary(self) -> str:
         return self._spec.summary
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, _BuiltIn) and type(self) is type(other) and self._spec == other._spec
+        return isinstance(other, BuiltInTimetable) and type(self) is type(other) and self._spec == other._spec
 
     def __hash__(self) -> int:
         return hash(self._spec)
@@ -185,29 +187,29 @@ class _BuiltIn(Timetable):
 class _DefaultDescription:
     """A timetable's default `description` is worked out only when read, and an author may still assign another."""
 
-    def __get__(self, timetable: _BuiltIn | None, owner: type) -> str:
+    def __get__(self, timetable: BuiltInTimetable | None, owner: type) -> str:
         spec = timetable._spec if timetable else None
         if isinstance(spec, model.CronIntervals | model.CronTriggers):
             return spec.in_words.removesuffix(f" ({spec.timezone})")
         return spec.in_words if spec else ""
 
 
-_BuiltIn.description = _DefaultDescription()  # type: ignore[assignment]
+BuiltInTimetable.description = _DefaultDescription()  # type: ignore[assignment]
 
 
-class NullTimetable(_BuiltIn):
+class NullTimetable(BuiltInTimetable):
     """This timetable stands for `schedule=None`, and makes no runs."""
 
     periodic = can_be_scheduled = False
     _spec = model.Never()
 
 
-class OnceTimetable(_BuiltIn):
+class OnceTimetable(BuiltInTimetable):
     periodic = False
     _spec = model.Once()
 
 
-class ContinuousTimetable(_BuiltIn):
+class ContinuousTimetable(BuiltInTimetable):
     periodic = False
     active_runs_limit = 1
     _spec = model.Continuous()
@@ -219,7 +221,7 @@ class CronMixin:
     def __init__(self, cron: str, timezone: str | tzinfo | None) -> None:
         self._expression = cron_expressions.spelled_out(_checked_cron(cron))
         self._zone_name = zone_name(timezone or default_timezone())
-        self._timezone = pendulum.instance(datetime(2000, 1, 1, tzinfo=zone(self._zone_name))).tzinfo
+        self._timezone = _pendulum_zone(self._zone_name)
 
     @property
     def summary(self) -> str:
@@ -232,10 +234,10 @@ class CronMixin:
         return _found(Cron(self._expression, self._zone_name).before(plain_utc(current)))
 
     def _align_to_next(self, current: datetime) -> pendulum.DateTime:
-        return self._get_next(plain_utc(current) - _INSTANT)
+        return self._get_next(plain_utc(current) - INSTANT)
 
     def _align_to_prev(self, current: datetime) -> pendulum.DateTime:
-        return self._get_prev(plain_utc(current) + _INSTANT)
+        return self._get_prev(plain_utc(current) + INSTANT)
 
 
 class DeltaMixin:
@@ -257,22 +259,28 @@ class DeltaMixin:
     _align_to_prev = _align_to_next
 
 
-class CronDataIntervalTimetable(CronMixin, _BuiltIn):
+class CronDataIntervalTimetable(CronMixin, BuiltInTimetable):
     """This makes a run for each interval between two firings, which starts when the interval ends."""
+
+    _serialized = ("expression", "timezone")
 
     def __init__(self, cron: str, timezone: str | tzinfo) -> None:
         super().__init__(cron, timezone)
         self._spec = model.CronIntervals(cron.strip(), self._zone_name)
 
 
-class DeltaDataIntervalTimetable(DeltaMixin, _BuiltIn):
+class DeltaDataIntervalTimetable(DeltaMixin, BuiltInTimetable):
+    _serialized = ("delta",)
+
     def __init__(self, delta: timedelta | relativedelta) -> None:
         super().__init__(delta)
         self._spec = model.DeltaIntervals(_as_delta("The schedule", delta))
 
 
-class MultipleCronTriggerTimetable(_BuiltIn):
+class MultipleCronTriggerTimetable(BuiltInTimetable):
     """This makes a run whenever any of the expressions fires. Its data interval is the `interval` up to then."""
+
+    _serialized: tuple[str, ...] = ("expressions", "timezone", "interval", "run_immediately")
 
     def __init__(
         self,
@@ -283,17 +291,21 @@ class MultipleCronTriggerTimetable(_BuiltIn):
     ) -> None:
         if not crons:
             raise InvalidArguments("MultipleCronTriggerTimetable needs at least one cron expression.")
-        self._interval = interval
-        self._spec = model.CronTriggers(
+        self._spec = spec = model.CronTriggers(
             tuple(map(_checked_cron, crons)),
             zone_name(timezone or default_timezone()),
             _plain_length(run_immediately) if isinstance(run_immediately, timedelta) else bool(run_immediately),
             interval=_as_delta("interval", interval),
         )
+        self._expressions = list(map(cron_expressions.spelled_out, crons))
+        self._timezone, self._interval = _pendulum_zone(spec.timezone), interval
+        self._run_immediately = spec.run_immediately
 
 
 class CronTriggerTimetable(CronMixin, MultipleCronTriggerTimetable):
     """This makes a run at each firing, as with the system's cron."""
+
+    _serialized: tuple[str, ...] = ("expression", "timezone", "interval", "run_immediately")
 
     def __init__(
         self,
@@ -309,15 +321,19 @@ class CronTriggerTimetable(CronMixin, MultipleCronTriggerTimetable):
         )
 
 
-class DeltaTriggerTimetable(DeltaMixin, _BuiltIn):
+class DeltaTriggerTimetable(DeltaMixin, BuiltInTimetable):
+    _serialized = ("delta", "interval")
+
     def __init__(self, delta: timedelta | relativedelta, *, interval: timedelta | relativedelta = timedelta()) -> None:
         super().__init__(delta)
         self._interval = interval
         self._spec = model.DeltaTriggers(_as_delta("The schedule", delta), interval=_as_delta("interval", interval))
 
 
-class EventsTimetable(_BuiltIn):
+class EventsTimetable(BuiltInTimetable):
     """This makes a run at each listed time. With `restrict_to_events`, a manual run's interval is the latest one."""
+
+    _spec: model.Events
 
     def __init__(
         self,
@@ -329,6 +345,14 @@ class EventsTimetable(_BuiltIn):
         self.event_dates = sorted({moment for given in event_dates if (moment := as_utc("An event date", given))})
         self.restrict_to_events = restrict_to_events
         self._spec = model.Events(tuple(map(plain_utc, self.event_dates)), restrict_to_events, description or "")
+
+    def serialize(self) -> dict[str, Any]:
+        dates, description = [moment.isoformat() for moment in self.event_dates], self._spec.description or None
+        return {"event_dates": dates, "restrict_to_events": self.restrict_to_events, "description": description}
+
+    @classmethod
+    def deserialize(cls, data: dict[str, Any]) -> Self:
+        return cls(data["event_dates"], data["restrict_to_events"], description=data.get("description"))
 
 
 class AssetTriggeredTimetable(NullTimetable):
@@ -370,7 +394,7 @@ class AssetOrTimeSchedule(AssetTriggeredTimetable):
     def next_dagrun_info_v2(
         self, *, last_dagrun_info: DagRunInfo | None, restriction: TimeRestriction
     ) -> DagRunInfo | None:
-        if _is_overridden(self, "next_dagrun_info"):
+        if is_overridden(self, "next_dagrun_info"):
             return super().next_dagrun_info_v2(last_dagrun_info=last_dagrun_info, restriction=restriction)
         return self.timetable.next_dagrun_info_v2(last_dagrun_info=last_dagrun_info, restriction=restriction)
 
@@ -385,47 +409,9 @@ DatasetTriggeredTimetable = AssetTriggeredTimetable
 DatasetOrTimeSchedule = AssetOrTimeSchedule
 
 
-def timetable_spec(timetable: Timetable) -> model.AnyTimetable:
-    """Return the model's timetable, or `Custom` if only the author's code can tell the ticks."""
-    timetable.validate()
-    if type(timetable).__module__ not in _OWN_MODULES:
-        _refuse_uncalled(timetable)
-    if not isinstance(timetable, _BuiltIn) or any(_is_overridden(timetable, name) for name in _PUBLIC_HOOKS):
-        if isinstance(timetable, _BuiltIn) and not _is_overridden(timetable, "next_dagrun_info"):
-            _refuse_private_hooks(timetable)
-        return model.Custom(str(timetable.summary), str(timetable.description or ""), names_runs(timetable))
-    _refuse_private_hooks(timetable)
-    if not isinstance(timetable, AssetOrTimeSchedule):
-        return timetable._spec
-    inner = timetable_spec(timetable.timetable)
-    if isinstance(inner, model.CronPartitions):  # As in Airflow, the whole is not partitioned.
-        return model.CronTriggers(inner.expressions, inner.timezone, inner.run_immediately)
-    return inner
-
-
-def names_runs(timetable: Timetable) -> bool:
-    inner = timetable.timetable if isinstance(timetable, AssetOrTimeSchedule) else timetable
-    return _is_overridden(timetable, "generate_run_id") or _is_overridden(inner, "generate_run_id")
-
-
-def _refuse_uncalled(timetable: Timetable) -> None:
-    name = type(timetable).__name__
-    for hook in _UNCALLED_HOOKS:
-        if _is_overridden(timetable, hook):
-            raise AirflowTimetableInvalid(f"{name} has {hook}(), which orch never calls. Use next_dagrun_info().")
-
-
-def _refuse_private_hooks(timetable: Timetable) -> None:
-    if overridden := [name for name in (*_PRIVATE_HOOKS, *_PARTITION_HOOKS) if _is_overridden(timetable, name)]:
-        raise AirflowTimetableInvalid(
-            f"{type(timetable).__name__} overrides {overridden[0]}(), which the built-in timetables never call. "
-            "Override next_dagrun_info() instead."
-        )
-
-
-def _is_overridden(timetable: Timetable, method: str) -> bool:
+def is_overridden(timetable: Timetable, method: str) -> bool:
     owner = next((base for base in type(timetable).__mro__ if method in vars(base)), None)
-    return owner is not None and owner.__module__ not in _OWN_MODULES
+    return owner is not None and owner.__module__ not in OWN_MODULES
 
 
 def _checked_cron(expression: object) -> str:
@@ -444,6 +430,34 @@ def _as_delta(name: str, given: object) -> Delta:
     if isinstance(given, timedelta):
         return _plain_length(given)
     raise InvalidArguments(f"{name} must be a timedelta or a relativedelta, not {given!r}.")
+
+
+def _encoded(argument: Any) -> Any:
+    match argument:
+        case timedelta():
+            return argument.total_seconds()
+        case relativedelta():
+            delta = Relative.of(argument)
+            weekday = [part for part in delta.weekday or () if part is not None]
+            return dict(delta.fields) | ({"weekday": weekday} if weekday else {})
+        case pendulum.FixedTimezone():
+            return argument.offset or "UTC"
+        case tzinfo():
+            return zone_name(argument)
+    return argument
+
+
+def _decoded(name: str, stored: Any) -> Any:
+    if name == "timezone":
+        return parse_timezone(stored)
+    if isinstance(stored, dict):
+        return Relative(tuple(stored.items()), stored.get("weekday")).revive()
+    is_length = name in ("delta", "interval", "run_immediately") and not isinstance(stored, bool)
+    return timedelta(seconds=stored) if is_length else stored
+
+
+def _pendulum_zone(name: str) -> tzinfo | None:
+    return pendulum.instance(datetime(2000, 1, 1, tzinfo=zone(name))).tzinfo
 
 
 def _plain_length(length: timedelta) -> timedelta:

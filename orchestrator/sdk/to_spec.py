@@ -6,28 +6,21 @@ import contextlib
 import json
 import sys
 from collections.abc import Iterator, Mapping
-from datetime import datetime, timedelta
-from itertools import islice
+from datetime import timedelta
 from pathlib import Path
 from typing import Any
-
-from msgspec.structs import replace
 
 from orchestrator.config import settings
 from orchestrator.errors import did_you_mean
 from orchestrator.files.modules import own_revision
-from orchestrator.model.asset_access import AssetAccess
 from orchestrator.model.lazy import call_lazily
 from orchestrator.model.params import check_params
 from orchestrator.model.parsed import ParsedDag
-from orchestrator.model.runs import check_run_id
-from orchestrator.model.signatures import signature_of
 from orchestrator.model.sizes import parse_size
 from orchestrator.model.spec import (
     LINEAGE,
     REUSE_PROCESS,
     AssetNote,
-    AssetRef,
     DagDates,
     DagLink,
     DagSpec,
@@ -39,7 +32,6 @@ from orchestrator.model.spec import (
     WatcherSpec,
 )
 from orchestrator.model.states import RunState, RunType, TaskState
-from orchestrator.model.ticks import Tick
 from orchestrator.model.timetables import Custom
 from orchestrator.model.values import Unstorable
 from orchestrator.model.zones import zone_name
@@ -50,7 +42,6 @@ from orchestrator.sdk.arguments import (
     as_duration,
     as_instant,
     as_list,
-    plain_utc,
     trigger_rule_of,
     within_a_century,
 )
@@ -65,23 +56,14 @@ from orchestrator.sdk.params import ParamsDict
 from orchestrator.sdk.plugins import has_listeners, sends_lineage
 from orchestrator.sdk.rpc import server
 from orchestrator.sdk.schedule import (
-    DagRunType,
     asset_condition_of,
-    iter_ticks,
     run_types_allowed,
-    tick_of,
-    ticks_after,
-)
-from orchestrator.sdk.serialization import encode
-from orchestrator.sdk.timetables import (
-    AssetOrTimeSchedule,
-    DagRunInfo,
-    names_runs,
+    scheduled_assets,
     timetable_spec,
 )
-from orchestrator.sdk.timezone import convert_to_utc, utcnow
-
-TICKS_AHEAD = 200
+from orchestrator.sdk.serialization import encode
+from orchestrator.sdk.ticks import upcoming_ticks
+from orchestrator.sdk.timetables import AssetOrTimeSchedule
 
 TASK_EVENTS = {
     TaskState.SUCCESS: ("on_success_callback", "on_task_instance_success"),
@@ -181,7 +163,7 @@ def _dag_spec(dag: DAG) -> DagSpec:
         partitioning=_partitioning(dag),
         watchers=tuple(_watchers(dag)),
         asset_notes=tuple(dict.fromkeys(_asset_notes(dag))),
-        asset_access=tuple(_asset_access(dag)),
+        asset_access=tuple((each.key, said) for each in scheduled_assets(dag.timetable) if (said := access_of(each))),
         params=dict(param_specs(dag.params)),
         max_active_runs=min(max_active_runs, dag.timetable.active_runs_limit or max_active_runs),
         max_active_tasks=as_count("max_active_tasks", dag.max_active_tasks),
@@ -361,25 +343,16 @@ def param_specs(params: Mapping[str, Any]) -> Iterator[tuple[str, ParamSpec]]:
 
 
 def _asset_notes(dag: DAG) -> Iterator[AssetNote]:
-    condition = dag.timetable.asset_condition
     outlets = (outlet for task in dag.tasks for outlet in task.outlets)
-    for asset in (*(condition.iter_members() if condition else ()), *outlets):
+    for asset in (*scheduled_assets(dag.timetable), *outlets):
         if isinstance(asset, Asset | AssetAlias):
             extra = encode(json.loads(_json(getattr(asset, "extra", {}))))
             if (note := AssetNote(asset.key, str(asset.group), extra)) != AssetNote(asset.key):
                 yield note
 
 
-def _asset_access(dag: DAG) -> Iterator[tuple[AssetRef, AssetAccess]]:
-    condition = dag.timetable.asset_condition
-    for asset in condition.iter_members() if condition else ():
-        if access := access_of(asset):
-            yield asset.key, access
-
-
 def _watchers(dag: DAG) -> Iterator[WatcherSpec]:
-    condition = dag.timetable.asset_condition
-    for asset in condition.iter_members() if condition else ():
+    for asset in scheduled_assets(dag.timetable):
         for watcher in getattr(asset, "watchers", ()):
             yield WatcherSpec(asset.key, trigger_spec(watcher.trigger), access_of(asset))
 
@@ -429,51 +402,3 @@ def _json(value: Any) -> str:
         return item.to_dict() if hasattr(item, "to_dict") else sorted(item) if isinstance(item, set) else str(item)
 
     return json.dumps(value, default=simplify)
-
-
-def upcoming_ticks(dag: DAG, last_tick: Tick | None) -> tuple[Tick, ...]:
-    """Return a custom timetable's due ticks and the first that is not due. Without catchup, return just one."""
-    if not isinstance(timetable_spec(dag.timetable), Custom):
-        return ()
-    now, found = utcnow(), []
-    for tick in islice(ticks_after(dag.timetable, last_tick, dag.time_restriction), TICKS_AHEAD if dag.catchup else 1):
-        found.append(_with_run_id(dag, tick, DagRunType.SCHEDULED))
-        if tick.run_after > now:
-            break
-    return tuple(found)
-
-
-def ticks_between(dag: DAG, first: datetime, last: datetime, by_partition: bool = False) -> list[Tick]:
-    """Return the ticks with logical dates from `first` to `last`, whatever the DAG's own dates are."""
-    if by_partition:
-        infos = dag.timetable.iter_partition_dagrun_infos(earliest=convert_to_utc(first), latest=convert_to_utc(last))
-        ticks: Iterator[Tick] = (tick_of(info, dag.timetable) for info in infos)
-    else:
-        ticks = iter_ticks(dag.timetable, first, last, dag.time_restriction.earliest)
-    return [_with_run_id(dag, tick, DagRunType.BACKFILL_JOB) for tick in ticks]
-
-
-def manual_tick(dag: DAG, logical_date: datetime | None, run_after: datetime, key: str | None = None) -> Tick:
-    """Return the interval, the id and the partition date that the timetable gives to a triggered run."""
-    interval = dag.timetable.infer_manual_data_interval(run_after=convert_to_utc(logical_date or run_after))
-    start, end = map(plain_utc, interval)
-    date = as_instant(dag.timetable.resolve_partition_date(key))
-    tick = Tick(run_after, start, end, partition_key=key, partition_date=date)
-    return _with_run_id(dag, tick, DagRunType.MANUAL, logical_date)
-
-
-def _with_run_id(dag: DAG, tick: Tick, run_type: DagRunType, logical_date: datetime | None = None) -> Tick:
-    timetable = dag.timetable
-    if not names_runs(timetable):
-        return tick
-    # Airflow 2 passes the logical date and Airflow 3 `run_after`, so the method gets the one that it names.
-    dates = {"logical_date": logical_date or tick.logical_date, "run_after": tick.run_after}
-    inner = timetable.timetable if isinstance(timetable, AssetOrTimeSchedule) else timetable
-    named = dates.keys() & signature_of(inner.generate_run_id).parameters
-    given: dict[str, Any] = {
-        name: convert_to_utc(dates[name]) for name in named or ["logical_date" if dag.dialect == 2 else "run_after"]
-    }
-    given |= {"partition_key": tick.partition_key} if tick.partition_key else {}
-    run_id = timetable.generate_run_id(run_type=run_type, data_interval=DagRunInfo.of(tick).data_interval, **given)
-    check_run_id(run_id)
-    return replace(tick, run_id=run_id)

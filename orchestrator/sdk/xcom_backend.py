@@ -11,7 +11,7 @@ from orchestrator.config import settings
 from orchestrator.model import backend_values, values
 from orchestrator.model.options import names_xcom_backend
 from orchestrator.model.records import DiscardedXCom, InstanceRecord
-from orchestrator.model.signatures import signature_of
+from orchestrator.model.signatures import taken_by
 from orchestrator.sdk import masking, untrusted
 from orchestrator.sdk.exceptions import AirflowConfigException
 from orchestrator.sdk.providers import import_string
@@ -52,7 +52,7 @@ def encode_xcom(value: Any, key: str, owner: InstanceRecord | None) -> str:
         return encode_named(value, key)
     masking.hide_within({key: value})
     place = {"key": key, **{name: getattr(owner, name) for name in ("dag_id", "run_id", "task_id", "map_index")}}
-    stored = cls.serialize_value(value=value, **_accepted_by(cls.serialize_value, place))
+    stored = cls.serialize_value(value=value, **taken_by(cls.serialize_value, place))  # Airflow 2.2 gave no place.
     text = backend_values.dumps(stored)
     if _overrides(cls, "orm_deserialize_value"):
         text = backend_values.dumps(stored, shown=values.dumps(_row(cls, text).orm_deserialize_value(), repr))
@@ -104,10 +104,3 @@ def _row(cls: Any, text: str) -> Any:
 
 def _overrides(cls: type, name: str) -> bool:
     return any(name in vars(each) for each in cls.__mro__ if not each.__module__.startswith("orchestrator."))
-
-
-def _accepted_by(function: Any, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Backends from before Airflow 2.3 take only the value."""
-    parameters = signature_of(function).parameters
-    takes_all = any(each.kind is each.VAR_KEYWORD for each in parameters.values())
-    return {name: value for name, value in arguments.items() if takes_all or name in parameters}

@@ -8,6 +8,7 @@ from typing import Any
 from orchestrator.errors import NotFound, did_you_mean
 from orchestrator.model.spec import ExternalTask
 from orchestrator.model.states import RunState, TaskState
+from orchestrator.operators.calendar import date_of_run
 from orchestrator.operators.callables import determine_kwargs
 from orchestrator.operators.empty import EmptyOperator
 from orchestrator.operators.trigger_dagrun import dag_page
@@ -122,7 +123,7 @@ class ExternalTaskSensor(DeferrableSensor):
         )
 
     def _get_dttm_filter(self, context: Context) -> list[datetime]:
-        date = context.get("logical_date") or context["dag_run"].run_after
+        date = date_of_run(context)
         if not self.execution_date_fn:
             return [date - (self.execution_delta or timedelta())]
         # Airflow 1.10 passes the context as a second argument, which is mostly called that.

@@ -11,6 +11,7 @@ from orchestrator.sdk.context import Context
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.instances import DagRun, TaskInstance
 from orchestrator.sdk.operator import BaseOperator
+from orchestrator.sdk.schedule import DagRunType
 from orchestrator.sdk.timezone import convert_to_utc, utcnow
 
 _run_from_record, _instance_of_task = DagRun.__init__, TaskInstance.__init__
@@ -113,7 +114,7 @@ def _make_up(
     """Airflow's other fields, such as `triggered_by`, become plain attributes."""
     date = as_instant(logical_date or execution_date)
     due = as_instant(run_after) or date or plain_utc(utcnow())
-    kind = RunType(run_type or next((each for each in RunType if (run_id or "").startswith(f"{each}__")), "manual"))
+    kind = RunType(run_type or DagRunType.from_run_id(run_id or ""))
     if dag and date and not data_interval:
         data_interval = dag.timetable.infer_manual_data_interval(run_after=convert_to_utc(date))
     start, end = map(as_instant, data_interval or (date, date))

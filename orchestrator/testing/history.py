@@ -16,7 +16,7 @@ from orchestrator.files.discovery import source_of
 from orchestrator.inprocess.home import real_database
 from orchestrator.model.graph import Instance, RunGraph
 from orchestrator.model.protocol import RunQuery
-from orchestrator.model.records import InstanceRecord, RunRecord
+from orchestrator.model.records import RunRecord
 from orchestrator.model.runs import DagStatus
 from orchestrator.model.states import UNFINISHED_RUN, RunState, TaskState
 from orchestrator.runtime.dagbag import DagBag
@@ -121,10 +121,7 @@ def set_xcom(
 ) -> None:
     if not (found := DagRun.find(dag_id, run_id, execution_date) if run_id or execution_date else []):
         raise DagRunNotFound(f"The DAG {dag_id!r} has no run {run_id or execution_date}. Use dag.create_dagrun().")
-    blank = InstanceRecord(
-        dag_id=dag_id, run_id=found[0].run_id, task_id=task_id, map_index=map_index, state=TaskState.NONE
-    )
-    xcom_push(TaskInstance.of(blank, found[0]), key, value)
+    xcom_push(TaskInstance.of(found[0].record.blank_instance(task_id, map_index), found[0]), key, value)
 
 
 def run_of(ti: TaskInstance) -> RunRecord:

@@ -56,10 +56,7 @@ METHODS = {
     SerializedDAG: ("history: bulk_write_to_db",),
     DagBag: ("history: sync_to_db=sync_bag",),
     SubDagOperator: ("stand_ins: _validate_pool=do_nothing",),
-    BaseOperator: (
-        "by_hand: __eq__=same_task",
-        "tries: run=run_task dry_run=render_task",
-    ),
+    BaseOperator: ("by_hand: __eq__=same_task", "tries: run=run_task"),
     DagRun: ("by_hand: __init__=init_run refresh_from_db=refresh_run generate_run_id", "tries: update_state"),
     TaskInstance: (
         "by_hand: __init__=init_instance get_template_context refresh_from_task model_construct=instance_from_fields",

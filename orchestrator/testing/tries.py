@@ -120,11 +120,6 @@ def run_dag(
             raise BackfillUnfinished(f"Some task instances failed in {run.run_id}: {failed}.")
 
 
-def render_task(task: BaseOperator) -> None:
-    for name in task.template_fields:
-        task.log.info("%s: %s", name, getattr(task, name))
-
-
 def update_state(run: DagRun, session: object = None, execute_callbacks: bool = True) -> tuple[list[Any], None]:
     """End the run if its tasks have ended, and return the instances that could run next."""
     with real_database().write() as tx:

@@ -17,8 +17,7 @@ class CallbackTrigger(BaseTrigger):
         self.callback_kwargs = dict(callback_kwargs or {})
 
     def serialize(self) -> tuple[str, dict[str, Any]]:
-        arguments = {"callback_path": self.callback_path, "callback_kwargs": self.callback_kwargs}
-        return callbacks.path_of(type(self)), arguments
+        return self._serialized("callback_path", "callback_kwargs")
 
     async def run(self) -> AsyncIterator[TriggerEvent]:
         yield TriggerEvent({"state": "running"})

@@ -5,24 +5,27 @@ from datetime import UTC, datetime, timedelta
 import msgspec
 import pendulum
 import pytest
-from dateutil.relativedelta import relativedelta
+from dateutil.relativedelta import FR, relativedelta
 
 from orchestrator.model import timetables as model
 from orchestrator.model.deltas import Relative
 from orchestrator.sdk.assets import Asset
 from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.exceptions import AirflowException
-from orchestrator.sdk.schedule import asset_condition_of, create_timetable
+from orchestrator.sdk.partitions import CronPartitionTimetable
+from orchestrator.sdk.schedule import asset_condition_of, create_timetable, timetable_spec
+from orchestrator.sdk.ticks import TICKS_AHEAD, ticks_between, upcoming_ticks
 from orchestrator.sdk.timetables import (
     AssetOrTimeSchedule,
     CronDataIntervalTimetable,
     CronTriggerTimetable,
     DagRunInfo,
+    DeltaDataIntervalTimetable,
+    DeltaTriggerTimetable,
     EventsTimetable,
+    MultipleCronTriggerTimetable,
     Timetable,
-    timetable_spec,
 )
-from orchestrator.sdk.to_spec import TICKS_AHEAD, ticks_between, upcoming_ticks
 
 MONDAY = datetime(2024, 1, 1, tzinfo=UTC)
 DAY = timedelta(days=1)
@@ -131,3 +134,40 @@ def test_a_timetable_that_repeats_itself_gives_its_tick_once():
             return DagRunInfo.exact(MONDAY)
 
     assert len(ticks_between(DAG("stuck", schedule=Stuck(), start_date=MONDAY), MONDAY, MONDAY + DAY)) == 1
+
+
+CRON = {"expression": "0 6 * * *", "timezone": "UTC"}
+
+
+@pytest.mark.parametrize(
+    ("timetable", "data"),
+    [
+        (CronDataIntervalTimetable("0 6 * * *", "Europe/Paris"), CRON | {"timezone": "Europe/Paris"}),
+        (CronDataIntervalTimetable("0 6 * * *", "+05:30"), CRON | {"timezone": 19800}),
+        (
+            CronTriggerTimetable("0 6 * * *", timezone="UTC", interval=DAY, run_immediately=DAY),
+            CRON | {"interval": 86400.0, "run_immediately": 86400.0},
+        ),
+        (
+            MultipleCronTriggerTimetable("0 6 * * *", "0 9 * * 1", timezone="UTC"),
+            {"expressions": ["0 6 * * *", "0 9 * * 1"], "timezone": "UTC", "interval": 0.0, "run_immediately": False},
+        ),
+        (
+            CronPartitionTimetable("0 6 * * *", timezone="UTC", run_offset=-1, key_format="%Y"),
+            CRON | {"run_immediately": False, "run_offset": -1, "key_format": "%Y"},
+        ),
+        (DeltaDataIntervalTimetable(DAY), {"delta": 86400.0}),
+        (
+            DeltaTriggerTimetable(relativedelta(months=1, weekday=FR(2))),
+            {"delta": {"months": 1, "weekday": [4, 2]}, "interval": 0.0},
+        ),
+        (
+            EventsTimetable([MONDAY], description="Launch"),
+            {"event_dates": ["2024-01-01T00:00:00+00:00"], "restrict_to_events": False, "description": "Launch"},
+        ),
+        (create_timetable("@once", "UTC", 2), {}),
+    ],
+)
+def test_a_built_in_timetable_is_serialized_with_airflows_keys(timetable, data):
+    assert timetable.serialize() == data
+    assert type(timetable).deserialize(data) == timetable

@@ -128,10 +128,10 @@ def sdk_home(tmp_path, monkeypatch):
     monkeypatch.setenv("ORCH_HOME", str(tmp_path))
     monkeypatch.setattr(sys, "path", sys.path[:])
     config.settings.cache_clear()
-    plugins.forget_plugins()
+    for name, unloaded in (("_plugins", None), ("_problems", []), ("_passed_over", {})):
+        monkeypatch.setattr(plugins, name, unloaded)
     yield tmp_path
     config.settings.cache_clear()
-    plugins.forget_plugins()
 
 
 @pytest.fixture

@@ -24,7 +24,13 @@ from orchestrator.runtime.attempt import run_try
 from orchestrator.sdk.assets import Asset, AssetAlias, Metadata
 from orchestrator.sdk.context import get_current_context
 from orchestrator.sdk.dag import DAG
-from orchestrator.sdk.exceptions import FailTask, InvalidDefinition, Reschedule, SensorTimeout, SkipTask
+from orchestrator.sdk.exceptions import (
+    AirflowRescheduleException,
+    AirflowSensorTimeout,
+    FailTask,
+    InvalidDefinition,
+    SkipTask,
+)
 from orchestrator.sdk.groups import TaskGroup
 from orchestrator.sdk.notifiers import BaseNotifier
 from orchestrator.sdk.operator import BaseOperator
@@ -53,8 +59,8 @@ def throw(error):
         (lambda: throw(KeyError("x")), "failed", "KeyError: 'x'"),
         (lambda: throw(SkipTask()), "skipped", None),
         (lambda: throw(FailTask("no")), "fatal", "AirflowFailException: no"),
-        (lambda: throw(SensorTimeout()), "fatal", "AirflowSensorTimeout"),
-        (lambda: throw(Reschedule(LATER)), "reschedule", None),
+        (lambda: throw(AirflowSensorTimeout()), "fatal", "AirflowSensorTimeout"),
+        (lambda: throw(AirflowRescheduleException(LATER)), "reschedule", None),
         (lambda: sys.exit(0), "success", None),
         (lambda: (yield "ignored"), "success", None),
         (lambda: sys.exit(3), "failed", "SystemExit: the code called sys.exit(3)"),

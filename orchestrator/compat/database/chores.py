@@ -11,7 +11,7 @@ from orchestrator.model.protocol import CleanRequest
 from orchestrator.model.records import TryKey
 from orchestrator.model.row_changes import RowChange
 from orchestrator.sdk import rows
-from orchestrator.sdk.arguments import as_list, as_moment, plain_utc
+from orchestrator.sdk.arguments import as_instant, as_list
 from orchestrator.sdk.exceptions import DagNotFound, InvalidArguments
 from orchestrator.sdk.instances import DagRun, TaskInstance
 from orchestrator.sdk.rpc import server
@@ -35,10 +35,10 @@ def run_cleanup(
     """Do what `orch db clean` does. There are no archive tables."""
     if confirm and not dry_run:
         raise InvalidArguments("Nobody can answer a question in a task. Call run_cleanup() with confirm=False.")
-    if not (before := as_moment("clean_before_timestamp", clean_before_timestamp)):
+    if not (before := as_instant(clean_before_timestamp, "clean_before_timestamp")):
         raise InvalidArguments("run_cleanup() needs a clean_before_timestamp.")
     tables, only, spared = (tuple(as_list(names)) for names in (table_names, dag_ids, exclude_dag_ids))
-    summary = server().clean_history(CleanRequest(plain_utc(before), tables, only, spared, batch_size, dry_run))
+    summary = server().clean_history(CleanRequest(before, tables, only, spared, batch_size, dry_run))
     log.info("%s %s.", "A real run would delete" if dry_run else "Deleted", summary or "nothing")
 
 

@@ -10,7 +10,7 @@ import sqlalchemy as sa
 from sqlalchemy.types import TypeDecorator
 
 from orchestrator.sdk import masking
-from orchestrator.sdk.arguments import as_moment, plain_utc
+from orchestrator.sdk.arguments import as_instant
 from orchestrator.sdk.connection import Connection
 from orchestrator.sdk.exceptions import Unsupported
 from orchestrator.sdk.xcom_backend import decode_xcom
@@ -45,8 +45,7 @@ class Time(UtcTime):
     cache_ok = True
 
     def process_bind_param(self, value: Any, dialect: sa.Dialect) -> datetime | None:
-        moment = as_moment("A time in a query", value)
-        return super().process_bind_param(moment and plain_utc(moment), dialect)
+        return super().process_bind_param(as_instant(value, "A time in a query"), dialect)
 
 
 class String(TypeDecorator[str]):

@@ -15,6 +15,7 @@ from orchestrator.compat.database.views import FROM_THE_SPEC, VIEWS
 from orchestrator.compat.rare_exceptions import PoolNotFound
 from orchestrator.model.records import ConnectionRecord
 from orchestrator.model.row_changes import RowChange
+from orchestrator.model.spec import DEFAULT_POOL
 from orchestrator.sdk import connection, instances, masking, rows, variable
 from orchestrator.sdk.arguments import as_list
 from orchestrator.sdk.exceptions import Unsupported
@@ -177,7 +178,7 @@ class DagModel(Base):
 
 class Pool(Base):
     __table__ = _table("slot_pool", "pool")
-    DEFAULT_POOL_NAME = "default_pool"
+    DEFAULT_POOL_NAME = DEFAULT_POOL
 
     @classmethod
     def create_or_update_pool(

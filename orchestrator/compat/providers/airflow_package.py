@@ -1,9 +1,9 @@
 """What `pip install apache-airflow[...]` brings along, as far as DAG files can use it."""
 
 from orchestrator.errors import UserError
-from orchestrator.model.providers import canonical, package_of
+from orchestrator.model.providers import AIRFLOW_PACKAGES, canonical, package_of
 
-ITSELF = ("apache-airflow", "apache-airflow-core", "apache-airflow-task-sdk", package_of("standard"))
+ITSELF = (*AIRFLOW_PACKAGES, package_of("standard"))
 
 SERVER_PARTS = frozenset(
     (

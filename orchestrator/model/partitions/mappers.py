@@ -9,18 +9,18 @@ from functools import cached_property
 from typing import Any, ClassVar, TypeVar
 
 from orchestrator.model.partitions.windows import (
+    MapperPart,
     MinimumCount,
-    Rule,
     WaitForAll,
     WaitPolicy,
     Window,
     sorted_keys,
 )
 
-Kind = TypeVar("Kind", bound=Rule)
+Kind = TypeVar("Kind", bound=MapperPart)
 
 
-class PartitionMapper(Rule):
+class PartitionMapper(MapperPart):
     """Subclass it and write `to_downstream`. It needs no plugin, and nothing is serialized."""
 
     is_rollup: ClassVar[bool] = False

@@ -7,13 +7,13 @@ from typing import Any, cast
 
 from orchestrator.model.partitions import mappers, temporal, windows
 from orchestrator.model.partitions.mappers import PartitionMapper
-from orchestrator.model.partitions.windows import Rule
+from orchestrator.model.partitions.windows import MapperPart
 
-_BUILT_IN: dict[str, type[Rule]] = {
+_BUILT_IN: dict[str, type[MapperPart]] = {
     name: kind
     for module in (mappers, temporal, windows)
     for name, kind in vars(module).items()
-    if isinstance(kind, type) and issubclass(kind, Rule)
+    if isinstance(kind, type) and issubclass(kind, MapperPart)
 }
 
 
@@ -21,16 +21,18 @@ def is_built_in(kind: type) -> bool:
     return _BUILT_IN.get(kind.__name__) is kind
 
 
-def parts_of(rule: object) -> Iterator[Rule]:
+def parts_of(part: object) -> Iterator[MapperPart]:
     """The mapper itself, and all the mappers, windows and policies within it."""
-    if isinstance(rule, Rule):
-        yield rule
-    for part in vars(rule).values() if isinstance(rule, Rule) else rule if isinstance(rule, list) else ():
-        yield from parts_of(part)
+    if isinstance(part, MapperPart):
+        yield part
+        yield from parts_of(list(vars(part).values()))
+    elif isinstance(part, list):
+        for each in part:
+            yield from parts_of(each)
 
 
 def write(mapper: PartitionMapper) -> str:
-    return json.dumps(mapper, default=lambda rule: {"type": type(rule).__name__, **rule.serialize()})
+    return json.dumps(mapper, default=lambda part: {"type": type(part).__name__, **part.serialize()})
 
 
 @functools.lru_cache(maxsize=1024)
@@ -38,8 +40,8 @@ def read(recipe: str) -> PartitionMapper:
     return cast(PartitionMapper, json.loads(recipe, object_hook=_rebuild))
 
 
-def _rebuild(attributes: dict[str, Any]) -> Rule:
+def _rebuild(attributes: dict[str, Any]) -> MapperPart:
     """Its constructor has checked the attributes already, when the file was parsed."""
-    rule = object.__new__(_BUILT_IN[attributes.pop("type")])
-    vars(rule).update(attributes)
-    return rule
+    part = object.__new__(_BUILT_IN[attributes.pop("type")])
+    vars(part).update(attributes)
+    return part

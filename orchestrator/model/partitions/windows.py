@@ -7,8 +7,8 @@ from enum import StrEnum
 from typing import Any, ClassVar, Self
 
 
-class Rule:
-    """This is the base of mappers, windows and policies. Airflow asks for these two methods, and orch calls neither."""
+class MapperPart:
+    """This is the base of mappers, windows and policies. orch serializes only the built-in ones (`recipes.py`)."""
 
     def serialize(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if not name.startswith("_") and value is not None}
@@ -18,7 +18,7 @@ class Rule:
         return cls(**data)
 
 
-class Window(Rule):
+class Window(MapperPart):
     """Subclass it and write `to_upstream`. It works on what a mapper has decoded from a key, such as a datetime."""
 
     class Direction(StrEnum):
@@ -126,7 +126,7 @@ class PartitionSatisfaction:
     unreachable_reason: str | None
 
 
-class WaitPolicy(Rule):
+class WaitPolicy(MapperPart):
     """As in Airflow, there are two policies, and authors cannot add one."""
 
     def required(self, expected: int) -> int:

@@ -12,7 +12,7 @@ from orchestrator.actions import passwords
 from orchestrator.actions.users import checked_name, role_named
 from orchestrator.config import BOOLEANS
 from orchestrator.errors import UserError
-from orchestrator.model.roles import Rights, Role, greatest, least, team_for
+from orchestrator.model.roles import BY_AIRFLOW_NAME, Rights, Role, greatest, least, team_for
 from orchestrator.store import grants, users
 from orchestrator.store.database import Database
 from orchestrator.switching.airflow_import.home import AirflowHome
@@ -22,7 +22,6 @@ from orchestrator.switching.airflow_import.teams import Teams
 
 Permission = tuple[str, str]
 
-_BUILT_IN = {role.airflow_name: role for role in Role}
 _ON_ALL_DAGS = {Role.VIEWER: "can_read", Role.USER: "can_edit", Role.OPERATOR: "can_delete"}
 _BESIDES: dict[Role, set[Permission]] = {
     Role.VIEWER: {("can_read", each) for each in ("DAG Runs", "Task Instances", "Task Logs", "DAG Code", "XComs")},
@@ -135,7 +134,7 @@ class Users:
                 continue
             held = of_user[row.id].union(*(of_group[group] for group in groups[row.id]))
             rights = self._rights_of({names[pk]: permissions[pk] for pk in held})
-            if own_roles := sorted({names[pk] for pk in held} - _BUILT_IN.keys()):
+            if own_roles := sorted({names[pk] for pk in held} - BY_AIRFLOW_NAME.keys()):
                 became = f"{row.username} ({', '.join(own_roles)}): {rights}"
                 self._report.flag("Users with roles of your own, who get the nearest that gives no more", became)
             about: dict[str, Any] = {name: getattr(row, name) or "" for name in columns[2:]}
@@ -143,7 +142,7 @@ class Users:
 
     def _rights_of(self, roles: dict[str, set[Permission]]) -> Rights:
         """A role with rights on single DAGs becomes a team, which their `access_control` names."""
-        built_in = greatest(_BUILT_IN.get(name, Role.NONE) for name in roles)
+        built_in = greatest(BY_AIRFLOW_NAME.get(name, Role.NONE) for name in roles)
         every = set[Permission]().union(*roles.values())
         most = on_all = Role.NONE
         for role, needed in _BESIDES.items():
@@ -153,7 +152,7 @@ class Users:
                 on_all = role
             most = role
         everywhere, teams = greatest((built_in, on_all)), {}
-        for name in roles.keys() - _BUILT_IN.keys():
+        for name in roles.keys() - BY_AIRFLOW_NAME.keys():
             dag_ids = {on.removeprefix(_ONE_DAG) for _, on in roles[name] if on.startswith(_ONE_DAG)}
             # An operator of any team sees which shared secrets exist, so such a team has none.
             if not dag_ids or everywhere.covers(in_team := least((most, Role.USER))):

@@ -3,11 +3,11 @@
 import sys
 from importlib import metadata
 
-_PACKAGES = ("apache-airflow", "apache-airflow-core", "apache-airflow-task-sdk")
+from orchestrator.model.providers import AIRFLOW_PACKAGES
 
 
 def about_real_airflow() -> str | None:
-    found = [each for name in _PACKAGES for each in metadata.distributions(name=name, path=sys.path)]
+    found = [each for name in AIRFLOW_PACKAGES for each in metadata.distributions(name=name, path=sys.path)]
     if not found:
         return None
     names = " ".join(dict.fromkeys(each.name for each in found))
