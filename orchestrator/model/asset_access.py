@@ -13,7 +13,7 @@ class AssetAccess(Struct, frozen=True, omit_defaults=True):
     consumer_teams: tuple[str, ...] | None = None
     """A task that updates the asset sends the event to these teams, besides its own. None means all that ask."""
     allow_global: bool = True
-    """Whether events come from, and go to, the DAGs of no team."""
+    """This says whether events come from, and go to, the DAGs of no team."""
 
 
 class Party(NamedTuple):

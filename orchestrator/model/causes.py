@@ -22,7 +22,7 @@ class Signature(NamedTuple):
     key: str
     """It is short, and fit for an address."""
     pattern: str
-    """The error's first line, with an ellipsis for each part that varies."""
+    """This is the error's first line, with an ellipsis for each part that varies."""
 
 
 def first_line(error: str) -> str:

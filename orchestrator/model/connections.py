@@ -14,9 +14,9 @@ from orchestrator.model.records import ConnectionRecord
 
 ENV_PREFIX = "AIRFLOW_CONN_"
 RAW_EXTRA = "__extra__"
-"""The query parameter that carries an `extra` which is not a flat object of strings."""
+"""This is the query parameter that carries an `extra` which is not a flat object of strings."""
 _PROTOCOL = re.compile(r"([^/?#]*@)?(?P<name>[\w+.:-]+)://")
-"""A second scheme, which belongs to the host. It may stand before or after the credentials."""
+"""This is a second scheme, which belongs to the host. It may stand before or after the credentials."""
 _PLAIN_PROTOCOL = re.compile(r"(?P<name>[a-z][a-z\d+.-]*)://(?P<rest>.+)", re.DOTALL)
 _TEXT_FIELDS = ("conn_type", "host", "schema", "login", "password", "description")
 _FIELDS = (*_TEXT_FIELDS, "port", "extra", "conn_id", "uri")
@@ -107,7 +107,7 @@ def to_uri(record: ConnectionRecord) -> str:
 
 
 def extra_of(extra: str | None) -> dict[str, Any]:
-    """The fields of `extra`; none if it is not a JSON object."""
+    """Return the fields of `extra`; none if it is not a JSON object."""
     try:
         fields = json.loads(extra or "{}")
     except ValueError:
@@ -116,7 +116,7 @@ def extra_of(extra: str | None) -> dict[str, Any]:
 
 
 def secrets_of(record: ConnectionRecord, extra_words: str = "") -> Iterator[str]:
-    """The password, whatever `extra` holds under a name that sounds secret, and the passwords of URLs."""
+    """Yield the password, whatever `extra` holds under a name that sounds secret, and the passwords of URLs."""
     if record.password:
         yield record.password
     yield from secrets_within([record.host, extra_of(record.extra) or record.extra], extra_words)

@@ -45,7 +45,7 @@ class Cron:
         self._covers_every_hour = hours == ["*"] or len(hours) == 24
 
     def after(self, moment: datetime) -> datetime | None:
-        """The first instant later than `moment`."""
+        """Return the first instant later than `moment`."""
         # Near a clock change, an earlier wall time can be a later instant.
         start = min(self._wall(moment + shift) - shift for shift in (-_LONGEST_CLOCK_CHANGE, _LONGEST_CLOCK_CHANGE))
         wall: datetime | None = start
@@ -58,7 +58,7 @@ class Cron:
         return best
 
     def before(self, moment: datetime) -> datetime | None:
-        """The last instant earlier than `moment`."""
+        """Return the last instant earlier than `moment`."""
         wall: datetime | None = self._wall(moment)
         best = None
         while not best and wall and (wall := _step(self._expression, wall, forward=False)):
@@ -71,7 +71,7 @@ class Cron:
         return moment.astimezone(self._zone).replace(tzinfo=None, fold=0)
 
     def _readings(self, wall: datetime) -> tuple[datetime, datetime]:
-        """The wall time read by the offset before a clock change, and by the offset after it."""
+        """Return the wall time read by the offset before a clock change, and by the offset after it."""
         local = wall.replace(tzinfo=self._zone)
         return local.astimezone(UTC), local.replace(fold=1).astimezone(UTC)
 
@@ -157,7 +157,7 @@ def _parsed(expression: str) -> "croniter":
 
 @functools.lru_cache(maxsize=16384)
 def _step(expression: str, wall: datetime, *, forward: bool) -> datetime | None:
-    """The nearest matching wall time on one side of `wall`."""
+    """Return the nearest matching wall time on one side of `wall`."""
     # croniter keeps its place in itself, and threads share the parsed one.
     cursor = copy.copy(_parsed(expression))
     if wall.microsecond:

@@ -26,13 +26,13 @@ class Deadline(NamedTuple):
     id: int
     run_pk: int
     position: int
-    """Its place among the DAG's alerts when the run was made."""
+    """This is its place among the DAG's alerts when the run was made."""
     alert: DeadlineSpec
     state: DeadlineState
     counts_from: datetime | None
     due_at: datetime | None
     error: str | None
-    """The last error of its reference or its callback."""
+    """This is the last error of its reference or its callback."""
 
     @property
     def name(self) -> str:

@@ -89,7 +89,7 @@ class Stride:
         return moment - (moment - _EPOCH) % step if step else moment
 
     def latest(self, anchor: datetime, moment: datetime) -> datetime:
-        """The last instant up to `moment` that is a whole number of deltas from `anchor`."""
+        """Return the last instant up to `moment` that is a whole number of deltas from `anchor`."""
         if isinstance(self._delta, timedelta):
             return moment - (moment - anchor) % self._delta
         while anchor > moment and (previous := self.before(anchor)):

@@ -91,7 +91,7 @@ class Dependencies:
 
     @cached_property
     def flows(self) -> list[list[Node]]:
-        """The parts that nothing connects, largest first. Each begins with a node that has nothing upstream, if any."""
+        """Return the unconnected parts, largest first. Each begins with a node that has nothing upstream, if any."""
         found, seen = [], set[Node]()
         for node in sorted(self.nodes.values(), key=lambda node: node in self._into):
             if node not in seen:

@@ -54,14 +54,14 @@ class RunGraph:
         self.plan = plan
         self.instances: dict[str, dict[int, Instance]] = {}
         self.previous: RunGraph | None = None
-        """The run that `depends_on_past` looks at."""
+        """This is the run that `depends_on_past` looks at."""
         self.waiting_on_past: set[str] = set()
         self.moved: dict[Instance, TaskState] = {}
-        """Instances that have changed since they were stored, each with its stored state."""
+        """These are instances that have changed since they were stored, each with its stored state."""
         self.outgrown: list[Instance] = []
         """An edit has mapped these instances' tasks since they were scheduled. They must be cleared, and so expand."""
         self.held_back: frozenset[str] | None = None
-        """While the run waits for lost tasks to return, the tasks that wait with it."""
+        """While the run waits for lost tasks to return, these tasks wait with it."""
         self._max_map_length = max_map_length
         self._created: list[Instance] = []
         self._scheduled: list[Instance] = []
@@ -71,7 +71,7 @@ class RunGraph:
         self._ruled_out_by: dict[tuple[str, int | None], Instance] = {}
         self._newly_ruled_out: list[tuple[str, int | None]] = []
         self._expanded: dict[str, int] = {}
-        """The length of each map that has expanded."""
+        """This holds the length of each map that has expanded."""
         self._to_assess: dict[tuple[str, int | None], None] = {}
         self._allowance = 0
         """This call of `settle` may still create or move so many instances of maps."""
@@ -82,7 +82,7 @@ class RunGraph:
         return (instance for of_task in self.instances.values() for instance in of_task.values())
 
     def outcomes(self, task_id: str) -> set[TaskState]:
-        """The finished states among a task's instances, and `none` if any is unfinished."""
+        """Return the finished states among a task's instances, and `none` if any is unfinished."""
         return set(self._outcomes.get(task_id, ()))
 
     @property
@@ -107,7 +107,7 @@ class RunGraph:
         return OCCUPYING.isdisjoint(self._states)
 
     def has_work_besides(self, task_ids: Container[str]) -> bool:
-        """Whether any other task is unfinished and not yet on its way to an end."""
+        """Return whether any other task is unfinished and not yet on its way to an end."""
         return any(i.state not in FINISHED | {TaskState.SHUTDOWN} and i.task_id not in task_ids for i in self)
 
     # Changes
@@ -189,7 +189,7 @@ class RunGraph:
     # Rules
 
     def assess(self, instance: Instance) -> TaskState | Wait:
-        """The state that an instance in `none` moves to now, or what it waits for."""
+        """Return the state that an instance in `none` moves to now, or what it waits for."""
         task = self.plan.tasks[instance.task_id]
         if self.ruled_out_by(instance):
             return SKIP
@@ -214,7 +214,7 @@ class RunGraph:
         return Wait.PAST if looks_back and self.unmet_in_past(task) else state
 
     def ruled_out_by(self, instance: Instance) -> Instance | None:
-        """The branch or short circuit that did not choose this instance."""
+        """Return the branch or short circuit that did not choose this instance."""
         ruled_out = self._ruled_out_by
         return ruled_out.get((instance.task_id, None)) or ruled_out.get((instance.task_id, instance.map_index))
 
@@ -225,12 +225,12 @@ class RunGraph:
         yield from self._in_lane_above(instance)
 
     def bearing_on(self, instance: Instance, task_id: str) -> Iterable[Instance]:
-        """The instances of another task that count for this one: in its own mapped group, the one with its index."""
+        """Return the instances of another task that count for this one: in its mapped group, that with its index."""
         own = self._same_index(instance, task_id)
         return [own] if own else self.instances.get(task_id, {}).values()
 
     def unmet_in_past(self, task: TaskSpec) -> list[str]:
-        """The tasks of the previous run that have yet to succeed before this one may start."""
+        """Return the tasks of the previous run that have yet to succeed before this one may start."""
         if self.previous is None or not (task.depends_on_past or task.wait_for_downstream):
             return []
         if task.task_id not in self.previous.instances:
@@ -326,7 +326,7 @@ class RunGraph:
         return True
 
     def _length(self, task: TaskSpec) -> int | None:
-        """Returns None while an input is unfinished, or if one has ended without a value."""
+        """Return None while an input is unfinished, or if one has ended without a value."""
         assert task.expansion
         lengths = {}
         for source in task.expansion.sources():
@@ -462,7 +462,7 @@ class RunGraph:
 
 
 def _count(tally: Counter[TaskState], state: TaskState, change: int) -> bool:
-    """Returns whether the state has appeared in the tally or vanished from it."""
+    """Return whether the state has appeared in the tally or vanished from it."""
     total = tally[state] = tally[state] + change
     if total == 0:
         del tally[state]

@@ -13,7 +13,7 @@ from orchestrator.model.spec import Value
 from orchestrator.model.teams import NO_TEAM
 
 HOLD = timedelta(minutes=1)
-"""How long a pool keeps free slots for a larger, more urgent task while no more come free."""
+"""This is how long a pool keeps free slots for a larger, more urgent task while no more come free."""
 UNLIMITED = -1
 
 Item = TypeVar("Item")
@@ -96,7 +96,7 @@ class SlotUsage:
         return set(self._claims)
 
     def size(self, claim: Claim) -> int | None:
-        """Returns None for a pool that does not exist."""
+        """Return None for a pool that does not exist."""
         pool = self.pools.get(claim.limit) if claim.size is None else None
         return pool.slots if pool else claim.size
 
@@ -153,7 +153,7 @@ class Admission(Generic[Item]):
         self._still_waits = still_waits
         self._arrivals = itertools.count()
         self._lines: dict[Limit | None, dict[int, list[_Waiter[Item]]]] = {}
-        """By limit and by the amount claimed of it. None is the line of those that nothing has refused yet."""
+        """They stand by limit and by the amount claimed of it. Those that nothing has refused yet are under None."""
         self._open: set[tuple[Limit | None, int]] = set()
         self._holding_since: dict[Limit, datetime] = {}
         self._lapsed: set[Limit] = set()

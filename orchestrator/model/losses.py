@@ -20,14 +20,14 @@ _ENDED_WITHOUT = "It ended without unfinished tasks that an edit took from its D
 
 class Loss(Value, frozen=True, kw_only=True):
     tasks: dict[str, int]
-    """Each with the number of items that it had if it maps over a list in the file, and else with 1."""
+    """Each has the number of items that it had if it maps over a list in the file, and else 1."""
     followers: tuple[str, ...]
-    """The tasks that came after them. They wait too, since they would otherwise run out of order."""
+    """These are the tasks that came after them. They wait too, since they would otherwise run out of order."""
     until: datetime
 
 
 def after_edit(loss: Loss | None, before: Plan, graph: RunGraph, until: datetime, now: datetime) -> Loss | None:
-    """What a run has lost in all, as its graph is about to adopt the plan that replaces `before`."""
+    """Return what a run has lost in all, as its graph is about to adopt the plan that replaces `before`."""
     plan = graph.plan
     if loss:
         loss = replace(loss, tasks={name: had for name, had in loss.tasks.items() if _size(plan, name) < had})
@@ -49,7 +49,7 @@ def after_edit(loss: Loss | None, before: Plan, graph: RunGraph, until: datetime
 
 
 def missing(loss: Loss | None, graph: RunGraph) -> list[str]:
-    """The lost tasks, but for those whose tries were under way and have run to their end."""
+    """Return the lost tasks, but for those whose tries were under way and have run to their end."""
 
     def has_ended(name: str) -> bool:
         left = _size(graph.plan, name)
@@ -70,7 +70,7 @@ def ended_without(task_ids: list[str]) -> str:
 
 
 def in_note(note: str | None, task_ids: list[str]) -> str | None:
-    """A run's note, whose last paragraph now says what the run has ended without, if anything."""
+    """Return a run's note, whose last paragraph now says what the run has ended without, if anything."""
     kept = [part for part in (note or "").split("\n\n") if part and not part.startswith(_ENDED_WITHOUT)]
     return "\n\n".join([*kept, ended_without(task_ids)] if task_ids else kept) or None
 

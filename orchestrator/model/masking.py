@@ -55,7 +55,7 @@ _AFTER_LOGIN_IN_ADDRESS = re.compile(r"://[^/:\[]*:((?:(?!;\w+://).)+)@", re.DOT
 
 
 def is_sensitive(name: str, extra_words: str = "") -> bool:
-    """Whether a variable or field of this name holds a secret. `extra_words` is `[core] sensitive_var_conn_names`."""
+    """Return whether this name is that of a secret. `extra_words` is `[core] sensitive_var_conn_names`."""
     return any(map(name.lower().__contains__, _words(extra_words)))
 
 
@@ -71,7 +71,7 @@ def is_secret_field(name: object, value: object, extra_words: str = "") -> bool:
 def secrets_within(
     value: object, extra_words: str = "", is_secret: bool = False, *, unless: tuple[str, ...] = ()
 ) -> Iterator[str]:
-    """The strings and numbers at any depth under names that sound secret, and the passwords of URLs.
+    """Yield the strings and numbers at any depth under names that sound secret, and the passwords of URLs.
 
     A name with one of the endings in `unless` does not count.
     """
@@ -106,7 +106,7 @@ def secrets_in_data(value: object, extra_words: str = "") -> Iterator[str]:
 
 
 def may_name_secrets(text: str, extra_words: str = "") -> bool:
-    """Tells from a value's JSON or repr whether `secrets_within` could find any, which is quicker than to look."""
+    """Tell from a value's JSON or repr whether `secrets_within` could find any, which is quicker than to look."""
     return is_sensitive(text, extra_words) or ("://" in text and "@" in text) or "pwd=" in text.lower()
 
 
@@ -175,7 +175,7 @@ _ENCODINGS: tuple[Callable[[str], str], ...] = (
 
 
 def _spellings(secret: str) -> set[str]:
-    """A secret as it looks in a URL, a repr or JSON, or in one of these within another. Each line counts too."""
+    """Return a secret as it looks in a URL, a repr or JSON, or in one of these within another. Each line counts too."""
     if secret.isascii() and secret.isalnum():
         return {secret}
     escaped = {escape(text) for text in {secret, secret.strip()} for escape in _ESCAPES}
@@ -199,7 +199,7 @@ class Masker:
         return iter(self._added)
 
     def add(self, secret: str) -> bool:
-        """Returns whether the secret is new."""
+        """Return whether the secret is new."""
         if secret in self._added or len(secret.strip().strip("*")) < SHORTEST_SECRET:
             return False
         self._added.add(secret)
@@ -208,7 +208,7 @@ class Masker:
         return True
 
     def found_in_json(self, text: str) -> list[str]:
-        """The secrets that the strings of an ASCII-only JSON text hold, each as it is spelt there."""
+        """Return the secrets that the strings of an ASCII-only JSON text hold, each as it is spelt there."""
         return sorted(secret for secret in map(bytes.decode, list(self._secrets)) if _in_json(secret) in text)
 
     def mask_with_urls(self, text: str) -> str:
@@ -245,7 +245,7 @@ class Masker:
 
 
 def _unfinished_at(data: bytes, secret: bytes) -> int:
-    """Where the longest end of `data` begins that is a proper prefix of `secret`."""
+    """Return where the longest end of `data` begins that is a proper prefix of `secret`."""
     start = data.find(secret[:1], max(0, len(data) - len(secret) + 1))
     while start != -1 and not secret.startswith(data[start:]):
         start = data.find(secret[:1], start + 1)

@@ -39,10 +39,10 @@ class RunTry(FileOrder, frozen=True, kw_only=True):
     instance: InstanceRecord
     resume: Resume | None = None
     deadline: datetime | None = None
-    """When `execution_timeout` runs out, counted over all of the try's deferrals."""
+    """This is when `execution_timeout` runs out, counted over all of the try's deferrals."""
     reschedules: int = 0
     callbacks: tuple[str, ...] = ()
-    """The states for which the server keeps a callback job until this process has run it."""
+    """These are the states for which the server keeps a callback job until this process has run it."""
     test_mode: bool = False
     traceparent: str | None = None
     """While traces are on, this W3C header names the try's span."""
@@ -63,9 +63,9 @@ class DagCallback(FileOrder, frozen=True, kw_only=True):
 
     run: RunRecord
     reason: str
-    """Airflow's words: success, task_failure, timed_out."""
+    """This is one of Airflow's words: success, task_failure or timed_out."""
     instance: InstanceRecord | None = None
-    """The task that the context is built around: the last to fail, else the last to end."""
+    """This is the task that the context is built around: the last to fail, else the last to end."""
 
 
 class ReportMark(FileOrder, frozen=True, kw_only=True):
@@ -159,10 +159,10 @@ class Need(Value, frozen=True):
     """What one partition needs of one asset, and the date that this asset's mapper reads from the partition's key."""
 
     keys: tuple[str, ...] | None = None
-    """None if any one event will do."""
+    """This is None if any one event will do."""
     count: int = 1
     error: str | None = None
-    """Why the window cannot be listed."""
+    """This is why the window cannot be listed."""
     date: datetime | None = None
     date_error: str | None = None
 
@@ -195,9 +195,9 @@ class PluginSummary(Value, frozen=True):
     name: str
     source: str
     parts: dict[str, list[str]]
-    """The names of its macros, listeners and so on."""
+    """These are the names of its macros, listeners and so on."""
     not_loaded: str | None
-    """The parts that are left out, or why all of it is."""
+    """These are the parts that are left out, or why all of it is."""
 
 
 class Plugins(Value, frozen=True):
@@ -243,9 +243,9 @@ class TriggerOrder(Value, frozen=True, kw_only=True):
     code: CodeRef = CodeRef()
     trigger: TriggerSpec
     instance: InstanceRecord | None = None
-    """None for an asset's watcher, which goes on after its first event."""
+    """This is None for an asset's watcher, which goes on after its first event."""
     asset: AssetRef | None = None
-    """The asset that a watcher updates."""
+    """This is the asset that a watcher updates."""
     until: datetime | None = None
     """A trigger that is cancelled after this time has timed out, and is not killed."""
     is_cancelled: bool = False

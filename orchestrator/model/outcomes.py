@@ -18,14 +18,14 @@ class Resume(Value, frozen=True, kw_only=True):
     kwargs: str = "{}"
     event: str | None = None
     error: str | None = None
-    """Why the trigger gave no event."""
+    """This is why the trigger gave no event."""
     timed_out: bool = False
     ends_as: TaskState | None = None
     """The trigger's event settles the task, which has nothing more to run."""
     question: Question | None = None
     """It waits for a person, whose answer becomes the event."""
     log: str = ""
-    """The end of what the trigger has logged."""
+    """This is the end of what the trigger has logged."""
 
     def after(self, report: "TriggerReport") -> "Resume":
         told = replace(self, event=report.event, error=report.error, ends_as=report.ends_as, log=report.log)
@@ -48,22 +48,22 @@ class Outcome(Value, frozen=True, kw_only=True):
     kind: Literal["success", "skipped", "failed", "fatal", "reschedule", "deferred", "handed_back"]
     """`fatal` is a failure that no retry follows. `handed_back` means that the task could not be started."""
     error: str | None = None
-    """One or a few lines, with secrets masked: `KeyError: 'x'`."""
+    """This is one or a few lines, with secrets masked: `KeyError: 'x'`."""
     retry_decision: str | None = None
-    """What the task's retry policy has said, as a masked sentence."""
+    """This is what the task's retry policy has said, as a masked sentence."""
     retry_seconds: float | None = None
-    """The delay that the policy has chosen."""
+    """This is the delay that the policy has chosen."""
     xcoms: dict[str, str] = {}
-    """Stored with the result, which saves a return value its own round trip and commit."""
+    """This is stored with the result, which saves a return value its own round trip and commit."""
     output_length: int | None = None
-    """For a task that others map over: its value's length; 1 from an instance of a mapped task with a value."""
+    """If others map over the task, this is its value's length, or 1 from a mapped instance with a value."""
     skips: tuple[str, ...] = ()
-    """The tasks that a branch or a short circuit has ruled out."""
+    """These are the tasks that a branch or a short circuit has ruled out."""
     asset_updates: tuple[AssetUpdate, ...] = ()
     reschedule_at: datetime | None = None
     deferral: Deferral | None = None
     rendered: str | None = None
-    """The template fields as a plain JSON object, masked, with long values cut."""
+    """This holds the template fields as a plain JSON object, masked, with long values cut."""
     links: dict[str, str] = {}
     map_label: str | None = None
     source_hash: str | None = None

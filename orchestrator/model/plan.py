@@ -42,12 +42,12 @@ class Plan:
         return _reachable(task_ids, self.upstream)
 
     def in_one_lane(self, first: str, second: str) -> bool:
-        """Whether both lie in one mapped group, so that each index of one depends only on that index of the other."""
+        """Return whether both lie in one mapped group, where each index depends only on that index of the other."""
         group = self.tasks[first].mapped_group
         return group is not None and group == self.tasks[second].mapped_group
 
     def tasks_on(self, run_type: RunType, logical_date: datetime | None, dates: DagDates) -> list[TaskSpec]:
-        """The tasks whose own start and end dates let them into a run. Past the DAG's end, datasets start none."""
+        """Return the tasks whose own dates let them into a run. Past the DAG's end, datasets start none."""
         if run_type is RunType.DATASET_TRIGGERED and logical_date and dates.end and logical_date > dates.end:
             return []
         if logical_date is None or not dates.task_windows:
@@ -60,7 +60,7 @@ class Plan:
 
     @cached_property
     def group_tasks(self) -> dict[str, list[str]]:
-        """The tasks of each group, at any depth."""
+        """Return the tasks of each group, at any depth."""
         parents = {group.group_id: group.parent for group in self.spec.groups}
         members: dict[str, list[str]] = {group_id: [] for group_id in parents}
         for task in self.spec.tasks:
@@ -72,13 +72,13 @@ class Plan:
 
     @cached_property
     def fixed_lengths(self) -> dict[str, int]:
-        """The number of items of each task that maps over lists which stand in the file."""
+        """Return the number of items of each task that maps over lists which stand in the file."""
         maps = ((task.task_id, task.expansion) for task in self.spec.tasks if task.expansion)
         return {name: length.resolve(len) for name, length in maps if not any(length.sources())}
 
     @cached_property
     def deciders(self) -> list[str]:
-        """The leaves, whose states give the run's. A teardown counts only if it asks to."""
+        """Return the leaves, whose states give the run's. A teardown counts only if it asks to."""
 
         def counts(task_id: str) -> bool:
             return not self.tasks[task_id].is_teardown or self.tasks[task_id].on_failure_fail_dagrun
@@ -88,7 +88,7 @@ class Plan:
 
     @cached_property
     def setups(self) -> dict[str, list[str]]:
-        """For each task but a teardown, the setups in whose scope it lies."""
+        """For each task but a teardown, return the setups in whose scope it lies."""
         needs = defaultdict(list)
         for setup in (task for task in self.spec.tasks if task.is_setup):
             scope = self.descendants([setup.task_id])
@@ -101,13 +101,13 @@ class Plan:
 
     @cached_property
     def teardowns(self) -> dict[str, list[str]]:
-        """For each teardown, its setups."""
+        """For each teardown, return its setups."""
         names = (task.task_id for task in self.spec.tasks if task.is_teardown)
         return {name: [above for above in self.upstream[name] if self.tasks[above].is_setup] for name in names}
 
     @cached_property
     def scopes(self) -> dict[str, set[str]]:
-        """For each teardown, the tasks that it outlasts: those since its setups, or without any, all before it."""
+        """For each teardown, return the tasks that it outlasts: those since its setups, or else all before it."""
         return {
             name: self.ancestors([name]) & self.descendants(setups) if setups else self.ancestors([name])
             for name, setups in self.teardowns.items()
@@ -115,12 +115,12 @@ class Plan:
 
     @cached_property
     def indirect_setups(self) -> dict[str, list[str]]:
-        """For each task, the setups that it needs although they are not directly upstream."""
+        """For each task, return the setups that it needs although they are not directly upstream."""
         return {name: [s for s in setups if s not in self.upstream[name]] for name, setups in self.setups.items()}
 
     @cached_property
     def indirect_dependents(self) -> dict[str, list[str]]:
-        """For each task, those that depend on it without needing an edge: it is their setup, or they map over it."""
+        """For each task, return those that need it without an edge: it is their setup, or they map over it."""
         dependents = defaultdict(list)
         for task in self.spec.tasks:
             sources = task.expansion.sources() if task.expansion else ()
@@ -130,7 +130,7 @@ class Plan:
 
     @cached_property
     def indirect_waiters(self) -> dict[str, list[str]]:
-        """For each task, its indirect dependents and the teardowns that outlast it."""
+        """For each task, return its indirect dependents and the teardowns that outlast it."""
         waiters = defaultdict(list, {name: list(others) for name, others in self.indirect_dependents.items()})
         for teardown, scope in self.scopes.items():
             for task_id in scope:

@@ -121,14 +121,14 @@ class Server(Protocol):
     def pull_xcoms(self, query: XComQuery) -> list[XComRecord]: ...
 
     def pull_map_item(self, task_id: str, position: int, count: int | None) -> str | None:
-        """One item of what a task of this run returned, at a cost that does not grow with the number of items.
+        """Return one item of what a task of this run returned, at a cost that does not grow with the number of items.
 
         The items of a mapped task are its instances' values, in order and without gaps. None is past the end.
         With a `count` that `count_map_items` gave, the items are those that it counted, whatever has changed since.
         """
 
     def pull_map_items(self, task_id: str, count: int) -> list[str]:
-        """All the items that `count_map_items` counted."""
+        """Return all the items that `count_map_items` counted."""
 
     def count_map_items(self, task_id: str) -> int: ...
 
@@ -143,7 +143,7 @@ class Server(Protocol):
         """With no key, all of the scope's state goes."""
 
     def find_aliased_assets(self, alias: str) -> list[AssetRef]:
-        """The assets that have been updated through the alias."""
+        """Return the assets that have been updated through the alias."""
 
     def take_discarded_xcoms(self) -> list[DiscardedXCom] | None:
         """Hand over what the XCom backend holds for the caller's earlier tries. None means to ask again shortly."""
@@ -160,7 +160,7 @@ class Server(Protocol):
         """Say why some of an asset's recent events do not pass to the caller's team, and so are not found."""
 
     def triggering_asset_events(self, run_pk: int) -> list[AssetEventRecord]:
-        """The events that started a run, oldest first."""
+        """Return the events that started a run, oldest first."""
 
     def trigger_run(self, run: NewRun) -> RunRecord: ...
 
@@ -171,7 +171,7 @@ class Server(Protocol):
         """The answer says how many rows have gone from each table."""
 
     def read_log(self, key: TryKey, offset: int) -> tuple[bytes, int]:
-        """The next piece of a try's log, and the size of the whole."""
+        """Return the next piece of a try's log, and the size of the whole."""
 
     def queue_telemetry(self, sent: str) -> None:
         """Store a `model.telemetry.FromCode`, as JSON, for the exporter."""
@@ -184,7 +184,7 @@ class Host(Server, Protocol):
     """What the runtime itself asks of the process that gave it an order."""
 
     def finish_try(self, outcome: Outcome, usage: ResourceUsage) -> TaskState | None:
-        """Answers once the result is committed: with the instance's state, or None if the result was refused."""
+        """Answer once the result is committed: with the instance's state, or None if the result was refused."""
 
     def hide(self, secret: str) -> None:
         """A fork of the try has read a secret, which the try's own process cannot mask in its outcome."""
@@ -205,7 +205,7 @@ class Host(Server, Protocol):
         """Store an OpenLineage event, as JSON, until it has been sent."""
 
     def waiting_lineage(self) -> dict[int, str]:
-        """The oldest of the stored events, by their numbers."""
+        """Return the oldest of the stored events, by their numbers."""
 
     def finish_lineage(self, number: int, refusal: str | None) -> None:
         """The event has been sent, or the collector will never take it."""
@@ -224,4 +224,4 @@ class Host(Server, Protocol):
         """A watcher's event is sent at once, so that it comes before any state that the watcher then stores."""
 
     def exchange_triggers(self, reports: list[TriggerReport]) -> tuple[list[TriggerOrder], list[int], list[int]]:
-        """Answers with the triggers to start, the job ids of those to cancel, and the receipts now committed."""
+        """Answer with the triggers to start, the job ids of those to cancel, and the receipts now committed."""

@@ -5,7 +5,7 @@ import re
 PACKAGE_PREFIX = "apache-airflow-providers-"
 AIRFLOW_PACKAGES = ("apache-airflow", "apache-airflow-core", "apache-airflow-task-sdk")
 NAMESPACES = ("apache", "atlassian", "cncf", "common", "dbt", "microsoft")
-"""The first parts of names that have two, such as `cncf.kubernetes`."""
+"""These are the first parts of names that have two, such as `cncf.kubernetes`."""
 
 BY_CONNECTION_TYPE = {
     **{name: name for name in ("docker", "ftp", "http", "mysql", "postgres", "sftp", "slack", "smtp", "snowflake")},

@@ -15,11 +15,11 @@ class Question(Value, frozen=True, kw_only=True):
     options: tuple[str, ...]
     body: str | None = None
     defaults: tuple[str, ...] = ()
-    """Taken when the time is up. Without any, the task fails then."""
+    """This is taken when the time is up. Without any, the task fails then."""
     multiple: bool = False
     params: dict[str, ParamSpec] = {}
     assigned: tuple[str, ...] = ()
-    """The names of those who may answer; anyone may if there are none."""
+    """These are the names of those who may answer; anyone may if there are none."""
 
     def is_for(self, name: str) -> bool:
         return not self.assigned or name in self.assigned
@@ -37,7 +37,7 @@ class Question(Value, frozen=True, kw_only=True):
             raise UserError(f"Choose {'one or more' if self.multiple else 'exactly one'} of the options {listed}.")
 
     def answer(self, chosen: Sequence[str], inputs: Mapping[str, Any], who: str | None, at: datetime) -> str:
-        """The encoded event, with Airflow's keys. `who` is None when the time has run out."""
+        """Return the encoded event, with Airflow's keys. `who` is None when the time has run out."""
         self.check_choice(chosen)
         if who is not None:
             self.check_person(who)

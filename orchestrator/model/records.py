@@ -33,7 +33,7 @@ class DagRecord(Value, frozen=True, kw_only=True):
     last_tick: Tick | None
     task_ids: tuple[str, ...]
     groups: dict[str, tuple[str, ...]]
-    """The tasks of each group, at any depth."""
+    """This holds the tasks of each group, at any depth."""
     tags: tuple[str, ...] = ()
     owners: str = ""
     next_dagrun: datetime | None = None
@@ -56,7 +56,7 @@ class RunRecord(Value, frozen=True, kw_only=True):
     data_interval_end: datetime | None = None
     """With a logical date but no interval, the run waits for an author's own timetable to infer one."""
     conf: str = "{}"
-    """Encoded by `model.values`."""
+    """This is encoded by `model.values`."""
     queued_at: datetime | None = None
     start_date: datetime | None = None
     end_date: datetime | None = None
@@ -69,7 +69,7 @@ class RunRecord(Value, frozen=True, kw_only=True):
     partition_key: str | None = None
     partition_date: datetime | None = None
     earlier_seconds: float = 0
-    """What the tasks that a clear has left alone took, before `start_date`."""
+    """This is what the tasks that a clear has left alone took, before `start_date`."""
     code_revision: str | None = None
     code_file: str | None = None
     """A run of a DAG from git keeps these two from its start."""
@@ -106,7 +106,7 @@ class InstanceRecord(Value, frozen=True, kw_only=True):
     start_date: datetime | None = None
     end_date: datetime | None = None
     first_start_date: datetime | None = None
-    """The first start since the last clear, over all tries, from which a sensor's time-out counts."""
+    """This is the first start since the last clear, over all tries, from which a sensor's time-out counts."""
     hostname: str | None = None
     note: str | None = None
 
@@ -145,7 +145,7 @@ class XComRecord(Value, frozen=True):
     map_index: int
     key: str
     value: str
-    """Encoded by `model.values`."""
+    """This is encoded by `model.values`."""
 
 
 class ConnectionRecord(Value, frozen=True, kw_only=True):
@@ -165,7 +165,7 @@ class AssetUpdate(Value, frozen=True, kw_only=True):
 
     asset: AssetRef
     extra: str = "{}"
-    """Encoded by `model.values`."""
+    """This is encoded by `model.values`."""
     aliases: tuple[str, ...] = ()
     partition_key: str | None = None
     partition_date: datetime | None = None
@@ -186,4 +186,4 @@ class AssetEventRecord(Value, frozen=True, kw_only=True):
     source_map_index: int = -1
     source_team: str | None = None
     created_runs: tuple[RunRecord, ...] = ()
-    """The runs that consumed it. Only a search for an asset's events fills this in."""
+    """These are the runs that consumed it. Only a search for an asset's events fills this in."""

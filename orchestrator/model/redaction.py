@@ -47,7 +47,7 @@ def redact(value: Any, extra_words: str = "", mask: Callable[[str], str] = mask_
 
 
 def shown_value(encoded: str, extra_words: str = "", name: str = "") -> Any:
-    """A value of `model.values` as plain JSON, with the secrets that it carries or names masked wherever they stand."""
+    """Return an encoded value as plain JSON, with the secrets that it carries or names masked wherever they stand."""
     value = values.plain(encoded)
     named = secrets_in_data(value, extra_words) if may_name_secrets(encoded, extra_words) else ()
     masker = Masker([*values.secrets_of(encoded), *named])

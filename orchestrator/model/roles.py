@@ -68,7 +68,7 @@ class Rights(NamedTuple):
 
     @property
     def is_limited(self) -> bool:
-        """Whether what they may do differs from team to team."""
+        """Return whether what they may do differs from team to team."""
         return self.role is Role.NONE or self.highest is not self.role
 
     @property

@@ -29,7 +29,7 @@ RUN, SKIP, BLOCK = TaskState.SCHEDULED, TaskState.SKIPPED, TaskState.UPSTREAM_FA
 
 
 def judge(rule: TriggerRule, upstream: Set[TaskState]) -> TaskState | None:
-    """The state that a task moves to, given the states of its upstream instances; None while it must wait.
+    """Return the state that a task moves to, given the states of its upstream instances; None while it must wait.
 
     An answer is given early only if no later result could change it, so a skip waits for a possible failure.
     """

@@ -61,7 +61,7 @@ def next_tick(spec: DagSpec, dates: DagDates, last: Tick | None, now: datetime) 
 
 
 def ticks_after(spec: DagSpec, dates: DagDates, last: Tick | None, now: datetime) -> Iterator[Tick]:
-    """The ticks that are due, and then those to come. There may be no end to them."""
+    """Yield the ticks that are due, and then those to come. There may be no end to them."""
     while (tick := next_tick(spec, dates, last, now)) and tick != last:
         yield tick
         last = tick

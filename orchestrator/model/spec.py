@@ -113,7 +113,7 @@ class Partitioning(Value, frozen=True, kw_only=True):
 class TriggerSpec(Value, frozen=True):
     classpath: str
     kwargs: str
-    """Encoded by `model.values`."""
+    """This is encoded by `model.values`."""
 
 
 class WatcherSpec(Value, frozen=True):
@@ -148,7 +148,7 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     group: str | None = None
     trigger_rule: TriggerRule = TriggerRule.ALL_SUCCESS
     is_noop: bool = False
-    """Nothing to run, not even a callback or an outlet: the scheduler marks it successful by itself."""
+    """There is nothing to run, not even a callback or an outlet, so the scheduler marks it successful."""
     is_result: bool = False
     """What it returns is a result of the run."""
     is_setup: bool = False
@@ -156,13 +156,13 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     on_failure_fail_dagrun: bool = False
 
     expansion: Length | None = None
-    """Set on a mapped task, and on every task inside a mapped group."""
+    """This is set on a mapped task, and on every task inside a mapped group."""
     mapped_group: str | None = None
 
     retries: int = 0
     retry_delay: timedelta = timedelta(minutes=5)
     retry_backoff: float = 0
-    """The factor by which each retry's delay grows; 0 for none."""
+    """This is the factor by which each retry's delay grows; 0 for none."""
     max_retry_delay: timedelta | None = None
     execution_timeout: timedelta | None = None
     sla: timedelta | None = None
@@ -181,16 +181,16 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     queue: str = DEFAULT_QUEUE
     executor: str | None = None
     executor_config: str | None = None
-    """Plain JSON. If it holds secrets, it is stored sealed (`store.sealing`)."""
+    """This is plain JSON. If it holds secrets, it is stored sealed (`store.sealing`)."""
     shown_executor_config: str | None = None
-    """With its secrets masked, if it has any."""
+    """If the config holds secrets, this is a copy in which they are masked."""
     reuses_process: bool = False
     run_as_user: str | None = None
     memory_limit: int | None = None
     """This is in bytes."""
 
     callbacks: tuple[str, ...] = ()
-    """The states (success, failed, up_for_retry, skipped) that a callback or a listener wants to hear of."""
+    """These are the states (success, failed, up_for_retry, skipped) that a callback or a listener wants to hear of."""
     email: tuple[str, ...] = ()
     email_on_failure: bool = True
     email_on_retry: bool = True
@@ -204,7 +204,7 @@ class TaskSpec(Value, frozen=True, kw_only=True):
     display_name: str | None = None
     color: str | None = None
     docs: dict[str, str] = {}
-    """By attribute: doc, doc_md, doc_rst, doc_json, doc_yaml."""
+    """The keys are the attributes doc, doc_md, doc_rst, doc_json and doc_yaml."""
 
 
 class GroupSpec(Value, frozen=True, kw_only=True):
@@ -217,10 +217,10 @@ class GroupSpec(Value, frozen=True, kw_only=True):
 
 class ParamSpec(Value, frozen=True, kw_only=True):
     default: str | None = None
-    """Encoded by `model.values`; None if the param has no default."""
+    """This is encoded by `model.values`; None if the param has no default."""
     description: str | None = None
     schema: str = "{}"
-    """A JSON Schema."""
+    """This is a JSON Schema."""
     is_masked: bool = False
     """The default has masks in place of its secrets. A conf may repeat them, and its tasks get the real values."""
 
@@ -254,7 +254,7 @@ class DagSpec(Value, frozen=True, kw_only=True):
     timetable: AnyTimetable
     dialect: Dialect = 2
     timezone: str = "UTC"
-    """An IANA name, or a fixed offset such as `+05:30`."""
+    """This is an IANA name, or a fixed offset such as `+05:30`."""
     catchup: bool = True
     assets: AssetCondition | None = None
     asset_notes: tuple[AssetNote, ...] = ()
@@ -266,7 +266,7 @@ class DagSpec(Value, frozen=True, kw_only=True):
     allowed_run_types: tuple[RunType, ...] = ()
     """If this is empty, all are allowed."""
     grants: dict[str, Role] = {}
-    """What its `access_control` gives to the people of other teams."""
+    """This is what its `access_control` gives to the people of other teams."""
 
     max_active_runs: int = 16
     max_active_tasks: int = 16
@@ -276,11 +276,11 @@ class DagSpec(Value, frozen=True, kw_only=True):
     fail_fast: bool = False
     is_paused_upon_creation: bool | None = None
     callbacks: tuple[str, ...] = ()
-    """The events (running, success, failed, sla_miss) that a callback or a listener wants to hear of."""
+    """These are the events (running, success, failed, sla_miss) that a callback or a listener wants to hear of."""
 
     groups: tuple[GroupSpec, ...] = ()
     edge_labels: tuple[tuple[str, str, str], ...] = ()
-    """Upstream task, downstream task, label."""
+    """Each holds the upstream task, the downstream task and the label."""
     display_name: str | None = None
     description: str | None = None
     doc_md: str | None = None
@@ -302,8 +302,8 @@ class DagDates(Value, frozen=True, kw_only=True):
     start: datetime | None = None
     end: datetime | None = None
     task_windows: dict[str, tuple[datetime | None, datetime | None]] = {}
-    """Only for tasks that start later, or end earlier, than their DAG; None on the side that does not."""
+    """Only a task that starts later or ends earlier than its DAG has one, with None on the other side."""
     fixed_deadlines: dict[int, datetime] = {}
     """The moment of each alert with a fixed reference stands under the alert's position."""
     upcoming: tuple[Tick, ...] = ()
-    """The next ticks of an author's own timetable, which only a child may evaluate."""
+    """These are the next ticks of an author's own timetable, which only a child may evaluate."""

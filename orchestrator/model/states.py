@@ -58,13 +58,13 @@ STOPPING = frozenset({_S.SHUTDOWN, _S.RESTARTING})
 LIVE = STOPPING | {_S.RUNNING}
 """A process may exist, so only its worker, or proof that the worker is gone, ends these states."""
 OCCUPYING = LIVE | {_S.QUEUED}
-"""Counted against pools and the other limits."""
+"""These are counted against pools and the other limits."""
 SLEEPING = frozenset({_S.UP_FOR_RETRY, _S.UP_FOR_RESCHEDULE, _S.DEFERRED})
 UNFINISHED_RUN = frozenset({RunState.QUEUED, RunState.RUNNING})
 
 _MARKS = frozenset({_S.SUCCESS, _S.FAILED, _S.SKIPPED})
 _WITHOUT_A_PROCESS = _MARKS | {_S.NONE, _S.REMOVED}
-"""Where a clear, a mark or an edit of the DAG may take an instance that has no process."""
+"""This is where a clear, a mark or an edit of the DAG may take an instance that has no process."""
 
 MOVES: dict[TaskState, frozenset[TaskState]] = {
     _S.NONE: _WITHOUT_A_PROCESS | {_S.SCHEDULED, _S.UPSTREAM_FAILED},

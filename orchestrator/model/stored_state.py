@@ -12,7 +12,7 @@ MAX_VALUE_BYTES = 8 * 2**20
 """This fits in one packet of a MariaDB or MySQL server with default settings."""
 
 InstanceName = tuple[str, str, str, int]
-"""The ids of the DAG, the run and the task, and the map index."""
+"""These are the ids of the DAG, the run and the task, and the map index."""
 
 
 class StateScope(Value, frozen=True, kw_only=True):

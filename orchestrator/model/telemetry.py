@@ -11,7 +11,7 @@ from orchestrator.model.spec import MAX_ID_LENGTH, Value
 from orchestrator.model.states import RunState, RunType, TaskState
 
 BOUNDS = (0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 14_400, 86_400)
-"""The upper ends of a histogram's buckets, in seconds. Stored totals depend on them."""
+"""These are the upper ends of a histogram's buckets, in seconds. Stored totals depend on them."""
 MOST_TAGS = 32
 
 Word = Annotated[str, Meta(max_length=MAX_ID_LENGTH, pattern=r"\A[^\x00-\x1f]*\Z")]

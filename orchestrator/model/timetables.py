@@ -24,7 +24,7 @@ _STILL_ON_TIME = timedelta(minutes=1)
 class Timetable(Struct, frozen=True, tag=True, omit_defaults=True):
     @property
     def summary(self) -> str:
-        """The schedule as its author wrote it."""
+        """Return the schedule as its author wrote it."""
         return "None"
 
     @property
@@ -32,15 +32,15 @@ class Timetable(Struct, frozen=True, tag=True, omit_defaults=True):
         return "Only when triggered"
 
     def next_tick(self, last: Tick | None, window: Window, now: datetime) -> Tick | None:
-        """The tick that follows `last`, which may lie in the future; None if there will be no more."""
+        """Return the tick that follows `last`, which may lie in the future; None if there will be no more."""
         return None
 
     def manual_interval(self, at: datetime) -> tuple[datetime, datetime]:
-        """The data interval of a run that was triggered with the logical date `at`."""
+        """Return the data interval of a run that was triggered with the logical date `at`."""
         return at, at
 
     def between(self, first: datetime, last: datetime, anchor: datetime | None) -> Iterator[Tick]:
-        """The ticks whose logical dates lie from `first` to `last`. `anchor` sets a delta's phase."""
+        """Yield the ticks whose logical dates lie from `first` to `last`. `anchor` sets a delta's phase."""
         return iter(())
 
     def _tick_at(self, moment: datetime) -> Tick:

@@ -38,7 +38,7 @@ class Foreign(NamedTuple):
 
 
 Reduce = Callable[[Any], Any]
-"""Turns an object of an unknown type into a storable one, often a `Foreign`; raises `Unstorable` if it cannot."""
+"""It makes an object of an unknown type storable, often as a `Foreign`, or raises `Unstorable`."""
 
 
 def refuse(value: Any) -> Any:
@@ -69,7 +69,7 @@ def loads(text: str, revive: Callable[[Foreign], Any] = lambda foreign: foreign)
 
 
 def plain(text: str) -> Any:
-    """The nearest value that is valid JSON, for display and for the API."""
+    """Return the nearest value that is valid JSON, for display and for the API."""
 
     def simplify(node: dict[str, Any]) -> Any:
         if node.get(TAG) == "dict":
@@ -84,7 +84,7 @@ def plain(text: str) -> Any:
 
 
 def with_secrets(text: str, secrets: Sequence[str]) -> str:
-    """The same value, which now carries those of `secrets` that it holds."""
+    """Return the same value, which now carries those of `secrets` that it holds."""
     held = [secret for secret in secrets if json.dumps(secret)[1:-1] in text]
     if held and text.startswith(BACKEND_PREFIX):  # The store finds these by how they start.
         return f'{BACKEND_PREFIX}"secrets":{json.dumps(held)},{text.removeprefix(BACKEND_PREFIX)}'
@@ -92,7 +92,7 @@ def with_secrets(text: str, secrets: Sequence[str]) -> str:
 
 
 def missing(reason: str) -> str:
-    """Stands for a value that once existed, so that code which reads it fails rather than goes on with None."""
+    """Stand in for a value that once existed, so that code which reads it fails rather than goes on with None."""
     return json.dumps({TAG: "missing", "value": reason})
 
 
@@ -104,7 +104,7 @@ def secrets_of(text: str) -> list[str]:
 
 
 def with_text_keys(text: str) -> str:
-    """The same value, with the keys that JSON would turn into text so turned: `{1: x}` becomes `{"1": x}`."""
+    """Return the same value, with the keys that JSON would turn into text so turned: `{1: x}` becomes `{"1": x}`."""
 
     def respell(node: dict[str, Any]) -> dict[str, Any]:
         for pair in node["value"] if node.get(TAG) == "dict" else ():
@@ -118,7 +118,7 @@ def with_text_keys(text: str) -> str:
 
 
 def items_of(text: str) -> list[str]:
-    """What a task that maps over this value receives, each item still encoded. A dict gives its pairs."""
+    """Return what a task that maps over this value receives, each item still encoded. A dict gives its pairs."""
     value, secrets = loads(text), secrets_of(text)
     return [with_secrets(dumps(item), secrets) for item in (value.items() if isinstance(value, dict) else value)]
 

@@ -12,7 +12,7 @@ _OFFSET = re.compile(r"(?:UTC)?([+-])([01]?\d|2[0-3])(?::?([0-5]\d))?", re.IGNOR
 
 @functools.cache
 def zone(name: str) -> tzinfo:
-    """The zone for an IANA name in any case, an offset such as `+05:30`, or `system`."""
+    """Return the zone for an IANA name in any case, an offset such as `+05:30`, or `system`."""
     name = name.strip()
     if name.lower() == "utc":
         return UTC
@@ -42,7 +42,7 @@ def on_wall_clock(reading: datetime, name: str) -> datetime:
 
 
 def zone_name(tz: tzinfo | str) -> str:
-    """The name that `zone` takes, for a zone of the standard library, pendulum, pytz or dateutil."""
+    """Return the name that `zone` takes, for a zone of the standard library, pendulum, pytz or dateutil."""
     if isinstance(tz, str):
         tz = zone(tz)
     if key := getattr(tz, "key", None) or getattr(tz, "zone", None):

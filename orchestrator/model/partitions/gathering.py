@@ -115,7 +115,7 @@ class Gathered:
 
     @property
     def date(self) -> datetime | None:
-        """The date in its key, or else the one that its events pass on. It has none if they disagree."""
+        """Return the date in its key, or else the one that its events pass on. It has none if they disagree."""
         needs = [need for _, need, arrived in self._assets if arrived]
         if any(need.date_error for need in needs):
             return None
@@ -124,7 +124,7 @@ class Gathered:
 
 
 def date_of_key(key: str, needs: Needs) -> datetime | None:
-    """For a run that is triggered by hand, whose key every mapper must be able to read."""
+    """Return the date of a run that is triggered by hand, whose key every mapper must be able to read."""
     for need in needs:
         if need.date_error:
             raise UserError(f"The DAG's mappers cannot read the partition key {key!r}: {need.date_error}")

@@ -22,7 +22,7 @@ def is_built_in(kind: type) -> bool:
 
 
 def parts_of(part: object) -> Iterator[MapperPart]:
-    """The mapper itself, and all the mappers, windows and policies within it."""
+    """Yield the mapper itself, and all the mappers, windows and policies within it."""
     if isinstance(part, MapperPart):
         yield part
         yield from parts_of(list(vars(part).values()))

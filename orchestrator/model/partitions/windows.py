@@ -130,7 +130,7 @@ class WaitPolicy(MapperPart):
     """As in Airflow, there are two policies, and authors cannot add one."""
 
     def required(self, expected: int) -> int:
-        """How many of a window's keys must have arrived."""
+        """Return how many of a window's keys must have arrived."""
         raise NotImplementedError
 
     def is_satisfied(self, matched: int, expected: int) -> bool:
