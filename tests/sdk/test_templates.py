@@ -7,8 +7,8 @@ import pytest
 
 from orchestrator.model.states import RunType
 from orchestrator.runtime.attempt import render_only
-from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.context import Context
+from orchestrator.sdk.dag import DAG
 from orchestrator.sdk.instances import TaskInstance
 from orchestrator.sdk.operator import BaseOperator
 from orchestrator.sdk.params import Param
