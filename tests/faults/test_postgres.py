@@ -84,6 +84,7 @@ def test_a_deposed_leader_can_store_neither_a_step_nor_a_parse(home):
 
 def test_a_worker_frozen_in_a_transaction_loses_its_locks_and_no_result(home):
     home.configure("scheduler.task_instance_heartbeat_timeout", 6)
+    home.configure("logging.remote_logging", True)  # Such a worker commits every result itself.
     home.start_scheduler()
     gates.begin(home, "stalled")
     with frozen_in_transaction(home, cast.workers(home)[0], "xcom", lambda: home.open_gate("stalled")):
@@ -92,6 +93,14 @@ def test_a_worker_frozen_in_a_transaction_loses_its_locks_and_no_result(home):
             tx.exec_driver_sql("select * from task_instance for update")
         assert home.states("pair", "stalled")["gated"] == "running"
     gates.assert_ran_once(home, "stalled")
+
+
+def test_a_result_that_a_frozen_scheduler_holds_is_stored_by_its_worker(home):
+    home.start_scheduler()
+    gates.begin(home, "offered")
+    with frozen_in_transaction(home, cast.leader(home), "xcom", lambda: home.open_gate("offered")):
+        home.wait_for(lambda: home.states("pair", "offered")["gated"] == "success")
+    gates.assert_ran_once(home, "offered")
 
 
 @contextlib.contextmanager

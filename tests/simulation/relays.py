@@ -38,10 +38,10 @@ class Link:
         payloads, fate = self.offers.copy(), db.fate()
         self.offers.clear()
 
-        def show(actor):
+        def show(*actor_and_time):
             if fate != "rolled back":
                 tx.exec_driver_sql("commit")
-                judge(actor)
+                judge(*actor_and_time)
                 tx.exec_driver_sql("begin immediate")
 
         with (
@@ -50,7 +50,7 @@ class Link:
             db.write() as tx,
         ):
             results = offers.record(tx)
-            show("worker")
+            show("worker", OFFER.decode(payloads[-1]).time)  # A try ends when it is offered.
             for offer in map(OFFER.decode, payloads if fate != "rolled back" else ()):
                 for live, outcome, _ in offer.successes:
                     accept(live, outcome, offer.time)

@@ -50,8 +50,8 @@ class World:
     def _now(self):
         return self._db.clock.time
 
-    def _judge(self, actor):
-        self.oracle.after_commit(actor, self._now, is_raced=self._is_raced)
+    def _judge(self, actor, time=None):
+        self.oracle.after_commit(actor, time or self._now, is_raced=self._is_raced)
 
     def _storm(self):
         chance, people, workers = self._chance, self._people, self._workers
