@@ -18,7 +18,7 @@ from tests.simulation.world import World
 from tests.support.driver import Driver
 from tests.support.web import add_user, bearer
 
-SEEDS = 10
+SEEDS = (*range(10), 14)  # The last one removes a task from a run that is compared.
 PHASES = {
     **dict.fromkeys(("scheduled", "queued"), "slot"),
     **dict.fromkeys(("running", "shutdown", "restarting"), "running"),
@@ -223,7 +223,7 @@ def by_key(instances):
 
 def test_the_pages_both_apis_and_the_commands_agree(staged_db):
     app, tally = create_app(staged_db), Counter()
-    for seed in range(SEEDS):
+    for seed in SEEDS:
         try:
             WatchedWorld(staged_db, seed, app, tally).live()
         except AssertionError as error:
