@@ -59,7 +59,7 @@ def note_everything(tx: Connection) -> None:
 
 
 def note_instances(tx: Connection, pks: Iterable[int]) -> None:
-    """They have failed, been blocked by a failure, or left a finished state."""
+    """They have failed, been blocked by a failure, been handed back, or left a finished state."""
     note(tx, Changes(instances=set(pks)))
 
 

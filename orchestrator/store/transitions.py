@@ -151,6 +151,8 @@ def release(tx: Connection, values: Mapping[Ticket, Row], before: TaskState, sta
     """A worker gives up live instances, and writes the tries' own rows. Returns False if one has moved on."""
     check_move(before, state)
     rows = [{"pk": each.instance_pk, "held": each.token, "before": before, **row} for each, row in values.items()]
+    if handed_back := [row["pk"] for row in rows if row.get("handed_back_at")]:
+        change_log.note_instances(tx, handed_back)
     return _write(tx, _BY_TOKEN, state, rows, now) == len(rows)
 
 

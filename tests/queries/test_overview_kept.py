@@ -24,6 +24,10 @@ from tests.support.principals import admin
 from tests.support.script import task
 
 SEEDS = 12
+IDLE_RUNS = """
+    select id from dag_run where state = 'running' and id not in (
+        select run_pk from task_instance where handed_back_at is null
+        and state in ('running', 'shutdown', 'restarting', 'deferred', 'up_for_retry', 'up_for_reschedule'))"""
 
 
 def by_hand(db, team, period):
@@ -107,6 +111,9 @@ class WatchedWorld(World):
         fresh = running.read(who, period.until)
         assert kept.running.read(who, period.until) == fresh, self.trace[-5:]
         self._tally["slow runs"] += len(fresh.slow)
+        idle = admin(self._db).rows(sa.text(IDLE_RUNS))
+        assert server.work.idle_runs(admin(self._db)) == {pk for (pk,) in idle}, self.trace[-5:]
+        self._tally["idle runs"] += len(idle)
         ends, with_try = by_hand(self._db, team, period)
         for key, standings in with_try.items():
             assert standings.items() <= {(each.instance_pk, each.standing) for each in found.group(key).failures}
@@ -127,7 +134,7 @@ def test_kept_figures_follow_every_change(staged_db):
         except AssertionError as error:
             error.add_note(f"For its trace: python -m tests.simulation {seed}")
             raise
-    wanted = (*failures.Standing, "failed task", "failed run", "failures of sales", "slow runs")
+    wanted = (*failures.Standing, "failed task", "failed run", "failures of sales", "slow runs", "idle runs")
     assert [kind for kind in wanted if not tally[kind]] == [], "the histories are too dull to prove anything"
 
 
@@ -158,6 +165,14 @@ def test_a_run_that_succeeds_writes_no_entry_unless_the_clock_has_been_set_back(
     script.start()
     script.db.clock.time = later
     assert ask() == (0, 2)
+
+
+def test_a_task_that_is_handed_back_is_no_longer_under_way(script):
+    script.define(task("a"))
+    live, work = script.start("a")["a"], KeptPeriods().work
+    assert work.idle_runs(admin(script.db)) == set()
+    script.end(live, "handed_back", error="The file does not have it.")
+    assert work.idle_runs(admin(script.db)) == {live.run.id}
 
 
 def test_a_server_that_is_behind_the_log_starts_over(script, ask, monkeypatch):

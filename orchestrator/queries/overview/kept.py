@@ -9,6 +9,7 @@ from orchestrator.queries.overview.columns import KeptColumns
 from orchestrator.queries.overview.failures import KeptFailures
 from orchestrator.queries.overview.period import Period
 from orchestrator.queries.overview.running import KeptRunning
+from orchestrator.queries.overview.waiting import KeptWork
 from orchestrator.queries.principal import Principal
 
 _MOST_CURRENT, _MOST_PAST = 64, 8
@@ -24,6 +25,8 @@ class KeptPeriods:
     """Those with the same rights share a period. Paging through the past does not crowd out those that end now."""
 
     def __init__(self) -> None:
+        self.work = KeptWork()
+        """It holds for every period, and for everyone."""
         self._current = functools.lru_cache(_MOST_CURRENT)(_new)
         self._past = functools.lru_cache(_MOST_PAST)(_new)
 

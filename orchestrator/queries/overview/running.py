@@ -22,7 +22,7 @@ _GUESS_HOLDS = timedelta(seconds=10)
 
 run = dag_run.c
 _TIMES = run["start_date", "end_date", "earlier_seconds"]
-_KEYS = sa.select(run.id).where(run.state == RunState.RUNNING)
+KEYS = sa.select(run.id).where(run.state == RunState.RUNNING)
 _COLUMNS = (*run["id", "revision", "version_id", "dag_id", "run_id", "run_type", "run_after", "is_test"], *_TIMES)
 _RUNNING = sa.select(*_COLUMNS).where(run.state == RunState.RUNNING)
 _RUNNING_AMONG = sa.select(*_COLUMNS).where(
@@ -73,7 +73,7 @@ class KeptRunning:
         with self._lock:
             everyone = who.seeing_all()
             position, changed = changes.in_history(everyone, self._position)
-            keys = set(everyone.column(_KEYS))
+            keys = set(everyone.column(KEYS))
             outdated = changed.runs.union(row.id for row, expected in self._guesses if not expected.holds_at(at))
             if changed.is_everything or keys != self._keys or not outdated.isdisjoint(keys):
                 self._replace(who, keys, set() if changed.is_everything else (keys & self._keys) - outdated, at)

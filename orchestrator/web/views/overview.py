@@ -42,7 +42,7 @@ def show() -> ResponseReturnValue:
         still_failed=failed.still_failed,
         recovered=failed.recovered,
         delays=late.page(who, period, _OTHERS, running),
-        waits=waiting.read(who, period, _OTHERS),
+        waits=waiting.read(who, period, _OTHERS, _periods().work),
         broken=files.broken(who, _OTHERS.limit) if broken_count else [],
         broken_count=broken_count,
         remotes=teams.in_trouble(who),
@@ -87,7 +87,7 @@ def list_late() -> str:
 
 @pages.live("/waiting", "viewer")
 def list_waiting() -> str:
-    page = waiting.read(principal(), period := _period(), forms.wanted_slice(size=_IN_A_LIST)).page
+    page = waiting.read(principal(), period := _period(), forms.wanted_slice(size=_IN_A_LIST), _periods().work).page
     return _render("overview/waiting.html", period, page=page)
 
 
@@ -96,9 +96,13 @@ def _period() -> Period:
     return Period.of(forms.text("period") or DEFAULT_LENGTH, until, times.zone())
 
 
-def _kept(period: Period) -> KeptPeriod:
+def _periods() -> KeptPeriods:
     periods: KeptPeriods = current_app.extensions["periods"]
-    return periods.of(principal(), period)
+    return periods
+
+
+def _kept(period: Period) -> KeptPeriod:
+    return _periods().of(principal(), period)
 
 
 def _failures(period: Period) -> Failures:
