@@ -198,7 +198,7 @@ COMPARISONS = (
     _scenario("chain", chain, _ALL, 200, 8, Row("Gap in a chain of {size} tasks", "ms", (airflow(15), _luigi(1)))),
     _scenario("fan", rate_of("fan"), _ALL, 1000, 20, _rate("Fan of {size} Python tasks", airflow(100), _luigi(2))),
     _scenario("catchup", rate_of("catchup"), _SERVERS, 1000, 20, _rate_of_runs("Catchup of {size} short runs")),
-    _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", _FIFTY)),
+    _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", airflow(100))),
     _scenario("taskflow", rate_of("taskflow"), _USUAL, 1000, 20, _rate("{size} TaskFlow tasks with XCom", _FIFTY)),
     _scenario("mapped", mapped, _USUAL, 1000, 20, _rate("{size} mapped tasks", _FIFTY)),
     _scenario(

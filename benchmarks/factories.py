@@ -30,7 +30,7 @@ def _cost(write: Callable[[list[dict[str, object]]], dict[str, str]]) -> Callabl
 
 
 def _scenario(name: str, source: str, write: Callable[[list[dict[str, object]]], dict[str, str]]) -> Scenario:
-    row = Row(f"One file that makes {{size}} DAGs from {source}", "ms a task", (Grows(1.5),))
+    row = Row(f"DAGs that one file makes from {source}", "ms a task", (Grows(1.5),))
     return Scenario(name, _cost(write), (row,), ("orch",), (200, 2000), (5, 60))
 
 

@@ -25,5 +25,5 @@ def memory_of_a_shell(orch: Server) -> Figures:
     return ((home.megabytes() - before) / (orch.size - 1),)
 
 
-_ROW = Row("Each of {size} running Bash tasks", "MB", (Under(2),))
-SHELLS = Scenario("bash-memory", memory_of_a_shell, (_ROW,), ("orch",), (100,), (10,))
+_ROW = Row("Each running Bash task", "MB", (Under(2),))
+SHELLS = Scenario("bash-memory", memory_of_a_shell, (_ROW,), ("orch",), (20, 100), (5, 10))

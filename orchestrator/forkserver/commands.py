@@ -62,6 +62,7 @@ class Command:
     """The host gets this call only if the command lasts, or is killed."""
     reply: bytes | None = None
     helper = 0
+    """This is the process that does a slow chore, while there is one."""
 
     def live(self) -> Steps:
         raise NotImplementedError
@@ -296,8 +297,9 @@ class Commands:
                 self._read(command)
             command.output.note(f"The process {cause}.")
         yield from command.clean_up()
-        if command.code is None:
-            self._awaited.pop(command.pid, None)
+        for pid in (command.pid, command.helper):
+            if self._awaited.get(pid) is command:  # It has not ended yet, and counts as a stray from now on.
+                del self._awaited[pid]
         self.private.difference_update(command.output.descriptors)
         ending = Exit(code, cause, command.output.close(), command.usage)
         self.host.queue(Frame(Op.EXIT, command.id, msgspec.json.encode(ending)))

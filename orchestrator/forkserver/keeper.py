@@ -237,11 +237,8 @@ class Keeper:
     def _take_over(self, child: ChildProcess, usage: ResourceUsage) -> None:
         """The child's try goes on as a command, with its log, its limits and its rendered fields."""
         command = self._work.command_of(child.plan)
-        command.usage, command.is_stopping, command.aside = (
-            usage,
-            child.is_stopping,
-            child.aside and child.aside.payload,
-        )
+        command.usage, command.is_stopping = usage, child.is_stopping
+        command.aside = child.aside.payload if child.aside else None
         command.kill_at, command.kill_cause = child.kill_at, child.kill_cause
         self._commands.begin(command, child.id, child.output, child.memory_limit)
 

@@ -127,13 +127,12 @@ class Runner:
                 loader.precompile(*modules.locate(start.code))
 
     def command_without_fork(self, start: Start, masker: Masker) -> Command | None:
-        shared = self._shared
-        if not (self._plans_shells and shared.loaded) or start.reuse_key:
+        if not self._plans_shells or start.reuse_key:
             return None
         from orchestrator.runtime.shell.unforked import plan_without_fork  # Only the keeper of a file needs it.
 
         order = _ORDER.decode(start.order)
-        return plan_without_fork(shared.loaded, order, masker) if isinstance(order, orders.RunTry) else None
+        return plan_without_fork(self._shared, order, masker) if isinstance(order, orders.RunTry) else None
 
     def command_of(self, plan: bytes) -> Command:
         from orchestrator.runtime.shell.running import Shell  # Only a keeper with Bash tasks needs it.

@@ -24,6 +24,7 @@ from orchestrator.sdk import rpc
 
 if TYPE_CHECKING:
     from orchestrator.forkserver.warm.clocks import ClockReading
+    from orchestrator.runtime.import_output import ImportOutput
 
 FORK_SAFE_THREADS = ("jemalloc_bg_thd",)
 """pyarrow's allocator takes its own locks around a fork, and does without this thread afterwards."""
@@ -41,6 +42,7 @@ class SharedImport:
     """The libraries drew from `random` as they loaded, which would change the numbers of a file that seeds it first."""
     loaded: loader.LoadedFile | None = None
     clock: "ClockReading | None" = None
+    output: "ImportOutput | None" = None
     _stamps: Stamps = field(init=False)
 
     def __post_init__(self) -> None:
@@ -62,10 +64,11 @@ class SharedImport:
         return replace(self, reads=self._and(watch.reads), libraries=names, minds_random=random.getstate() != state)
 
     def with_file(self, file: Path) -> "SharedImport":
-        from orchestrator.forkserver.warm.purity import Proof  # Only the keeper of a file needs it.
+        from orchestrator.forkserver.warm.purity import Proof  # Only the keeper of a file needs these.
+        from orchestrator.runtime.import_output import ImportOutput
 
-        files = open_files()
-        with self.watching(file) as watch:
+        files, output = open_files(), ImportOutput()
+        with output.capturing(), self.watching(file) as watch:
             proof = Proof(watch)
             with proof.profiling():
                 loaded = loader.load(file)
@@ -74,8 +77,9 @@ class SharedImport:
         if watch.reads.volatile:
             raise Unshareable(f"it {watch.reads.volatile}.")
         _refuse(proof.doubts())
+        _refuse(output.doubts())
         _refuse(hazards_of_forking(files))
-        return replace(self, reads=self._and(watch.reads), loaded=loaded, clock=proof.sites.clock)
+        return replace(self, reads=self._and(watch.reads), loaded=loaded, clock=proof.sites.clock, output=output)
 
     def follow_files(self) -> list[int]:
         """A keeper whose import has read many files has the system watch them. Return what its forks must close."""
@@ -87,11 +91,17 @@ class SharedImport:
                 return [notices.descriptor]
         return []
 
+    def printed(self) -> bytes:
+        return self.output.replayed() if self.output else b""
+
     def loaded_for(self, dag_id: str) -> loader.LoadedFile | None:
         """A try calls this for the shared import, if there is one."""
         if self.clock and self.loaded and dag_id in self.loaded.dags:
             self.clock.move_on(self.loaded.dags[dag_id], time.time())
-            self.clock = None
+        if printed := self.printed():
+            sys.stdout.buffer.write(printed)
+            sys.stdout.flush()
+        self.clock = self.output = None  # A reused process asks again for each try.
         return self.loaded
 
     def having_read(self, more: Reads) -> "SharedImport":

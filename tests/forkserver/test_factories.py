@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -38,6 +39,25 @@ for n in range(3):
     with DAG(dag_id, schedule="@once", {dates}) as globals()[dag_id]:
         PythonOperator(task_id="only", python_callable=work)
 """
+READERS = """
+import configparser, copy, csv, glob, hashlib, os, tomllib, jinja2, yaml
+from airflow.models import Variable
+for loader in (yaml.SafeLoader, yaml.FullLoader, yaml.CSafeLoader):
+    copy.deepcopy(yaml.load("a: [2024-01-01, 1.5]", loader))
+list(os.walk(HOME + "/sql")), glob.glob(HOME + "/sql/*"), list(csv.DictReader(["a", "1"])), tomllib.loads("a = 1")
+configparser.ConfigParser().read_string("[a]"), hashlib.md5(b"").hexdigest(), jinja2.Template("{{ 1 }}").render()
+Variable.get("teams", [], deserialize_json=True), os.getenv("STAGE"), pendulum.yesterday(), datetime.today().date()
+"""
+TASKFLOW = """
+from airflow.utils import timezone as airflow_timezone
+def make(name, start):
+    @dag(name, start_date=start, schedule=None)
+    def flow():
+        task(task_id="only")(lambda: None)()
+    return flow()
+make("flow", airflow_timezone.utcnow() - timedelta(hours=1))
+"""
+TALKING = "import logging; print('one'); logging.getLogger('mine').info('two'); print('three', file=sys.stderr)"
 SCENARIOS = {
     "fixed": {},
     "days_ago": {"dates": "start_date=days_ago(2)"},
@@ -50,11 +70,16 @@ SCENARIOS = {
     "defaults": {"top": "ARGS = dict(start_date=pendulum.now().subtract(days=2))", "dates": "default_args={**ARGS}"},
     "unused": {"top": "DAG('other', start_date=datetime.now(), schedule=None)"},
     "skips": {"top": "ONLY = get_parsing_context().dag_id", "skip": "if ONLY is not None and ONLY != dag_id: continue"},
+    "readers": {"top": READERS},
+    "taskflow": {"top": TASKFLOW},
+    "talks": {"top": f"{TALKING}; time.sleep(1)"},
+    "talks_alone": {"top": f"{TALKING}; time.time()"},
+    "own_handler": {"top": f"import logging; logging.root.addHandler(logging.StreamHandler()); {TALKING}"},
     "kept_time": {"top": "NOW = datetime.now(timezone.utc)", "value": "str(NOW)"},
     "read_back": {"top": "N = DAG('read', start_date=datetime.now(), schedule=None).start_date", "value": "str(N)"},
     "kept_context": {"top": "ASKED = get_parsing_context()", "value": "[*ASKED, *get_parsing_context()]"},
 }
-UNSHARED = ("kept_time", "read_back", "kept_context")
+UNSHARED = ("talks_alone", "own_handler", "kept_time", "read_back", "kept_context")
 CONFIGS = """
 import json, sys, time
 from datetime import datetime
@@ -84,6 +109,8 @@ def home(sqlite_module_home):
         home.write_dag(name, TEMPLATE.format(name=name, **usual | parts))
     for number in range(60):
         home.write(f"configs/{number}.json", json.dumps(0))
+    home.write("sql/a.sql", "")
+    home.configure("logging.logging_level", "DEBUG")
     home.write_dag("configs", CONFIGS)
     home.start_scheduler()
     return home
@@ -100,7 +127,7 @@ def moment(text):
 
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_dags_of_one_task_share_their_import_if_it_is_safe(home, name):
-    assert any(each["is_shared"] for each in tries(home, name)) == (name not in UNSHARED)
+    assert any(each["is_shared"] for each in tries(home, name)) == (name not in UNSHARED), home.service_log
 
 
 @pytest.mark.parametrize("name", ["now", "defaults"])
@@ -115,6 +142,19 @@ def test_other_start_dates_stay(home):
     assert {each["start"] for each in tries(home, "unused")} == {"2024-01-01 00:00:00.000001+00:00"}
     for each in tries(home, "days_ago"):
         assert moment(each["start"]).time() == datetime.min.time()
+
+
+def test_each_trys_log_shows_what_the_import_prints(home):
+    def lines(name, n):
+        _, *rest = home.log(f"{name}_{n}", "only").splitlines()
+        return [re.sub(r"^\[.+?\]|\w+\.py", "", line) for line in rest]
+
+    for n in range(3):
+        tries(home, "talks"), tries(home, "talks_alone")
+        assert lines("talks", n) == lines("talks_alone", n)
+        assert [line.split()[-1] for line in lines("talks", n)[:3]] == ["one", "two", "three"]
+        times = re.findall(r"^\[(.+?)\]", home.log(f"talks_{n}", "only"), re.MULTILINE)
+        assert times == sorted(times)
 
 
 def test_a_try_that_imports_for_itself_is_told_what_is_wanted(home):
@@ -163,6 +203,8 @@ def judged(tmp_path, source, function):
         ("a = {'start_date': datetime.now()}\nDAG(default_args=a)\nuse(a)", False),
         ("def make(**more): use(more)\nmake(start_date=datetime.now())", False),
         ("def at(): return datetime.now()\nuse(at)", False),
+        ("def f():\n global t\n t = datetime.now()\nuse(t)", False),
+        ("def f():\n t = datetime.now()\n return lambda: t", False),
         ("self.at = datetime.now()", False),
     ],
 )

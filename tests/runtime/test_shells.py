@@ -13,6 +13,7 @@ from airflow import DAG, Dataset
 from airflow.operators.bash import BashOperator
 from probe import HOME
 {top}
+print("Imported.")
 with DAG("{name}", schedule="@once", start_date=datetime(2024, 1, 1), params=dict(word="hi"), max_active_tasks=99):
     for task_id, (command, options) in {cases}.items():
         BashOperator(task_id=task_id, bash_command=command.replace("HOME", HOME), **eval(options), {more})
@@ -156,7 +157,11 @@ def shown(home, name, task_id):
 
 
 def is_alive(home, name, task_id):
-    return psutil.pid_exists(int((home.path / f"{name}.{task_id}").read_text()))
+    return not has_ended(int((home.path / f"{name}.{task_id}").read_text()))
+
+
+def has_ended(pid):
+    return not os.path.exists(f"/proc/{pid}/exe")
 
 
 @pytest.mark.parametrize("task_id", CASES)
@@ -202,3 +207,15 @@ def test_a_plain_task_of_a_shared_file_needs_no_fork(home):
     """A keeper that forks has a spare ready for the next task."""
     home.finished_runs("unforked")
     assert home.xcom("unforked", "count") == "1"
+
+
+@pytest.mark.parametrize("generations", [1, 2], ids=["keeper", "worker"])
+def test_a_shell_and_its_orphans_end_when_their_keeper_or_worker_is_killed(home, generations):
+    name = f"doomed_{generations}"
+    cases = {"t": (f"{ORPHAN}; echo $$; sleep 600; true", "dict()")}
+    home.write_dag(name, TEMPLATE.format(name=name, top="time.time()", more="", cases=repr(cases)))
+    home.wait_for(lambda: home.states(name).get("t") == "running")
+    shell = psutil.Process(int(home.wait_for(lambda: re.search(r"- (\d+)\n", home.log(name, "t")))[1]))
+    shell.parents()[generations - 1].kill()
+    assert home.finished_runs(name)[0].state == "failed"
+    home.wait_for(lambda: has_ended(shell.pid) and not is_alive(home, name, "t"))

@@ -1,6 +1,7 @@
 """Follows a value through an author's source, to show that it ends only in places where it does no harm.
 
-Values are followed by name, across all scopes and files. That finds more uses than there are, and so errs towards no.
+Values are followed by name, and a global one across all scopes and files. That finds more uses than there are,
+and so errs towards no.
 """
 
 import ast
@@ -47,18 +48,27 @@ class Sources:
         parent = self.parent(node)
         match parent:
             case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)) if parent.value is node:
-                return self._uses[name]
+                return self._uses_in(self._scope_of(parent), name)
             case ast.IfExp() if parent.test is not node:
                 return [parent]
             case ast.Return():
-                while parent and not isinstance(parent, ast.FunctionDef | ast.AsyncFunctionDef):
-                    parent = self.parent(parent)
-                return self._results_of(parent) if isinstance(parent, ast.FunctionDef) else None
+                return self._results_of(scope) if isinstance(scope := self._scope_of(parent), ast.FunctionDef) else None
             case ast.Call(ast.Name(name), arguments) if node in arguments:
                 return self._parameter_uses(name, arguments.index(node), arguments)
         if (found := self.keyword_of(node)) and found[0] and isinstance(found[1].func, ast.Name):
             return self._parameter_uses(found[1].func.id, found[0], [])
         return None
+
+    def _scope_of(self, statement: ast.AST) -> ast.AST | None:
+        scope = self.parent(statement)
+        while scope and not isinstance(scope, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
+            scope = self.parent(scope)
+        return scope
+
+    def _uses_in(self, scope: ast.AST | None, name: str) -> list[ast.AST]:
+        within = set(ast.walk(scope)) if isinstance(scope, ast.FunctionDef) else set()
+        is_local = within and not any(isinstance(each, ast.Global | ast.Nonlocal) for each in within)
+        return [use for use in self._uses[name] if use in within or not is_local]
 
     def _results_of(self, function: ast.FunctionDef) -> list[ast.AST] | None:
         calls = [self.parent(use) for use in self._uses[function.name]]
@@ -74,7 +84,7 @@ class Sources:
         positional = [each.arg for each in (*found[0].args.posonlyargs, *found[0].args.args)]
         names = {*positional, *(each.arg for each in found[0].args.kwonlyargs)}
         name = place if isinstance(place, str) else dict(enumerate(positional)).get(place)
-        return self._uses[name] if name and name in names else None
+        return self._uses_in(found[0], name) if name and name in names else None
 
     def _add(self, file: str, tree: ast.AST) -> None:
         for node in ast.walk(tree):

@@ -47,7 +47,7 @@ PURE_FUNCTIONS = {
 _FILE_TIMES = frozenset(("getatime", "getctime", "getmtime", "st_atime", "st_ctime", "st_mtime", "st_mtime_ns"))
 """The watch does not follow these for a folder that the file has not listed."""
 _WATCHED = ("access", "lstat", "stat")
-_IMPURE_NAMES = clocks.NAMES | {"breakpoint", "input", "print"}
+_IMPURE_NAMES = clocks.NAMES | {"breakpoint", "input"}
 _MACHINERY = (
     "orchestrator.runtime",
     "orchestrator.forkserver",
@@ -86,7 +86,9 @@ class Proof:
                         note(frame, of_context)
             elif event == "c_call" and not imports.library_depth:
                 if (file := frame.f_code.co_filename) not in machinery:
-                    machinery[file] = (frame.f_globals.get("__name__") or "").startswith(_MACHINERY)
+                    module = frame.f_globals.get("__name__") or ""
+                    # A log record takes the time, but only for output, which each try is given anew.
+                    machinery[file] = module == "logging" or module.startswith(_MACHINERY)
                 if machinery[file]:
                     return
                 if function.__name__ in of_clocks:

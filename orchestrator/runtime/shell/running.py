@@ -10,7 +10,6 @@ import tempfile
 from collections.abc import Iterator
 from datetime import UTC, datetime
 from functools import partial
-from typing import Any
 
 import msgspec
 from msgspec.structs import replace
@@ -71,7 +70,7 @@ class Shell(Command):
     def of(cls, plan: bytes) -> "Shell":
         return cls(_PLAN.decode(plan))
 
-    def __init__(self, plan: Plan, logged: str = "") -> None:
+    def __init__(self, plan: Plan, logged: bytes = b"") -> None:
         """`logged` is what the try has logged so far, unless that is in its log already."""
         self._plan, self._logged = plan, logged
         self._authors_secrets = Masker(plan.secrets)
@@ -79,7 +78,7 @@ class Shell(Command):
         self._folder: str | None = None
 
     def live(self) -> Steps:
-        self._write(self._logged)
+        self.output.write(self._logged)
         error = None
         try:
             yield from self._run()
@@ -168,13 +167,10 @@ class Shell(Command):
             ending.tell_killed(count)
 
     @contextlib.contextmanager
-    def _as_try(self) -> Iterator[Any]:
+    def _as_try(self) -> Iterator[io.StringIO]:
         with as_try(self.output.masker, self._authors_secrets) as logged:
             yield logged
-        self._write(logged.getvalue())
-
-    def _write(self, text: str) -> None:
-        self.output.write(text.encode(errors="backslashreplace"))
+        self.output.write(logged.getvalue().encode(errors="backslashreplace"))
 
 
 @functools.cache

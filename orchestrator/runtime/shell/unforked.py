@@ -20,7 +20,7 @@ from orchestrator.model.orders import RunTry
 from orchestrator.model.protocol import Server
 from orchestrator.operators.bash import BashOperator
 from orchestrator.runtime import attempt
-from orchestrator.runtime.loader import LoadedFile
+from orchestrator.runtime.shared import SharedImport
 from orchestrator.runtime.shell.plan import Planner, has_nothing_after_command
 from orchestrator.runtime.shell.running import Shell, as_try
 from orchestrator.sdk import masking, plugins, policies, rpc
@@ -57,8 +57,10 @@ class _KeepersPlanner(Planner):
         return True
 
 
-def plan_without_fork(loaded: LoadedFile, order: RunTry, secrets: Masker) -> Shell | None:
+def plan_without_fork(shared: SharedImport, order: RunTry, secrets: Masker) -> Shell | None:
     """The try's secrets are added to `secrets`. Return None if it needs a process, which reports any fault too."""
+    loaded = shared.loaded
+    assert loaded
     dag = loaded.dags.get(order.run.dag_id)
     task = dag.task_dict.get(order.instance.task_id) if dag else None
     if not dag or type(task) is not BashOperator or not has_nothing_after_command(task, order):
@@ -76,7 +78,7 @@ def plan_without_fork(loaded: LoadedFile, order: RunTry, secrets: Masker) -> She
         rpc.connect(None)
     if plan is None:
         return None
-    shell = Shell(plan, logged.getvalue())
+    shell = Shell(plan, shared.printed() + logged.getvalue().encode(errors="backslashreplace"))
     shell.aside = encode_call(0, "set_rendered", (plan.success.rendered, None))
     return shell
 
