@@ -87,6 +87,11 @@ class Database:
         """A file next to the SQLite file, where every process that shares the database finds it."""
         return Path(f"{self.engine.url.database}-{suffix}")
 
+    @cached_property
+    def bell_path(self) -> Path:
+        """A writer rings this named pipe. With a server, only a scheduler of the same home that must poll listens."""
+        return self.beside_file("bell") if self.is_sqlite else self.settings.run_folder / "bell"
+
     def read(self) -> Connection:
         """Use it in a `with`. Each statement sees what is committed by then."""
         return self.engine.connect()
@@ -105,7 +110,7 @@ class Database:
             must_ring = tx.info.pop(_RING, False)
             if must_ring and self.engine.dialect.name == "postgresql":
                 tx.exec_driver_sql(f"notify {CHANNEL}")
-        if must_ring and self.is_sqlite:
+        if must_ring:
             self._ring()
         if self.is_sqlite and HAS_WAL_RESET_BUG:
             checkpoint_if_due(self.engine, self._wal)
@@ -121,7 +126,7 @@ class Database:
     def _ring(self) -> None:
         # With no scheduler the pipe has no reader, and with a busy one it may be full: neither matters.
         with contextlib.suppress(OSError):
-            bell = os.open(self.beside_file("bell"), os.O_WRONLY | os.O_NONBLOCK)
+            bell = os.open(self.bell_path, os.O_WRONLY | os.O_NONBLOCK)
             try:
                 os.write(bell, b".")
             finally:

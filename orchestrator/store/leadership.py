@@ -14,6 +14,7 @@ import sqlalchemy as sa
 from sqlalchemy import Connection
 
 from orchestrator.config import Settings
+from orchestrator.forkserver import wire
 from orchestrator.store import prepared, vendors
 from orchestrator.store.database import CHANNEL, Database, DatabaseUnavailable
 from orchestrator.store.schema import inbox, leader
@@ -117,9 +118,7 @@ class _FileLock(Leadership):
             self._lock = _try_lock(self._db, fcntl.LOCK_EX)
             if self._lock is None:
                 return False
-            with contextlib.suppress(FileExistsError):
-                os.mkfifo(self._db.beside_file("bell"), 0o600)
-            self._bell = os.open(self._db.beside_file("bell"), os.O_RDWR | os.O_NONBLOCK)
+            self._bell = _open_bell(self._db)
         with self._db.write(patience=1) as tx:
             tx.execute(self._take)
         return True
@@ -147,6 +146,12 @@ class _FileLock(Leadership):
         if lock is not None:
             os.close(lock)
         return lock is None
+
+
+def _open_bell(db: Database) -> int:
+    with contextlib.suppress(FileExistsError):
+        os.mkfifo(db.bell_path, 0o600)
+    return os.open(db.bell_path, os.O_RDWR | os.O_NONBLOCK)
 
 
 def _try_lock(db: Database, mode: int) -> int | None:
@@ -275,7 +280,10 @@ class _PostgresLease(_Lease):
 
 
 class _Lookout:
-    """MySQL and poolers cannot notify, so a thread watches the inbox, most often just after a note has come."""
+    """MySQL and poolers cannot notify, so a thread watches the inbox, most often just after a note has come.
+
+    A writer in the same home cuts its pause short, through the named pipe.
+    """
 
     _NEWEST = sa.select(sa.func.max(inbox.c.id))
 
@@ -284,6 +292,9 @@ class _Lookout:
         self._closing = threading.Event()
         self.bell, self._rope = socket.socketpair()
         self.bell.setblocking(False)
+        self._pipes: list[int] = []
+        with contextlib.suppress(OSError):  # Not every file system has named pipes.
+            self._pipes.append(_open_bell(db))
         threading.Thread(target=self._serve, name="lookout", daemon=True).start()
 
     def close(self) -> None:
@@ -292,14 +303,23 @@ class _Lookout:
 
     def _serve(self) -> None:
         with self._rope, contextlib.suppress(ConnectionError):
-            while not self._closing.wait(LONGEST_PAUSE):
+            while self._pause(LONGEST_PAUSE):
                 with contextlib.suppress(*DatabaseUnavailable):  # The scheduler meets the same outage, and reports it.
                     self._watch()
+        for pipe in self._pipes:
+            os.close(pipe)
+
+    def _pause(self, seconds: float) -> bool:
+        """Returns whether to go on."""
+        for pipe in wire.wait((), self._pipes, seconds):
+            with contextlib.suppress(BlockingIOError):  # A deposed leader may have been quicker.
+                os.read(pipe, 1 << 16)
+        return not self._closing.is_set()
 
     def _watch(self) -> None:
         seen, rung_at = None, 0.0
         with self._db.read().execution_options(isolation_level="AUTOCOMMIT") as session:
-            while not self._closing.wait(min(SHORTEST_PAUSE + (time.monotonic() - rung_at) / 10, LONGEST_PAUSE)):
+            while self._pause(min(SHORTEST_PAUSE + (time.monotonic() - rung_at) / 10, LONGEST_PAUSE)):
                 # Ids do not commit in order, but a late one is the newest once the others have been taken.
                 if (newest := session.scalar(self._NEWEST)) not in (seen, None):
                     self._rope.send(b".")

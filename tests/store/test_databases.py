@@ -178,6 +178,21 @@ def test_a_step_that_outlasts_the_lease_renews_it(home, monkeypatch):
     second.release()
 
 
+@on_servers
+def test_a_leader_that_must_poll_hears_at_once_of_a_note_from_its_own_home(home, monkeypatch):
+    monkeypatch.setattr(leadership, "SHORTEST_PAUSE", 3600)
+    monkeypatch.setattr(leadership, "LONGEST_PAUSE", 3600)
+    lookout = leadership._Lookout(home.db)
+
+    def has_rung():
+        add_note(home.db)
+        return select.select([lookout.bell], [], [], 0)[0]
+
+    home.wait_for(has_rung)
+    lookout.close()
+    add_note(home.db)  # This ends its pause, and so its thread.
+
+
 def test_postgres_in_sql_ascii_keeps_any_text(postgres_server, tmp_path):
     url = postgres_server.new_database("template0 encoding 'SQL_ASCII'")
     with contextlib.closing(Home(tmp_path, url)) as home:
