@@ -49,6 +49,7 @@ from airflow.sensors.filesystem import FileSensor
 @dag(schedule="5 4 * * *", start_date=datetime(2999, 1, 1), params=dict(a=Param(1, type="integer")), tags=["a"])
 def other():
     each = task(task_id="each")(lambda n: n).expand(n=[1, 2])
+    BashOperator.partial(task_id="mapped").expand(bash_command=["true"])
     each >> task_group(lambda: BashOperator(task_id="b", bash_command=""), group_id="g")()
     FileSensor(task_id="s", filepath="s")
 other()
