@@ -188,9 +188,8 @@ def settings() -> Settings:
 
 
 def load(home: Path, environ: Mapping[str, str] = os.environ) -> Settings:
-    written = json.loads(environ.get(HANDED_OPTIONS, "{}")).get(str(home)) or read_file(home / CONFIG_NAME)
-    for section, options in read_environment(environ).items():
-        written.setdefault(section, {}).update(options)
+    in_file = json.loads(environ.get(HANDED_OPTIONS, "{}")).get(str(home)) or read_file(home / CONFIG_NAME)
+    written = merged(in_file, read_environment(environ))
     for section, key, text in _inherited(environ):
         if not written.setdefault(section, {}).get(key):
             written[section][key] = text
@@ -203,6 +202,10 @@ def load(home: Path, environ: Mapping[str, str] = os.environ) -> Settings:
     )
     _check_time_zone(loaded.core.default_timezone)
     return loaded
+
+
+def merged(under: Written, over: Written) -> dict[str, dict[str, str]]:
+    return {section: {**under.get(section, {}), **over.get(section, {})} for section in (*under, *over)}
 
 
 def _named(family: str, written: Written) -> dict[str, Any]:

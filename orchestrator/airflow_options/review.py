@@ -63,7 +63,7 @@ def refusals_in_airflow(options: Written, around: Written | None = None) -> list
 def refusals(settings: Settings, environ: Mapping[str, str] = os.environ) -> list[Refusal]:
     """Each source is judged alone: a copied airflow.cfg must not hide a variable that overrode it on Airflow."""
     ours, theirs = config.read_environment(environ), config.read_airflow_environment(environ)
-    around = {name: {**theirs.get(name, {}), **settings.written.get(name, {})} for name in {*theirs, *settings.written}}
+    around = config.merged(theirs, settings.written)
     found = {
         each[:2]: each._replace(variable=variable_for(*each[:2]) if _is_in(ours, *each[:2]) else None)
         for each in _refusals_in(settings.written, around)

@@ -181,7 +181,8 @@ class PythonVirtualenvOperator(_ForeignPythonOperator):
             requirements.append(self.serializer)
         indexes = self.index_urls
         if self.index_urls_from_connection_ids:
-            indexes = [*(indexes or ()), *map(_index_url, self.index_urls_from_connection_ids)]
+            hooks = map(PackageIndexHook, self.index_urls_from_connection_ids)
+            indexes = [*(indexes or ()), *(hook.get_connection_url() for hook in hooks)]
         for url in indexes or ():
             masking.hide(urlsplit(url).password or "")
         recipe = Recipe(requirements, self.python_version, self.system_site_packages, self.pip_install_options, indexes)
@@ -215,7 +216,3 @@ class BranchPythonVirtualenvOperator(PythonVirtualenvOperator, BranchMixIn):
 class BranchExternalPythonOperator(ExternalPythonOperator, BranchMixIn):
     def execute(self, context: Context) -> Any:
         return self.do_branch(context, super().execute(context))
-
-
-def _index_url(conn_id: str) -> str:
-    return PackageIndexHook(conn_id).get_connection_url()

@@ -28,7 +28,7 @@ class Node:
     @property
     def leaves(self) -> Sequence[BaseOperator]:
         """Return the tasks that an edge out of this node starts from."""
-        raise NotImplementedError
+        return self.roots
 
     @property
     def passthroughs(self) -> Sequence[Passthrough]:

@@ -65,10 +65,6 @@ class TaskNode(OpensSetupTeardown):
         return [cast("BaseOperator", self)]
 
     @property
-    def leaves(self) -> Sequence[BaseOperator]:
-        return self.roots
-
-    @property
     def upstream_list(self) -> list[BaseOperator]:
         return self.get_direct_relatives(upstream=True)
 

@@ -33,10 +33,6 @@ class XComArg(Resolvable, OpensSetupTeardown):
     def roots(self) -> Sequence[BaseOperator]:
         return [task for task, _ in self.iter_references()]
 
-    @property
-    def leaves(self) -> Sequence[BaseOperator]:
-        return self.roots
-
     def map(self, f: Callable[[Any], Any]) -> XComArg:
         """Apply a plain function to each item, inside the task that receives it."""
         if hasattr(f, "expand"):

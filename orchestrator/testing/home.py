@@ -2,14 +2,13 @@
 
 import configparser
 import os
-from collections.abc import Mapping
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from orchestrator import config
 from orchestrator.airflow_options.review import Kind, kind_of, refusals_in_airflow
-from orchestrator.config import Settings, Written
+from orchestrator.config import Settings, Written, merged
 
 _FOLDERS = ("dags_folder", "plugins_folder")
 _MARKS = ("dags", "plugins", "airflow.cfg", config.CONFIG_NAME)
@@ -26,11 +25,11 @@ def set_up(home: Path, roots: list[Path]) -> tuple[Settings, list[str]]:
     project = project_folder(roots)
     airflow_cfg = os.environ.get("AIRFLOW_CONFIG") or (_airflow_home() or home) / "airflow.cfg"
     in_file, in_variables = config.read_file(Path(airflow_cfg)), config.read_airflow_environment(os.environ)
-    theirs = _merged(in_file, in_variables)
-    ours = _merged(config.read_file(project / config.CONFIG_NAME), config.read_environment(os.environ))
-    core = _merged(theirs, ours).get("core", {})
+    theirs = merged(in_file, in_variables)
+    ours = merged(config.read_file(project / config.CONFIG_NAME), config.read_environment(os.environ))
+    core = merged(theirs, ours).get("core", {})
     folders = {key: _path(project, core.get(key) or key.removesuffix("_folder")) for key in _FOLDERS}
-    _write(home / config.CONFIG_NAME, _merged(_portable(ours), {"core": folders}))
+    _write(home / config.CONFIG_NAME, merged(_portable(ours), {"core": folders}))
     if (project / "config").is_dir() and not (home / "config").exists():
         (home / "config").symlink_to(project / "config")
     # As variables, Airflow's options are read with the forgiveness that they get in production.
@@ -48,7 +47,7 @@ def set_up(home: Path, roots: list[Path]) -> tuple[Settings, list[str]]:
         for key in options:
             for_dag_code.get(section, {}).pop(key, None)
     remarks = [f"{refusal} The tests ran without it." for refusal in refusals_in_airflow(theirs)]
-    return replace(settings, written=_merged(for_dag_code, settings.written)), remarks
+    return replace(settings, written=merged(for_dag_code, settings.written)), remarks
 
 
 def _airflow_home() -> Path | None:
@@ -65,10 +64,6 @@ def _portable(options: Written) -> Written:
         section: {key: text for key, text in keys.items() if not config.is_about_installation(section, key)}
         for section, keys in options.items()
     }
-
-
-def _merged(under: Written, over: Written) -> dict[str, Mapping[str, str]]:
-    return {section: {**under.get(section, {}), **over.get(section, {})} for section in (*under, *over)}
 
 
 def _write(path: Path, options: Written) -> None:

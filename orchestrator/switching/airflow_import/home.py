@@ -16,9 +16,8 @@ class AirflowHome:
         if not self.path.is_dir():
             raise UserError(f"{self.path} is not a folder. Name Airflow's home, which holds {CONFIG_NAME}.")
         # Airflow 3's Compose file keeps it in config/.
-        self.options = config.read_file(self.find(CONFIG_NAME, f"config/{CONFIG_NAME}"))
-        for section, options in config.read_airflow_environment(os.environ).items():
-            self.options.setdefault(section, {}).update(options)
+        in_file = config.read_file(self.find(CONFIG_NAME, f"config/{CONFIG_NAME}"))
+        self.options = config.merged(in_file, config.read_airflow_environment(os.environ))
         self.refusals = refusals_in_airflow(self.options)
 
     def asks_for(self, section: str, key: str) -> bool:
