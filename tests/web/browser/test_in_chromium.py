@@ -237,8 +237,11 @@ def test_a_trigger_form_is_made_from_params(tab, home):
     ]
     page.locator("#run-state").click()
     tab.follow("Delete")
+    assert tab.errors == []
     tab.confirm("Delete")
     expect(tab.main).to_contain_text("No runs yet")
+    # The run's page may refresh itself between the deletion and the next page.
+    tab.errors[:] = [error for error in tab.errors if "status of 404" not in error]
 
 
 def test_a_backfill_is_previewed_and_shows_progress(tab):
