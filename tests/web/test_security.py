@@ -133,18 +133,17 @@ def test_a_new_home_has_no_password_to_guess(sqlite_home):
     assert known_users.every(admin(sqlite_home.db)) == []
 
 
-def test_guesses_are_throttled_together_by_form_and_by_basic_auth(app):
+def test_guesses_are_throttled_together_by_form_and_by_basic_auth(app, home):
     def attempt(password, address="10.0.0.1"):
-        return app.test_client().get(
-            "/api/v1/version", auth=("viewer", password), environ_base={"REMOTE_ADDR": address}
-        )
+        return app.test_client().get("/api/v1/version", auth=("vera", password), environ_base={"REMOTE_ADDR": address})
 
+    home.cli("users", "create", "-u", "vera", "-r", "viewer", "-p", PASSWORD)  # Guesses overlap only at the real cost.
     assert attempt(PASSWORD).status_code == 200
     with ThreadPoolExecutor(12) as pool:
         statuses = [answer.status_code for answer in pool.map(attempt, map(str, range(12)))]
     assert sorted(statuses) == [401] * 5 + [429] * 7
     assert 0 < int(attempt(PASSWORD).headers["Retry-After"]) <= credentials.WINDOW_SECONDS
-    form = {"data": {"username": "Viewer", "password": PASSWORD}, "environ_base": {"REMOTE_ADDR": "10.0.0.1"}}
+    form = {"data": {"username": "Vera", "password": PASSWORD}, "environ_base": {"REMOTE_ADDR": "10.0.0.1"}}
     assert app.test_client().post("/login", **form, headers={"X-Forwarded-For": "10.0.0.9"}).status_code == 429
     assert attempt(PASSWORD, "10.0.0.2").status_code == 200
 
