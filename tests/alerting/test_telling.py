@@ -255,6 +255,7 @@ def test_what_takes_minutes_to_go_wrong_agrees_with_the_overview(home):
     }
 
 
+@pytest.mark.slow
 def test_a_failure_on_a_worker_over_http_is_told_with_its_log(tmp_path, hooks):
     with Cluster(tmp_path, None) as cluster:
         home = cluster.home

@@ -199,6 +199,7 @@ FOUND_FROM = {
 
 
 @pytest.mark.parametrize("bug", PLANTED)
+@pytest.mark.slow
 def test_a_planted_bug_is_caught(db, monkeypatch, bug):
     *patch, finding = PLANTED[bug]
     monkeypatch.setattr(*patch)
