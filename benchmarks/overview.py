@@ -9,7 +9,7 @@ import sqlalchemy as sa
 
 from benchmarks.dags.seasoned_shapes import YEAR
 from benchmarks.engines import Server
-from benchmarks.history import LAST_DAY, give_history, writing
+from benchmarks.history import LAST_DAY, failed_instance, give_history, writing
 from benchmarks.scenario import Figures, Grows, Row, Scenario, Under
 from benchmarks.views import SIZES, usual_seconds
 from benchmarks.visitor import Visitor
@@ -50,8 +50,10 @@ def give_team(server: Server) -> None:
     """An eighth of the DAGs become its own. No file is parsed afterwards, so they stay where they are."""
     (folder := server.home.path / _TEAM).mkdir(exist_ok=True)
     server.configure(f"team__{_TEAM}", dags=folder)
+    # The smallest history has so few failures that an eighth of it might have none.
+    move = sa.text("update dag set team = :team where version_id % 8 = 0 or dag_id = :failing")
     with writing(server) as connection:
-        connection.execute(sa.text("update dag set team = :team where version_id % 8 = 0"), {"team": _TEAM})
+        connection.execute(move, {"team": _TEAM, "failing": failed_instance(server.size).dag_id})
 
 
 def give_links(server: Server) -> None:
