@@ -8,6 +8,7 @@ import sqlalchemy as sa
 
 from orchestrator.model.roles import Role
 from orchestrator.model.states import UNFINISHED_RUN, RunState
+from orchestrator.queries import visibility
 from orchestrator.queries.changes import OF_FILES, newest_id
 from orchestrator.queries.paging import unindexed
 from orchestrator.queries.principal import Principal
@@ -66,7 +67,8 @@ class DagList:
         every = self._read_all(who.seeing_all())
         if who.may(Role.VIEWER):
             return every
-        return {dag_id: each for dag_id, each in every.items() if who.may(Role.VIEWER, dag_id=dag_id)}
+        seen = who.seeing_all().column(visibility.seen_dags(who.rights))
+        return {dag_id: every[dag_id] for dag_id in seen if dag_id in every}
 
     def _read_all(self, who: Principal) -> dict[str, Listed]:
         with self._lock:

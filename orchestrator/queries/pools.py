@@ -12,8 +12,13 @@ from orchestrator.model.states import LIVE, OCCUPYING, TaskState
 from orchestrator.model.teams import NO_TEAM
 from orchestrator.queries import dags, owners
 from orchestrator.queries.principal import Principal
+from orchestrator.store.dags import plan as plan_of
 from orchestrator.store.named import pools
 from orchestrator.store.schema import dag, dag_run, dag_version, task_instance
+
+_KEY = (dag_run.c.version_id, task_instance.c.task_id, task_instance.c.state)
+_IN_USE = sa.select(*_KEY, sa.func.count()).join_from(task_instance, dag_run).group_by(*_KEY)
+_IN_USE = _IN_USE.where(task_instance.c.state.in_([*OCCUPYING, TaskState.SCHEDULED, TaskState.DEFERRED]))
 
 
 class PoolUse(NamedTuple):
@@ -69,19 +74,18 @@ def tasks_in(who: Principal, pool: Pool) -> list[tuple[str, str]]:
 def use(who: Principal, name: str | None = None, team: str = NO_TEAM) -> list[PoolUse]:
     """Return the use of every pool, or of the one that is named. A shared pool counts the tasks of all teams."""
     chosen = every(who) if name is None else [get(who, name, team)]
-    key = (dag_run.c.version_id, task_instance.c.task_id, task_instance.c.state)
-    select = sa.select(*key, sa.func.count()).join_from(task_instance, dag_run).group_by(*key)
-    select = select.where(task_instance.c.state.in_([*OCCUPYING, TaskState.SCHEDULED, TaskState.DEFERRED]))
     slots: dict[Limit, Counter[TaskState]] = defaultdict(Counter)
     tasks: dict[Limit, Counter[TaskState]] = defaultdict(Counter)
     counter = who.seeing_all()
     with counter.one_connection(), counter.read() as tx:
-        counts, known = tx.execute(select).all(), by_limit(pools.of_all_teams(tx))
+        counts, known = tx.execute(_IN_USE).all(), by_limit(pools.of_all_teams(tx))
         teams = pools.teams_that_matter(tx, known, (row.version_id for row in counts))
+        alike: dict[tuple[str, str, int, TaskState], int] = defaultdict(int)
         for version_id, task_id, state, number in counts:
-            task = dags.plan(counter, version_id).task_or_blank(task_id)
-            limit = pool_limit(known, task.pool, teams[version_id])
-            counted_as = TaskState.RUNNING if state in LIVE else state
-            slots[limit][counted_as] += number * task.pool_slots
-            tasks[limit][counted_as] += number
+            task = plan_of(tx, version_id).task_or_blank(task_id)
+            alike[task.pool, teams[version_id], task.pool_slots, state] += number
+    for (pool_name, its_team, weight, state), number in alike.items():
+        limit, counted_as = pool_limit(known, pool_name, its_team), TaskState.RUNNING if state in LIVE else state
+        slots[limit][counted_as] += number * weight
+        tasks[limit][counted_as] += number
     return [PoolUse(pool, slots[pool.limit], tasks[pool.limit]) for pool in chosen]

@@ -16,6 +16,7 @@ from orchestrator.queries.principal import Principal, Row
 from orchestrator.store.named import variables
 from orchestrator.store.schema import variable
 
+_ONE = sa.select(variable).where(variable.c.key == sa.bindparam("key"), variable.c.team == sa.bindparam("team"))
 _FIELDS = {"key": variable.c.key, "id": variable.c.key, "description": variable.c.description, "team": variable.c.team}
 
 
@@ -41,7 +42,7 @@ def page(who: Principal, place: Slice, matches: Sequence[Match] = ()) -> Page[Va
 
 def find(who: Principal, key: str, team: str = NO_TEAM) -> Variable | None:
     who.require_somewhere(Role.OPERATOR)
-    row = who.first(sa.select(variable).where(variable.c.key == key, variable.c.team == team))
+    row = who.first(_ONE, {"key": key, "team": team})
     return _masked(who, row) if row else None
 
 

@@ -59,8 +59,13 @@ class _Rules:
 
     @functools.cached_property
     def dag_ids(self) -> sa.Select[tuple[str]]:
-        rows = self._stored("dag")
-        return sa.select(rows.c.dag_id).where(self._of_dag(rows.c))
+        """They are those for which `_of_dag` holds, found by the teams and not by a look at every DAG."""
+        tables = (self._stored(name).c for name in ("dag", "dag_grant"))
+        return (
+            sa.union_all(*(sa.select(each.dag_id).where(each.team.in_(self._teams)) for each in tables))
+            .subquery()
+            .select()
+        )
 
     def _shadow(self, name: str) -> sa.CTE | None:
         rows = self._stored(name)

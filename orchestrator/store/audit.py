@@ -10,6 +10,8 @@ from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.model.teams import NO_TEAM
 from orchestrator.store.schema import audit_log
 
+_INSERT = sa.insert(audit_log)
+
 
 def record(
     tx: Connection, actor: str, event: str, dag_id: str | None = None, detail: str | None = None, *, team: str = NO_TEAM
@@ -19,7 +21,7 @@ def record(
     An entry about a DAG is seen with that DAG. Any other is seen by the admins of `team`, and by those of all teams.
     """
     row = {"at": utcnow(), "actor": actor[:MAX_ID_LENGTH], "event": event, "dag_id": dag_id, "detail": detail}
-    tx.execute(sa.insert(audit_log), row | {"team": team})
+    tx.execute(_INSERT, row | {"team": team})
 
 
 def leave_with_team(tx: Connection, dag_id: str, team: str) -> None:

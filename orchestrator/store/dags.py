@@ -28,6 +28,7 @@ CACHED_TASKS = 200_000
 _STATUS = sa.select(*(dag.c[name] for name in DagStatus.__struct_fields__))
 _STATUS_OF = _STATUS.where(dag.c.dag_id == sa.bindparam("dag_id"))
 _UPDATE = sa.update(dag).where(dag.c.dag_id == sa.bindparam("name"))
+_UPDATE_IF_SWITCHED = _UPDATE.where(dag.c.is_paused != sa.bindparam("paused"))
 
 
 class _PlanCache:
@@ -96,5 +97,5 @@ def set_awaited(tx: Connection, dag_id: str, since: datetime | None) -> None:
 
 def set_paused(tx: Connection, dag_id: str, is_paused: bool) -> None:
     """The ticks that pass during a pause are neither late nor missed."""
-    tx.execute(_UPDATE.where(dag.c.is_paused != is_paused), {"name": dag_id, "awaited_since": None})
-    tx.execute(sa.update(dag).where(dag.c.dag_id == dag_id).values(is_paused=is_paused, pause_is_provisional=False))
+    tx.execute(_UPDATE_IF_SWITCHED, {"name": dag_id, "paused": is_paused, "awaited_since": None})
+    tx.execute(_UPDATE, {"name": dag_id, "is_paused": is_paused, "pause_is_provisional": False})

@@ -77,6 +77,7 @@ _NAMED = STATUS.where(_OF_DAG, _IS_NAMED)
 _EXISTING = sa.union_all(
     *(sa.select(dag_run.c.id, dag_run.c.is_test).where(_OF_DAG, clash) for clash in (_IS_NAMED, _IS_DATED))
 )
+_RECORD = sa.select(*RECORD_COLUMNS).where(dag_run.c.id == sa.bindparam("pk"))
 _INSERT = sa.insert(dag_run)
 _INSERT_MANY = _INSERT.inline()
 _LOCK = (
@@ -267,7 +268,7 @@ def get(tx: Connection, dag_id: str, run_id: str) -> RunRecord:
 
 
 def record(tx: Connection, run_pk: int) -> RunRecord:
-    return RunRecord(**tx.execute(sa.select(*RECORD_COLUMNS).where(dag_run.c.id == run_pk)).mappings().one())
+    return RunRecord(**tx.execute(_RECORD, {"pk": run_pk}).mappings().one())
 
 
 def statuses(tx: Connection, run_pks: Collection[int]) -> list[RunStatus]:

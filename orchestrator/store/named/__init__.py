@@ -3,6 +3,7 @@
 A row is a team's or shared, so its key is its name and its team.
 """
 
+import functools
 import re
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any
@@ -42,7 +43,13 @@ def put_rows(
         for field, text in row.items():
             if isinstance(text, str) and not text.isascii() and _HALF_A_CHARACTER.search(text):
                 raise UserError(f"The {field} of {table.name} {row[key.name]!r} holds half of a Unicode character.")
+    if rows:
+        tx.execute(_upsert(vendors.of(tx), table, frozenset(keep_if_null)), rows)
+        _announce(tx, table)
 
+
+@functools.cache
+def _upsert(vendor: vendors.Vendor, table: sa.Table, keep_if_null: frozenset[str]) -> sa.Insert:
     def replacements(new_row: Any) -> dict[str, Any]:
         return {
             name: sa.func.coalesce(new, table.c[name]) if name in keep_if_null else new
@@ -50,9 +57,7 @@ def put_rows(
             if name not in table.primary_key.columns
         }
 
-    if rows:
-        tx.execute(vendors.of(tx).upsert(table, replacements), rows)
-        _announce(tx, table)
+    return vendor.upsert(table, replacements)
 
 
 def lock_row(tx: Connection, table_name: str, name: str, team: str) -> None:

@@ -105,6 +105,9 @@ def register(app: Flask, edition: Edition) -> None:
 
 def as_json(answer: object, status: int = 200, *, airflow: int = 2) -> Response:
     """Airflow 2 writes times in UTC with +00:00, and Airflow 3 with Z as msgspec does."""
+    if airflow == 3:
+        with contextlib.suppress(UnicodeEncodeError):  # A user's value may hold half a character, which json escapes.
+            return Response(msgspec.json.encode(answer), status, mimetype="application/json")
     plain = msgspec.to_builtins(answer, builtin_types=(datetime,) if airflow == 2 else ())
     return Response(json.dumps(plain, default=datetime.isoformat, allow_nan=False), status, mimetype="application/json")
 

@@ -1,10 +1,14 @@
 """The list of DAGs, and the files that do not import."""
 
+import bisect
+import copy
+import itertools
 from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
 from enum import StrEnum, auto
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple
 
 from flask import current_app, render_template
@@ -23,6 +27,8 @@ pages = Pages("dags", __name__)
 
 RECENT_HOURS = 24
 """Unless dates are chosen, a DAG stays under Failed this long after a run has failed, even if it has recovered."""
+_MOST_PATCHED = 200
+_FIXED = attrgetter("dag_id", "description", "owners", "tags", "is_active", "team")
 
 
 class Status(StrEnum):
@@ -52,11 +58,11 @@ class Line(NamedTuple):
 
 
 class _DagIndex:
-    """All DAGs, sorted out once for as long as none of them changes."""
+    """All DAGs, sorted out once, and patched when a few of them run, fail or are paused."""
 
     def __init__(self, listed: dict[str, Listed]) -> None:
         self.listed = listed
-        in_order = [listed[dag_id] for dag_id in sorted(listed, key=str.casefold)]
+        in_order = [listed[dag_id] for dag_id in sorted(listed, key=_place)]
         self.by_status = {status: list(filter(test, in_order)) for status, test in _HAS_STATUS.items()}
         self.tags = sorted({tag for each in self.by_status[Status.ALL] for tag in each.tags})
         self.has_teams = any(each.team for each in in_order)
@@ -70,8 +76,22 @@ class _DagIndex:
             return cls(listed)
         dag_index: _DagIndex | None = kept.get("dag_index")
         if dag_index is None or dag_index.listed is not listed:
-            dag_index = kept["dag_index"] = cls(listed)
+            dag_index = kept["dag_index"] = (dag_index and dag_index._patched(listed)) or cls(listed)
         return dag_index
+
+    def _patched(self, listed: dict[str, Listed]) -> "_DagIndex | None":
+        """Return None if more has changed than the status of a few. Other threads may still be reading this one."""
+        pairs = itertools.zip_longest(self.listed.values(), listed.values())
+        changed = [(old, new) for old, new in pairs if old is not new]
+        if len(changed) > _MOST_PATCHED or not all(old and new and _FIXED(old) == _FIXED(new) for old, new in changed):
+            return None
+        patched = copy.copy(self)
+        patched.listed, patched.by_status = listed, {status: some.copy() for status, some in self.by_status.items()}
+        for (old, new), (status, test) in itertools.product(changed, _HAS_STATUS.items()):
+            some = patched.by_status[status]
+            at = bisect.bisect_left(some, _place(new.dag_id), key=lambda each: _place(each.dag_id))
+            some[at : at + bool(test(old))] = [new] if test(new) else []
+        return patched
 
     @cached_property
     def _texts(self) -> list[tuple[Listed, str]]:
@@ -135,6 +155,10 @@ def import_errors() -> str:
 @pages.plain("/shortcuts", "viewer")
 def shortcuts() -> str:
     return render_template("shortcuts.html")
+
+
+def _place(dag_id: str) -> tuple[str, str]:
+    return dag_id.casefold(), dag_id
 
 
 def _in_period(

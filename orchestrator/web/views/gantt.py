@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from operator import attrgetter
 
 from flask import render_template
 
@@ -16,6 +17,7 @@ from orchestrator.web.views.routing import Pages
 
 PAGE_SIZE = 100
 _MOST_STEPS = 6
+_END = attrgetter("ended")
 _UNITS = ((86_400_000, "d"), (3_600_000, "h"), (60_000, "m"), (1000, "s"), (1, "ms"))
 _STEPS = (
     *(1, 2, 5, 10, 20, 50, 100, 200, 500),
@@ -64,17 +66,20 @@ def show(dag_id: str) -> str:
 
 def critical_path(plan: Plan, spans: Sequence[Span]) -> set[int]:
     """Start at the instance that ended last, and step each time to the upstream one that ended last."""
-    last = {span.task_id: span for span in sorted(spans, key=lambda span: span.ended)}
-    awaited: dict[str, Span | None] = {}
+    last = {span.task_id: span for span in sorted(spans, key=_END)}
+    step = max(last.values(), key=_END, default=None)
+
+    def awaited(task_id: str) -> Span | None:
+        return max(filter(None, map(last.get, plan.upstream.get(task_id, ()))), key=_END, default=None)
+
     for task_id in plan.tasks:
         # A task without a try, such as an empty one, passes on what it waited for.
-        above = filter(None, (last.get(other) or awaited[other] for other in plan.upstream[task_id]))
-        awaited[task_id] = max(above, key=lambda span: span.ended, default=None)
+        if task_id not in last and (passed_on := awaited(task_id)):
+            last[task_id] = passed_on
     path = set()
-    step = max(last.values(), key=lambda span: span.ended, default=None)
     while step:
         path.add(step.id)
-        step = awaited.get(step.task_id)
+        step = awaited(step.task_id)
     return path
 
 
