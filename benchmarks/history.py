@@ -23,6 +23,7 @@ from benchmarks.home import SOURCES
 from orchestrator import config
 from orchestrator.files import logs
 from orchestrator.model.records import TryKey
+from orchestrator.store.schema import metadata
 from orchestrator.store.setup import REVISION
 
 DAYS = 365
@@ -110,9 +111,10 @@ def give_xcom(server: Server, instance: Instance, megabytes: int) -> None:
 
 
 def _kept_database(server: Server) -> Path:
-    """Ten million task instances take a minute to write, and seconds to copy."""
+    """Ten million task instances take minutes to write, and seconds to copy."""
     files = [path.read_text() for path in sorted(SOURCES.glob("seasoned*.py"))]
-    digest = hashlib.sha256(repr((REVISION, _PAST_RUNS, _FOR_ORCH, files)).encode()).hexdigest()[:12]
+    layout = [(table.c.keys(), sorted(str(each.name) for each in table.indexes)) for table in metadata.sorted_tables]
+    digest = hashlib.sha256(repr((REVISION, layout, _PAST_RUNS, _FOR_ORCH, files)).encode()).hexdigest()[:12]
     server.lab.cache.mkdir(parents=True, exist_ok=True)
     return server.lab.cache / f"history-{server.size}-{digest}.db"
 
@@ -200,6 +202,7 @@ _FOR_ORCH = (
     "pragma journal_mode = off",
     "pragma synchronous = off",
     "pragma cache_size = -1000000",
+    "pragma ignore_check_constraints = on",
     f"""insert into dag_run (id, dag_id, run_id, run_type, state, conf, version_id, revision, is_test,
             sort_date, run_after, logical_date, {_RUN_COLUMNS})
         select id, dag_id, run_id, 'scheduled', outcome, '{{}}', version_id, 0, 0,

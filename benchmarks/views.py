@@ -125,10 +125,31 @@ def api_calls(size: int) -> Iterator[View]:
     return (View(f"API: {title}", [call], [call]) for title, call in calls.items())
 
 
+def lists_of_api_v2() -> Iterator[View]:
+    """Airflow 2 has none of these."""
+    all_runs, all_instances = "/api/v2/dags/~/dagRuns", "/api/v2/dags/~/dagRuns/~/taskInstances"
+    calls = {
+        "DAGs": "/api/v2/dags",
+        "DAGs, by their next run": "/api/v2/dags?order_by=next_dagrun",
+        "all runs, latest first": f"{all_runs}?order_by=-run_after",
+        "all task instances": all_instances,
+        "all task instances, by cursor": f"{all_instances}?cursor=",
+        "all task instances, longest first": f"{all_instances}?order_by=-duration",
+        "all task instances, failed, latest first": f"{all_instances}?state=failed&order_by=-end_date",
+        "all task instances of a queue": f"{all_instances}?queue=default",
+        "a DAG's task instances, latest first": f"/api/v2/dags/{YEAR}/dagRuns/~/taskInstances?order_by=-start_date",
+    }
+    return (View(f"API v2: {title}", [call]) for title, call in calls.items())
+
+
 def all_views(size: int) -> Iterator[View]:
     """The large changes come last, so that the others see the history as it was given."""
     yield from pages(size)
     yield from api_calls(size)
+    # The rows above show a list that has been counted before, as it is for each page after the first.
+    first_count = "/api/v1/dags/~/dagRuns/~/taskInstances?state=success"
+    yield View("API: all task instances, succeeded, first count", [first_count], [first_count], is_repeatable=False)
+    yield from lists_of_api_v2()
     clear = Call("POST", f"/api/v1/dags/{YEAR}/clearTaskInstances", _WHOLE_YEAR | {"dry_run": False})
     yield View("API: clear across a year", [clear], [clear], is_repeatable=False)
     backfill = Call("POST", f"/dags/{shape_of(_USUAL_DAG + 1, size).dag_id}/backfill?{_TEN_THOUSAND_DAYS}", form={})

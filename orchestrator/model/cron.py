@@ -39,6 +39,7 @@ class Cron:
     """The instants at which a valid expression fires in a zone."""
 
     def __init__(self, expression: str, timezone: str) -> None:
+        self._given = (expression, timezone)
         self._expression = spelled_out(expression)
         self._zone = zone(timezone)
         hours = _parsed(self._expression).expanded[1]
@@ -46,6 +47,13 @@ class Cron:
 
     def after(self, moment: datetime) -> datetime | None:
         """Return the first instant later than `moment`."""
+        return _nearest(*self._given, moment.astimezone(UTC), forward=True)
+
+    def before(self, moment: datetime) -> datetime | None:
+        """Return the last instant earlier than `moment`."""
+        return _nearest(*self._given, moment.astimezone(UTC), forward=False)
+
+    def _after(self, moment: datetime) -> datetime | None:
         # Near a clock change, an earlier wall time can be a later instant.
         start = min(self._wall(moment + shift) - shift for shift in (-_LONGEST_CLOCK_CHANGE, _LONGEST_CLOCK_CHANGE))
         wall: datetime | None = start
@@ -57,8 +65,7 @@ class Cron:
                 break
         return best
 
-    def before(self, moment: datetime) -> datetime | None:
-        """Return the last instant earlier than `moment`."""
+    def _before(self, moment: datetime) -> datetime | None:
         wall: datetime | None = self._wall(moment)
         best = None
         while not best and wall and (wall := _step(self._expression, wall, forward=False)):
@@ -153,6 +160,13 @@ def _parsed(expression: str) -> "croniter":
     from croniter import croniter
 
     return croniter(expression, datetime(_FIRST_YEAR, 1, 1), max_years_between_matches=_LAST_YEAR - _FIRST_YEAR + 1)
+
+
+@functools.lru_cache(maxsize=1024)
+def _nearest(expression: str, timezone: str, moment: datetime, *, forward: bool) -> datetime | None:
+    """Many DAGs share a schedule. `moment` is in UTC, since the two passes of a repeated hour are equal as keys."""
+    times = Cron(expression, timezone)
+    return times._after(moment) if forward else times._before(moment)
 
 
 @functools.lru_cache(maxsize=16384)

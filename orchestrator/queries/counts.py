@@ -14,7 +14,7 @@ import sqlalchemy as sa
 
 from orchestrator.model.history import Changes
 from orchestrator.model.states import FINISHED, UNFINISHED_RUN, TaskState
-from orchestrator.queries.paging import Select
+from orchestrator.queries.paging import Select, counting
 from orchestrator.queries.principal import Principal
 from orchestrator.store import change_log
 from orchestrator.store.schema import dag_run, task_instance
@@ -57,10 +57,6 @@ class _Kept(NamedTuple):
 
 _kept: OrderedDict[tuple[sa.Engine, bytes], _Kept] = OrderedDict()
 _lock = threading.Lock()
-
-
-def counting(keys: Select) -> Select:
-    return keys.with_only_columns(sa.func.count(), maintain_column_froms=True)
 
 
 def count(reader: Principal, counted: Counted, keys: Select) -> int:

@@ -108,9 +108,9 @@ _UNFINISHED = sorted(set(TaskState) - FINISHED)
 _UPDATED = sa.func.coalesce(ti.end_date, ti.start_date, sa.case((STATE.in_(_UNFINISHED), ti.queued_at)))
 _INDEXED = ("start_date", "end_date", "duration")
 _REACH_IN_RUNS = 10
-# Each of these joins can be read from only one side.
-_FROM_RUNS = sa.select(ti.id).join_from(dag_run, task_instance, ti.run_pk == Unindexed(run.id))
-_TO_RUNS = sa.select(ti.id).join_from(task_instance, dag_run, run.id == Unindexed(ti.run_pk))
+# SQLite can read each of these joins from only one side.
+FROM_RUNS = dag_run.join(task_instance, ti.run_pk == Unindexed(run.id))
+_TO_RUNS = task_instance.join(dag_run, run.id == Unindexed(ti.run_pk))
 _DERIVED = {"run_started": sa.case((run.state == RunState.RUNNING, run.start_date)).label("run_started")}
 _COLUMNS = [next(each[name] for each in (ti, run, attempt, _DERIVED) if name in each) for name in Instance._fields]
 _IN_FULL = sa.select(*_COLUMNS).select_from(dag_run.join(task_instance).outerjoin(task_try, is_latest_try))
@@ -270,9 +270,8 @@ def _search(reader: Principal, chosen: InstanceFilter, of_runs: list[Condition],
     paths |= dict.fromkeys(_ORDERS_OF_RUN.values(), Path(ti.run_pk, _REACH_IN_RUNS))
 
     def source(index: Any, is_sorted: bool) -> Select:
-        if index is ti.run_pk:
-            return _FROM_RUNS
-        return _TO_RUNS if of_runs or of_places or (is_sorted and sorts_by_run) else sa.select(ti.id)
+        tables = _TO_RUNS if of_runs or of_places or (is_sorted and sorts_by_run) else task_instance
+        return sa.select(ti.id).select_from(FROM_RUNS if index is ti.run_pk else tables)
 
     return Search(ti.id, by_index, rest, paths, source, {ti.map_index: UNMAPPED}, ti.run_pk)
 

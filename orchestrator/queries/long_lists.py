@@ -199,7 +199,7 @@ def _count(reader: Principal, search: Search, lead: _Lead, place: Slice, counted
         return _count_up_to(reader, keys, cursors.MOST_COUNTED) if known is None else known
     if counted:
         return counts.count(reader, counted, keys)
-    return int(reader.column(counts.counting(keys))[0]) if known is None else known
+    return int(reader.column(paging.counting(keys))[0]) if known is None else known
 
 
 def _count_up_to(reader: Principal, keys: Select, most: int) -> int:

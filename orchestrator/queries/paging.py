@@ -88,8 +88,19 @@ def ordering(place: Slice, fields: Mapping[str, Any]) -> list[Any]:
     return terms
 
 
-def fetch(who: Principal, select: Select, place: Slice, order: Sequence[Any], whole: Select | None = None) -> Page[Row]:
-    """In a long table, `select` gives only keys, and the columns of `whole` are read for those on the page."""
+def fetch(
+    who: Principal,
+    select: Select,
+    place: Slice,
+    order: Sequence[Any],
+    whole: Select | None = None,
+    *,
+    counted: Select | None = None,
+) -> Page[Row]:
+    """In a long table, `select` gives only keys, and the columns of `whole` are read for those on the page.
+
+    `counted` has as many rows as `select`, and is cheaper to count.
+    """
     # One row more than is shown tells whether another page follows.
     cut = select.order_by(*order).offset(place.offset).limit(place.limit + 1)
     if whole is not None:
@@ -98,10 +109,14 @@ def fetch(who: Principal, select: Select, place: Slice, order: Sequence[Any], wh
     rows, total = who.rows(cut), 0
     has_more = len(rows) > place.limit
     if place.is_counted and (has_more or (place.offset and not rows)):
-        (total,) = who.column(select.with_only_columns(sa.func.count(), maintain_column_froms=True))
+        (total,) = who.column(counting(select if counted is None else counted))
     elif place.is_counted:
         total = place.offset + len(rows)
     return Page(rows[: place.limit], place, has_more, total)
+
+
+def counting(select: Select) -> Select:
+    return select.with_only_columns(sa.func.count(), maintain_column_froms=True)
 
 
 def among(column: Any, wanted: Sequence[object] | None) -> list[Condition]:

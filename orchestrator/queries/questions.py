@@ -11,6 +11,7 @@ from orchestrator.queries.instances import Instance, InstanceFilter, run, ti
 from orchestrator.queries.paging import Page, Slice, fetch, ordering
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.store.schema import dag_run, question, task_instance
+from orchestrator.store.vendors import Unindexed
 
 asked = question.c
 _OWN: dict[str, Any] = {
@@ -19,7 +20,7 @@ _OWN: dict[str, Any] = {
     "is_answered": asked.answered_at.is_not(None),
 }
 _ORDERS = _OWN | {name: run[name] for name in ("dag_id", "run_id", "run_after")}
-_ORDERS |= {"state": ti.state, "label_or_index": instances.LABEL_OR_INDEX}
+_ORDERS |= {"state": Unindexed(ti.state), "label_or_index": instances.LABEL_OR_INDEX}
 _ANY = sa.select(question, ti.due_at).select_from(question.join(task_instance).join(dag_run))
 _CURRENT = _ANY.where(asked.try_number == ti.try_number, instances.STATE != TaskState.NONE)
 _WAITS = (ti.state == TaskState.DEFERRED, ti.reason.is_not(None), asked.answered_at.is_(None))

@@ -46,7 +46,9 @@ def conditions(
             whole.append(version_id)
         elif fitting:
             partial[version_id] = [task.task_id for task in fitting]
-    has_any = [] if len(whole) + len(partial) == len(plans) else [run.version_id.in_(_inline([*whole, *partial]))]
+    has_any: list[Condition] = []
+    if len(whole) + len(partial) < len(plans):
+        has_any.append(run.version_id.in_(_inline([*whole, *partial])))
     if not partial:
         return has_any, []
     # The names rule out most instances, at much less cost than their places.

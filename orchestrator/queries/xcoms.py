@@ -2,7 +2,7 @@
 
 import sqlalchemy as sa
 
-from orchestrator.queries import instances, matching
+from orchestrator.queries import instances, matching, runs
 from orchestrator.queries.instances import Instance, InstanceFilter, run, ti
 from orchestrator.queries.paging import Page, Slice, fetch, ordering
 from orchestrator.queries.principal import Principal, Row
@@ -40,8 +40,15 @@ def of_instance(who: Principal, instance: Instance, longest: int, place: Slice) 
 def keys(who: Principal, chosen: InstanceFilter, place: Slice) -> Page[Row]:
     of_keys, others = matching.split(chosen.matches, {"key": xcom.c.key})
     of_run = (run.dag_id, run.run_id, run.logical_date, run.run_after, run.sort_date, run.version_id)
-    select = sa.select(xcom.c.key, xcom.c.created_at, ti.task_id, ti.map_index, *of_run)
-    select = select.select_from(xcom.join(task_instance).join(dag_run)).where(
-        *instances.conditions(who, chosen._replace(matches=others)), *matching.conditions(_FIELDS, of_keys)
+    reader, theirs = runs.as_one_filter(who, chosen.runs.dag_ids)
+    of_instances = [*instances.conditions(reader, chosen._replace(matches=others)), *theirs]
+    own = matching.conditions(_FIELDS, of_keys)
+    # SQLite would start from the XComs, and look up the run of each.
+    is_by_run = theirs or (not own and place.order_among(_FIELDS)[0][0] in ("dag_id", "run_after"))
+    joined = (instances.FROM_RUNS if is_by_run else task_instance.join(dag_run)).join(xcom, xcom.c.instance_pk == ti.id)
+    select = sa.select(xcom.c.key, xcom.c.created_at, ti.task_id, ti.map_index, *of_run).select_from(joined)
+    order, counted = (
+        [*ordering(place, _FIELDS), xcom.c.key],
+        None if of_instances else sa.select(xcom.c.key).where(*own),
     )
-    return fetch(who, select, place, [*ordering(place, _FIELDS), xcom.c.key])
+    return fetch(reader, select.where(*own, *of_instances), place, order, counted=counted)

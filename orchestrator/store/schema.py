@@ -54,7 +54,8 @@ def _one_of(column: str, choices: type[TaskState | RunState]) -> CheckConstraint
 
 def _duration() -> Column[float]:
     """`model.timing.duration_of`, once the instance has finished. Lists are narrowed and sorted by it."""
-    first, latest, end, state = map(sa.column, ("first_start_date", "start_date", "end_date", "state"))
+    first, latest, end = (sa.column(name, UtcTime) for name in ("first_start_date", "start_date", "end_date"))
+    state = sa.column("state", sa.String)
     # For a list after IN, SQLite would build a table in each statement.
     is_finished = sa.or_(*(state == each.value for each in sorted(FINISHED)))
     return Column(
