@@ -14,7 +14,7 @@ class OutputLog:
 
     def __init__(self, encoding: str, log: logging.Logger) -> None:
         self._decoder = codecs.getincrementaldecoder(encoding)(errors="backslashreplace")
-        self._log = log
+        self.encoding, self._log = encoding, log
         self._unsaid = bytearray()
         self._line: list[str] = []
         self._is_cut = False

@@ -32,6 +32,7 @@ CASES = {
     "bytes": (r"printf 'caf\xe9 \0 \r\n50%%s \n'", ""),
     "latin": (r"printf 'caf\xe9'", "output_encoding='latin-1'"),
     "many": ("seq 30000", ""),
+    "at_once": (r"printf 'a\n\n \xe9\xc3\n\xa9 \r\nb\x0cc\n\n\nlast' >out; cat out", ""),
     "long": ("head -c 2200000 /dev/zero | tr '\\0' x; echo; echo end", ""),
     "no_xcom": ("echo kept", "do_xcom_push=False"),
     "fails": ("echo why; exit 7", ""),

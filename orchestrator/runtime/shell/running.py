@@ -56,6 +56,14 @@ class _QuickOutputLog(OutputLog):
         super().say(_ANY_LINE)
         self._around, self._logged = logged.getvalue().split(_ANY_LINE), logged
         logged.truncate(logged.seek(0))
+        start, end = printed.find(b"\n") + 1, printed.rfind(b"\n", 0, -1) + 1
+        if start < end and len(self._around) == 2 and b"://" not in printed:
+            # The lines between the first and the last are whole, and none of them is the result.
+            before, after = self._around
+            self.feed(printed[:start])
+            lines = printed[start : end - 1].decode(self.encoding, "backslashreplace").split("\n")
+            logged.write(before + (after + before).join(map(str.rstrip, lines)) + after)
+            printed = printed[end:]
         self.feed(printed)
 
     def say(self, line: str) -> None:
