@@ -23,7 +23,7 @@ from orchestrator.store.schema import dag_run, question, task_instance
 run, ti = dag_run.c, task_instance.c
 _NO_REASONS = {Cause.RUNNING, Cause.MORE, Cause.DEADLINE_DUE, Cause.DEADLINE_MET, Cause.DEADLINE_MISSED}
 _CUTOFF = sa.bindparam("cutoff", type_=run.start_date.type)
-_PKS = sa.bindparam("pks", expanding=True)
+_PKS: sa.BindParameter[list[int]] = sa.bindparam("pks", expanding=True)
 _UNDER_WAY = sa.select(ti.id).where(ti.state.in_(sorted(LIVE | SLEEPING)))
 _RUNS_OF = sa.select(ti.id, ti.run_pk).where(ti.id.in_(_PKS), ti.handed_back_at.is_(None))
 _HAS_MOVED = sa.exists().where(
