@@ -1,12 +1,13 @@
 PYTHON ?= python3
 BIN := .venv/bin
+RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
 # A file's tests stay together, because they often share one scheduler.
 PYTEST := $(BIN)/pytest -n auto --dist loadfile
 
 .PHONY: run test test-slow test-mariadb test-services services lint install environments constraints providers provider-pins clients node packages package-pins
 
-run: $(INSTALLED)  ## Run the examples in dags/, on SQLite, with this folder as the home.
+run: $(RUNNABLE)  ## Run the examples in dags/, on SQLite, with this folder as the home.
 	ORCH_HOME="$${ORCH_HOME:-$(CURDIR)}" exec $(BIN)/orch standalone
 
 test: $(INSTALLED)  ## What to run after each change: the tests in one process, and a few end to end on SQLite.
@@ -54,11 +55,13 @@ clients: $(INSTALLED)  ## An environment with Airflow 3's clients and schemathes
 node: $(INSTALLED)  ## An OpenID provider and axe-core, from npm, for the tests in a browser.
 	$(BIN)/python -m tests.support.node.environment
 
-$(INSTALLED): pyproject.toml constraints.txt
+# `make run` does without the tools for development, which are most of the download.
+$(INSTALLED): EXTRAS := [dev]
+$(RUNNABLE) $(INSTALLED): pyproject.toml constraints.txt
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "orch needs Python 3.11 or later: make PYTHON=...")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.[dev]'
-	touch $@
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint constraints.txt --editable '.$(EXTRAS)'
+	touch $(RUNNABLE) $@
 
 constraints:  ## Pin what .venv holds now.
 	{ echo '# The versions that the tests run against. `make constraints` writes this file.'; \
