@@ -69,7 +69,7 @@ class SharedImport:
 
         files, output = open_files(), ImportOutput()
         with output.capturing(), self.watching(file) as watch:
-            proof = Proof(watch)
+            proof = Proof(str(file), watch)
             with proof.profiling():
                 loaded = loader.load(file)
         if loaded.error or not watch.fits:

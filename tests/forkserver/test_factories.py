@@ -70,6 +70,17 @@ SCENARIOS = {
     "defaults": {"top": "ARGS = dict(start_date=pendulum.now().subtract(days=2))", "dates": "default_args={**ARGS}"},
     "unused": {"top": "DAG('other', start_date=datetime.now(), schedule=None)"},
     "skips": {"top": "ONLY = get_parsing_context().dag_id", "skip": "if ONLY is not None and ONLY != dag_id: continue"},
+    "binds_late": {
+        "top": "ONLY = get_parsing_context().dag_id",
+        "skip": "if ONLY and ONLY != dag_id: continue\n    table = dag_id",
+        "value": "table",
+    },
+    "only_in_a_try": {
+        "top": "ONLY, SEEN = get_parsing_context().dag_id, {}",
+        "skip": "if ONLY == dag_id: SEEN[dag_id] = True",
+        "value": "SEEN",
+    },
+    "exported": {"top": "import stamps", "value": "str(__import__('reads_stamps').STAMP)"},
     "readers": {"top": READERS},
     "taskflow": {"top": TASKFLOW},
     "talks": {"top": f"{TALKING}; time.sleep(1)"},
@@ -80,6 +91,7 @@ SCENARIOS = {
     "kept_context": {"top": "ASKED = get_parsing_context()", "value": "[*ASKED, *get_parsing_context()]"},
 }
 UNSHARED = ("talks_alone", "own_handler", "kept_time", "read_back", "kept_context")
+UNSHARED += ("binds_late", "only_in_a_try", "exported")
 CONFIGS = """
 import json, sys, time
 from datetime import datetime
@@ -110,6 +122,8 @@ def home(sqlite_module_home):
     for number in range(60):
         home.write(f"configs/{number}.json", json.dumps(0))
     home.write("sql/a.sql", "")
+    home.write_dag("stamps", "from datetime import datetime\nSTAMP = datetime.now()")
+    home.write_dag("reads_stamps", "from stamps import STAMP")
     home.configure("logging.logging_level", "DEBUG")
     home.write_dag("configs", CONFIGS)
     home.start_scheduler()
@@ -162,6 +176,15 @@ def test_a_try_that_imports_for_itself_is_told_what_is_wanted(home):
         assert each["value"] == [each["id"], "only", None, None]
 
 
+def test_a_try_sees_what_the_file_makes_for_its_own_dag(home):
+    assert [each["value"] == each["id"] for each in tries(home, "binds_late")] == [True] * 3
+    assert [each["value"] == {each["id"]: True} for each in tries(home, "only_in_a_try")] == [True] * 3
+
+
+def test_a_module_that_a_task_imports_finds_the_time_of_its_own_try(home):
+    assert len({each["value"] for each in tries(home, "exported")}) == 3
+
+
 def test_a_change_to_one_of_many_files_is_seen_by_the_next_try(home):
     home.finished_runs("configs")
     assert [total for total, _ in home.notes("configs")] == [0, 0, 1, 1, 3]
@@ -176,7 +199,7 @@ def test_an_import_that_has_read_the_day_expires_at_any_zones_midnight():
 
 def judged(tmp_path, source, function):
     (file := tmp_path / "dag.py").write_text(source)
-    sources = Sources([str(file)])
+    sources = Sources(str(file))
     [call] = [call for call in sources.calls.values() if name_of(call.func) == function]
     return sources, call
 
@@ -206,11 +229,16 @@ def judged(tmp_path, source, function):
         ("def f():\n global t\n t = datetime.now()\nuse(t)", False),
         ("def f():\n t = datetime.now()\n return lambda: t", False),
         ("self.at = datetime.now()", False),
+        ("t = datetime.now()\nuse('{t}'.format(**locals()))", False),
+        ("t = datetime.now()\nglobals()[name] = DAG(start_date=t)", True),
     ],
 )
 def test_which_uses_of_the_time_are_harmless(tmp_path, source, is_harmless):
     sources, call = judged(tmp_path, source, "now")
     assert clocks.ClockUses(sources).is_harmless(call, "datetime.now") == is_harmless
+
+
+LOOP = "for name in names:\n if c.dag_id and c.dag_id != name: continue\n"
 
 
 @pytest.mark.parametrize(
@@ -224,6 +252,22 @@ def test_which_uses_of_the_time_are_harmless(tmp_path, source, is_harmless):
         ("if c.dag_id == name: real()\nelse: empty()", False),
         ("if c.task_id != name: skip()", False),
         ("read(c.dag_id)", False),
+        ("if c.dag_id == name: fetch()", False),
+        ("if c.dag_id != name: skip()", False),
+        ("if c.dag_id and c.dag_id < name: skip()", False),
+        ("if c.dag_id is None or c.dag_id == name: build()", True),
+        ("if is_off or (c and c.dag_id and name != c.dag_id): skip()", True),
+        (f"{LOOP} globals()[name] = build(name)", True),
+        (f"{LOOP} args = dict(usual)\n args['owner'] = name\n DAG(name, default_args=args)", True),
+        (f"{LOOP} @dag(name)\n def flow(): work(name)\n flow()\ndef work(name): use(name)", True),
+        (f"{LOOP} @task\n def load(name=name): use(name)", True),
+        (f"{LOOP} table = name\n @task\n def load(): use(table)", False),
+        (f"def main():\n {LOOP.replace(' if', '  if')}  table = name\n  task(lambda: table)", False),
+        (f"{LOOP} os.environ['TABLE'] = name", False),
+        (f"{LOOP} args.update(configs[name])", False),
+        (f"pool = None\n{LOOP} if is_heavy(name): pool = 'heavy'", False),
+        (f"def remember(name):\n global last\n last = name\n{LOOP} remember(name)", False),
+        ("for name in [each for each in all if c.dag_id in (None, each)]: task(lambda: name)", False),
     ],
 )
 def test_which_uses_of_the_parsing_context_only_skip_dags(tmp_path, use, only_skips):

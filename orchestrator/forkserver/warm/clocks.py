@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Any
 
-from orchestrator.forkserver.warm.flows import Sources, keywords_of, name_of
+from orchestrator.forkserver.warm.flows import DAG_MAKERS, Sources, keywords_of, name_of
 
 NAMES = frozenset(("now", "today", "utcnow"))
 _OF_THE_DAY = {"date.today", "days_ago", "today", "tomorrow", "yesterday"}
@@ -20,7 +20,6 @@ _QUARTER_HOUR = 900
 """In every time zone, days and hours begin at a quarter of an hour in UTC."""
 _HOURS = {"weeks", "days", "hours"}
 _BELOW_THE_HOUR = ("minute", "second", "microsecond")
-_DAG_MAKERS = ("DAG", "dag")
 
 
 class _Kind(enum.Enum):
@@ -95,12 +94,12 @@ class ClockUses:
                 key = keys[values.index(node)]
                 return _is_text(key, "start_date") and self._follow([parent], _Kind.ARGUMENTS)
         match self._sources.keyword_of(node):
-            case ("start_date", call) if name_of(call.func) in _DAG_MAKERS:
+            case ("start_date", call) if name_of(call.func) in DAG_MAKERS:
                 self.has_start_dates = True
                 return True
             case ("start_date", call) if name_of(call.func) == "dict":
                 return self._follow([call], _Kind.ARGUMENTS)
-        return self._follow(self._sources.passes_to(node), kind)
+        return not self._sources.is_exported(node) and self._follow(self._sources.passes_to(node), kind)
 
     def _follow_shifted(self, result: ast.AST, delta: ast.Call, kind: _Kind) -> bool:
         parts = dict(keywords_of(delta))
@@ -146,7 +145,7 @@ class ClockUses:
             case ast.Call(function, [first]) if first is node and name_of(function) in ("dict", "copy", "deepcopy"):
                 return self._follow([parent], _Kind.ARGUMENTS)
         match self._sources.keyword_of(node):
-            case ("default_args" | None, call) if name_of(call.func) in _DAG_MAKERS:
+            case ("default_args" | None, call) if name_of(call.func) in DAG_MAKERS:
                 self.has_start_dates = True
                 return True
         return self._follow(self._sources.passes_to(node), _Kind.ARGUMENTS)

@@ -63,11 +63,11 @@ _BINDING = ("IMPORT_FROM", "POP_TOP", "STORE_", "SWAP", "EXTENDED_ARG")
 
 
 class Proof:
-    def __init__(self, imports: ImportLog) -> None:
+    def __init__(self, file: str, imports: ImportLog) -> None:
         self._imports = imports
         self._modules = set(sys.modules)
         self._was_replaced = False
-        self.sites = CallSites(_is_installed)
+        self.sites = CallSites(file, _is_installed)
         self._code: dict[CodeType, dict[str, Any]] = {}
         """This maps all code that has run to the globals of its module."""
         self._calls: set[tuple[Any, str | None, str]] = set()

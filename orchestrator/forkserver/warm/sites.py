@@ -13,9 +13,9 @@ _HOLDERS = ("start_date", "default_args")
 
 
 class CallSites:
-    def __init__(self, is_installed: Callable[[str], bool]) -> None:
+    def __init__(self, dag_file: str, is_installed: Callable[[str], bool]) -> None:
         self.clock: clocks.ClockReading | None = None
-        self._is_installed = is_installed
+        self._dag_file, self._is_installed = dag_file, is_installed
         self._sites: set[tuple[CodeType, int, str]] = set()
         self._clock_times: list[float] = []
 
@@ -32,7 +32,7 @@ class CallSites:
         named = [(code, each) for code in own for each in own[code] if _loads_attribute(each, *clocks.NAMES)]
         if not self._sites and not named:
             return
-        sources = Sources({code.co_filename for code in own})
+        sources = Sources(self._dag_file, (code.co_filename for code in own))
         for code, each in named:  # The profiler would miss a call that compiled code makes.
             if _end_of(code, each.offset) not in sources.called:
                 yield f"it uses {each.argval}"
@@ -42,7 +42,7 @@ class CallSites:
             call = sources.calls.get(end)
             if name == parsing_context.FUNCTION:
                 if not (call and parsing_context.only_skips_dags(sources, call)):
-                    yield f"it uses {name}() in line {line} for more than passing over other DAGs"
+                    yield f"it uses {name}() in line {line} in a way that lets a try tell whether other DAGs are built"
             elif not (call and uses.is_harmless(call, name)):
                 yield f"it uses the time in line {line} for more than the day or a DAG's start_date"
         if uses.has_start_dates and any(_reads_start_date(code, each) for code in own for each in own[code]):
