@@ -10,7 +10,7 @@ import sqlalchemy as sa
 
 from orchestrator.clock import utcnow
 from orchestrator.model.states import RunState
-from orchestrator.model.ticks import Tick
+from orchestrator.model.ticks import INSTANT, Tick
 from orchestrator.model.timetables import Custom, Once
 from orchestrator.queries.dags import Dag
 from orchestrator.queries.principal import Principal
@@ -18,7 +18,6 @@ from orchestrator.store.schema import dag_run
 
 _LONGEST_MONTH = 31
 _WORST_FIRST = (RunState.FAILED, RunState.RUNNING, RunState.QUEUED, RunState.SUCCESS)
-_INSTANT = timedelta(microseconds=1)
 
 run = dag_run.c
 _OF_DAG = (run.state.in_([sa.literal_column(f"'{state}'") for state in RunState]), run.dag_id == sa.bindparam("dag_id"))
@@ -42,7 +41,7 @@ def start_of(day: date, zone: tzinfo) -> datetime:
 
 
 def span_of(first: date, last: date, zone: tzinfo) -> tuple[datetime, datetime]:
-    return start_of(first, zone), start_of(last + timedelta(1), zone) - _INSTANT
+    return start_of(first, zone), start_of(last + timedelta(1), zone) - INSTANT
 
 
 def month(who: Principal, of: Dag, first: date, zone: tzinfo) -> list[Day]:
@@ -53,7 +52,7 @@ def month(who: Principal, of: Dag, first: date, zone: tzinfo) -> list[Day]:
         runs[at][state] = count
     now, found = utcnow(), []
     for at, day in enumerate(day for day in days if day.month == first.month):
-        since, until = edges[at], edges[at + 1] - _INSTANT
+        since, until = edges[at], edges[at + 1] - INSTANT
         is_planned = any(planned(of, since, until))
         is_gap = not (runs[at] or is_planned) and since < now and _is_over(next(_ticks(of, since, until), None), now)
         found.append(Day(day, runs[at], is_planned, is_gap))

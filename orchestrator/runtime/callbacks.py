@@ -6,7 +6,6 @@ from datetime import datetime
 from typing import Any
 
 from orchestrator.model.orders import DagCallback, SlaCallback, TaskCallback
-from orchestrator.model.records import InstanceRecord
 from orchestrator.model.states import TaskState
 from orchestrator.operators.callables import awaited
 from orchestrator.runtime.tracebacks import authors_traceback
@@ -66,8 +65,7 @@ def run_dag_callback(dag: DAG, order: DagCallback) -> None:
     attribute, hook = RUN_EVENTS[order.run.state]
     run = DagRun(order.run, dag)
     if callbacks := getattr(dag, attribute, None):
-        last_task = next(reversed(dag.task_dict), "")
-        blank = InstanceRecord(dag_id=run.dag_id, run_id=run.run_id, task_id=last_task, state=TaskState.NONE)
+        blank = order.run.blank_instance(next(reversed(dag.task_dict), ""))
         context = TaskInstance.of(order.instance or blank, run).get_template_context()
         context["reason"] = order.reason
         with set_current_context(context):

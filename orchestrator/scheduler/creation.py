@@ -9,7 +9,7 @@ from orchestrator.model.edits import with_period
 from orchestrator.model.plan import Plan
 from orchestrator.model.runs import next_tick, run_id_for
 from orchestrator.model.states import RunType
-from orchestrator.model.ticks import Tick
+from orchestrator.model.ticks import INSTANT, Tick
 from orchestrator.model.timetables import Continuous, Custom
 from orchestrator.scheduler.active import ActiveDag
 from orchestrator.store import assets, dags, runs, undo
@@ -109,7 +109,7 @@ class Creation:
         run_type = RunType.DATASET_TRIGGERED if is_dated else RunType.ASSET_TRIGGERED
         moment = max(event.timestamp for event in events)
         while runs.existing(self._tx, dag_id, run_id_for(run_type, 2, None, moment), moment if is_dated else None):
-            moment += timedelta(microseconds=1)
+            moment += INSTANT
         sources = [event.source_run for event in events if event.source_run]
         start = min(filter(None, (run.data_interval_start for run in sources)), default=moment)
         end = max(filter(None, (run.data_interval_end for run in sources)), default=moment)

@@ -1,6 +1,5 @@
 """Runs for the partitions of assets: map the events that have arrived, then make a run for each key that is ready."""
 
-from datetime import timedelta
 from typing import Any
 
 from orchestrator.model.events import EventsRejected
@@ -10,6 +9,7 @@ from orchestrator.model.plan import Plan
 from orchestrator.model.runs import DagStatus, run_id_for
 from orchestrator.model.spec import AssetCondition, Partitioning
 from orchestrator.model.states import RunType
+from orchestrator.model.ticks import INSTANT
 from orchestrator.scheduler.active import ActiveDag
 from orchestrator.scheduler.memory import Memory
 from orchestrator.scheduler.step import Step
@@ -17,7 +17,6 @@ from orchestrator.store import jobs, partitions, runs
 
 PARTITIONS_PER_STEP = 200
 INSTANCES_PER_STEP = 2000
-_INSTANT = timedelta(microseconds=1)
 
 
 def tend(memory: Memory, step: Step, dag: ActiveDag, plan: Plan) -> int:
@@ -101,8 +100,8 @@ class _Turn:
         """Each run is a microsecond after the last, which gives it an id and a place in the line of its own."""
         kind = RunType.ASSET_TRIGGERED
         while runs.existing(self._tx, self._dag.dag_id, run_id_for(kind, 3, None, self._run_after), None):
-            self._run_after += _INSTANT
-        run_after, self._run_after = self._run_after, self._run_after + _INSTANT
+            self._run_after += INSTANT
+        run_after, self._run_after = self._run_after, self._run_after + INSTANT
         partition: dict[str, Any] = {"partition_key": key, "partition_date": gathered.date}
         return runs.create(
             self._tx,

@@ -7,6 +7,7 @@ from datetime import datetime
 
 import sqlalchemy as sa
 
+from orchestrator.model.code import BUNDLE
 from orchestrator.model.limits import UNLIMITED
 from orchestrator.model.roles import Role
 from orchestrator.model.states import LIVE, RunState, TaskState
@@ -50,7 +51,7 @@ class Gauges:
                 if (team, path) not in self._parses:
                     self._parses[team, path] = at, reads.seconds
                     stem = os.path.splitext(os.path.basename(path))[0][:250]
-                    tags = (("bundle_name", team or "dags-folder"), ("file_name", stem))
+                    tags = (("bundle_name", team or BUNDLE), ("file_name", stem))
                     timers.append(Measurement("timer", "dag_processing.last_duration", reads.seconds, tags))
         return timers if before else []
 
