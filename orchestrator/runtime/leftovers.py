@@ -61,6 +61,7 @@ def _set_environment(wanted: dict[bytes, bytes]) -> None:
     for name in os.environb.keys() - wanted.keys():
         del os.environb[name]
     os.environb.update(wanted)
+    time.tzset()
 
 
 _SETTINGS = (

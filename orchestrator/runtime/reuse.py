@@ -28,7 +28,7 @@ from orchestrator.runtime import ending, imports, loader
 from orchestrator.runtime.leftovers import Leftovers
 from orchestrator.runtime.shared import SharedImport
 from orchestrator.runtime.try_process import TryProcess
-from orchestrator.sdk import rpc, scope
+from orchestrator.sdk import rpc, scope, templating
 
 log = logging.getLogger("airflow.task")
 
@@ -116,6 +116,7 @@ class ReusedProcess(TryProcess):
         if self._is_handed_back or time.monotonic() > self._expires or (deadline and deadline <= datetime.now(UTC)):
             return False
         try:
+            templating.put_back_templates()
             for reset in scope.after_try.values():
                 reset()
             reason = leftovers.clear() or (None if self._batch and self._batch.followers else leftovers.excess())

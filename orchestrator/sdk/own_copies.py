@@ -1,6 +1,7 @@
 """In a reused process each try gets its own copy of the task's arguments, since it may render or change them."""
 
 import copy
+from collections import Counter, OrderedDict, defaultdict, deque
 from collections.abc import Collection
 from datetime import datetime, timedelta
 from types import FunctionType
@@ -10,6 +11,7 @@ from orchestrator.sdk import scope, untrusted
 from orchestrator.sdk.templating import Resolvable, nested_fields
 
 _PLAIN = frozenset({str, int, float, bool, type(None), datetime, timedelta, FunctionType})
+_DICTS = frozenset({dict, Counter, OrderedDict, defaultdict})
 
 
 def own_copy(value: Any) -> Any:
@@ -24,11 +26,12 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         return value
     if id(value) in copies:
         return copies[id(value)]
-    if kind is dict:
+    if kind in _DICTS:
         twin = copies[id(value)] = value.copy()
-        twin.update({key: _copy(item, copies) for key, item in value.items() if type(item) not in _PLAIN})
-    elif kind is list:
-        twin = copies[id(value)] = []
+        for key in [key for key, item in value.items() if type(item) not in _PLAIN]:
+            twin[key] = _copy(value[key], copies)
+    elif kind is list or kind is deque:
+        twin = copies[id(value)] = [] if kind is list else deque(maxlen=value.maxlen)
         twin += [_copy(item, copies) for item in value]
     elif kind is set:
         twin = copies[id(value)] = value.copy()

@@ -10,7 +10,7 @@ import jinja2
 from jinja2.nativetypes import NativeEnvironment, native_concat
 from jinja2.sandbox import SandboxedEnvironment, is_internal_attribute
 
-from orchestrator.sdk import untrusted
+from orchestrator.sdk import scope, untrusted
 from orchestrator.sdk.exceptions import InvalidDefinition
 from orchestrator.sdk.macros import FILTERS
 
@@ -21,6 +21,8 @@ if TYPE_CHECKING:
 AnyContext = Mapping[str, Any]
 _SCALARS = frozenset({type(None), bool, int, float, str, bytes})
 _SCRIPT_ENDINGS = (".sh", ".bash")
+_replaced: list[tuple[Any, str, Any]] = []
+"""In a reused process, these are the fields that the try has rendered, each with its owner and its template."""
 
 
 class Resolvable:
@@ -118,6 +120,12 @@ def render_text(text: str, context: AnyContext, environment: jinja2.Environment)
         environment.handle_exception()
 
 
+def put_back_templates() -> None:
+    """Rendering changes objects in place, and an operator may pick some that were not copied for the try."""
+    while _replaced:
+        setattr(*_replaced.pop())
+
+
 class Templater:
     """This mixin renders the fields of operators and notifiers. Providers override its private methods by name."""
 
@@ -206,6 +214,8 @@ class Templater:
                 error.add_note(f"while rendering the field {name!r}")
                 raise
             setattr(parent, name, rendered)
+            if scope.is_reused:
+                _replaced.append((parent, name, value))
 
     def _render_nested_template_fields(
         self, value: Any, context: AnyContext, jinja_env: jinja2.Environment | None, seen_oids: set[int]
