@@ -35,7 +35,7 @@ def set_connection(who: Principal, record: ConnectionRecord, team: str = NO_TEAM
 
 def change_connection(
     who: Principal, conn_id: str, team: str, change: Callable[[ConnectionRecord], ConnectionRecord]
-) -> None:
+) -> ConnectionRecord:
     """`change` gets the connection while it is locked, so that no other change is lost."""
     owners.check_may_set(who, team)
     with who.write(team=team) as tx:
@@ -45,6 +45,7 @@ def change_connection(
         if (new := change(stored)) != stored:
             connections.put_all(tx, who.db.cipher, [_check(new)], team)
             audit.record(tx, who.name, "connection.set", detail=conn_id, team=team)
+    return new
 
 
 def delete_connection(who: Principal, conn_id: str, team: str = NO_TEAM) -> None:

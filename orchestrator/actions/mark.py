@@ -29,7 +29,7 @@ from orchestrator.model.endings import Ending, owed_teardowns
 from orchestrator.model.plan import Plan
 from orchestrator.model.records import RunRecord
 from orchestrator.model.roles import Role
-from orchestrator.model.states import FINISHED, LIVE, RunState, TaskState
+from orchestrator.model.states import FINISHED, IN_A_TRY, LIVE, RunState, TaskState
 from orchestrator.queries.principal import Principal
 from orchestrator.store import audit, dags, interventions, lineage, runs, stored_state, transitions
 from orchestrator.store import instances as stored_instances
@@ -38,7 +38,6 @@ from orchestrator.store.targets import Target
 
 TASK_MARKS = (TaskState.SUCCESS, TaskState.FAILED, TaskState.SKIPPED)
 RUN_MARKS = (RunState.SUCCESS, RunState.FAILED, RunState.QUEUED)
-_IN_A_TRY = LIVE | {TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE}
 
 
 def preview_mark(who: Principal, selection: Selection, state: TaskState) -> Impact:
@@ -98,7 +97,7 @@ def mark_run_within(who: Principal, tx: Connection, dag_id: str, run_id: str, st
         _set_state(who, tx, marked, TaskState(state), reason, now)
         _set_state(who, tx, skipped, TaskState.SKIPPED, reason, now)
     if state is not RunState.QUEUED:
-        sleeping = [each for each in ended if each.state in _IN_A_TRY]
+        sleeping = [each for each in ended if each.state in IN_A_TRY]
         _report_lineage(tx, run, sleeping, f"It was marked {state} by {who.name}.", now, ends_run=not awaits_teardown)
     ends = ((state, marked), (TaskState.SKIPPED, skipped))
     of_tasks = "".join(f"\nAs {end}, {affected.in_words(changed)}" for end, changed in ends if changed)
@@ -159,7 +158,7 @@ def ends_with_run(tx: Connection, run: RunStatus, state: RunState) -> dict[Targe
 
 
 def _end_of(instance: Target, of_run: RunState) -> TaskState:
-    return TaskState.SKIPPED if of_run is RunState.FAILED and instance.state not in _IN_A_TRY else TaskState(of_run)
+    return TaskState.SKIPPED if of_run is RunState.FAILED and instance.state not in IN_A_TRY else TaskState(of_run)
 
 
 def _ended_with_run(tx: Connection, run: RunStatus, state: RunState) -> tuple[list[Target], bool]:

@@ -24,7 +24,7 @@ from orchestrator.model.timetables import Continuous
 from orchestrator.model.wording import counted
 from orchestrator.parsing import ownership
 from orchestrator.parsing.refresh import refresh
-from orchestrator.queries import dags, files, teams
+from orchestrator.queries import dags, files
 from orchestrator.queries.principal import Principal
 
 _BRIEF = ("dag_id", "file", "owners", "is_paused", "dialect", "schedule")
@@ -171,21 +171,10 @@ def _located(who: Principal, rows: Iterable[Row], under: CodeRef | None) -> Iter
 
 
 def _import_errors(who: Principal, under: CodeRef | None) -> list[Row]:
-    """A revision that is refused counts as one, though none of its files is stored."""
-    rows: list[Row] = [
-        {
-            "filepath": f"{file.folder if file.team else who.settings.dags_folder}/{file.path}",
-            "line": file.error.line,
-            "error": file.error.message,
-            "traceback": file.error.traceback,
-        }
-        for file in files.broken(who)
-        if _is_under(CodeRef(file.team, path=file.path), under)
-    ]
-    return rows + [
-        {"filepath": remote.address, "line": None, "error": remote.troubles[-1], "traceback": ""}
-        for remote in teams.in_trouble(who)
-        if remote.refusal and _is_under(CodeRef(remote.team), under)
+    return [
+        {"filepath": location, "line": error.line, "error": error.message, "traceback": error.traceback}
+        for code, location, error, _ in files.import_faults(who)
+        if _is_under(code, under)
     ]
 
 

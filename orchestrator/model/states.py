@@ -57,6 +57,8 @@ FAILURES = frozenset({_S.FAILED, _S.UPSTREAM_FAILED})
 STOPPING = frozenset({_S.SHUTDOWN, _S.RESTARTING})
 LIVE = STOPPING | {_S.RUNNING}
 """A process may exist, so only its worker, or proof that the worker is gone, ends these states."""
+IN_A_TRY = LIVE | {_S.DEFERRED, _S.UP_FOR_RESCHEDULE}
+"""A try has begun and has not ended, although it may be asleep."""
 OCCUPYING = LIVE | {_S.QUEUED}
 """These are counted against pools and the other limits."""
 SLEEPING = frozenset({_S.UP_FOR_RETRY, _S.UP_FOR_RESCHEDULE, _S.DEFERRED})

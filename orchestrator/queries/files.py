@@ -1,12 +1,17 @@
 """DAG files: their errors, their warnings and the source of each version. All of it comes from the database."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from datetime import datetime
+from typing import NamedTuple
 
 import sqlalchemy as sa
 
+from orchestrator.files.code import location_of
 from orchestrator.model.code import CodeRef
+from orchestrator.model.parsed import FileError
 from orchestrator.model.records import RunRecord
+from orchestrator.queries import teams
 from orchestrator.queries.paging import equal
 from orchestrator.queries.principal import Principal, Row
 from orchestrator.store.files import FILE_OF_DAG
@@ -19,12 +24,31 @@ _BROKEN = _BROKEN.where(dag_file.c.error.is_not(None))
 _COUNT_BROKEN = _BROKEN.with_only_columns(sa.func.count())
 
 
+class ImportFault(NamedTuple):
+    code: CodeRef
+    location: str
+    error: FileError
+    found_at: datetime
+
+
 def every(who: Principal) -> list[CodeRef]:
     return [CodeRef(team, path=path) for team, path in who.rows(sa.select(dag_file.c.team, dag_file.c.path))]
 
 
 def broken(who: Principal, most: int | None = None) -> Sequence[Row]:
     return who.rows(_BROKEN.order_by(dag_file.c.team, dag_file.c.path).limit(most))
+
+
+def import_faults(who: Principal) -> Iterator[ImportFault]:
+    """A revision that is refused counts as one, with no path, since none of its files is stored."""
+    for file in broken(who):
+        code = CodeRef(file.team, path=file.path)
+        location = f"{file.folder}/{file.path}" if file.team else location_of(who.settings, code)
+        yield ImportFault(code, location, file.error, file.parsed_at)
+    for remote in teams.in_trouble(who):
+        if remote.refusal:
+            error = FileError(message=remote.troubles[-1])
+            yield ImportFault(CodeRef(remote.team), remote.address, error, remote.checked_at)
 
 
 def count_broken(who: Principal) -> int:

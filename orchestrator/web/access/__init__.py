@@ -19,6 +19,9 @@ from orchestrator.model.teams import NO_TEAM
 from orchestrator.queries.principal import Database, Principal
 from orchestrator.queries.users import User
 
+EVERY = "~"
+"""In a path of the API, it stands for any id."""
+
 Level = Literal["public", "viewer", "user", "operator", "admin"]
 View = TypeVar("View", bound=Callable[..., Any])
 
@@ -64,4 +67,4 @@ def can_somewhere(level: Level) -> bool:
 
 
 def is_api_request() -> bool:
-    return request.path.startswith(("/api/", "/auth/")) or request.path in ("/health", "/metrics")
+    return request.path.startswith(("/api/", "/auth/", "/hooks/")) or request.path in ("/health", "/metrics")

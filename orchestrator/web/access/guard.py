@@ -13,6 +13,7 @@ from orchestrator.queries.principal import Principal
 from orchestrator.queries.users import User
 from orchestrator.web import problems
 from orchestrator.web.access import (
+    EVERY,
     can,
     can_somewhere,
     current_db,
@@ -25,7 +26,6 @@ from orchestrator.web.access import (
 from orchestrator.web.access.credentials import Credentials
 
 MAX_PUBLIC_REQUEST_BYTES = 32 << 10
-EVERY_DAG = "~"
 
 
 def register(app: Flask) -> None:
@@ -72,8 +72,8 @@ def _guard() -> Response | None:
 def _require(who: Principal, role: Role) -> None:
     """The DAG in the path is checked here too, or a form would be shown to one who cannot send it."""
     who.require_somewhere(role)
-    dag_id = (request.view_args or {}).get("dag_id", EVERY_DAG)
-    if role is not Role.VIEWER and dag_id != EVERY_DAG:
+    dag_id = (request.view_args or {}).get("dag_id", EVERY)
+    if role is not Role.VIEWER and dag_id != EVERY:
         who.require(role, dag_id=dag_id)
 
 
@@ -114,7 +114,7 @@ def _named_by_proxy() -> User | None:
 
 
 def _ask_to_sign_in() -> Response:
-    is_from_script = request.headers.get("Sec-Fetch-Mode", "navigate") != "navigate" or "HX-Request" in request.headers
+    is_from_script = request.headers.get("Sec-Fetch-Mode", "navigate") != "navigate"
     if is_api_request():
         has_passwords = current_db().settings.sign_in.passwords
         wanted = "user name and password by basic authentication, or a token" if has_passwords else "token"
@@ -123,7 +123,7 @@ def _ask_to_sign_in() -> Response:
         response.headers["WWW-Authenticate"] = 'Basic realm="orch", charset="UTF-8"' if may_prompt else "Bearer"
         return response
     if is_from_script:  # Reloading its page leads to the form, and afterwards back to that page.
-        return Response("Sign in again.", 401, {"HX-Refresh": "true", "WWW-Authenticate": "Bearer"})
+        return Response("Sign in again.", 401, {"WWW-Authenticate": "Bearer"})
     here = quote(request.script_root + request.path)
     if request.query_string:
         here += "?" + request.query_string.decode(errors="replace")

@@ -3,6 +3,7 @@
 from flask import Flask
 
 from orchestrator.web.api import (
+    audit,
     connections,
     dags,
     datasets,
@@ -25,7 +26,7 @@ from orchestrator.web.api import (
 )
 
 _PARTS = (dags, tasks, files, runs, instances, interventions, outputs, variables, connections, pools, datasets, users)
-OPERATIONS = [operation for part in (*_PARTS, roles, teams, status) for operation in part.api.operations]
+OPERATIONS = [operation for part in (*_PARTS, audit, roles, teams, status) for operation in part.api.operations]
 EDITION = routing.Edition("/api/v1", "Compatible with Airflow 2's stable REST API.", 2, OPERATIONS, status.NOT_OFFERED)
 
 

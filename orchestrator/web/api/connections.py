@@ -72,8 +72,7 @@ def patch_connection(connection_id: str, query: MaskedOfTeam, body: ConnectionPa
     """A field that is left out keeps its value, and null empties it."""
     changes, team = query.changes(body), query.owner("connection", connection_id, body)
     keep_name("connection_id", connection_id, changes)
-    record = replace(connections.get(principal(), connection_id, team), **changes)
-    actions.set_connection(principal(), record, team, overwrite=True)
+    record = actions.change_connection(principal(), connection_id, team, lambda stored: replace(stored, **changes))
     return _shown(record, team)
 
 

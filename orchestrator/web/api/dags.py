@@ -9,18 +9,18 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import asdict
 
 from orchestrator.actions import delete, pause
-from orchestrator.model.roles import Role
+from orchestrator.files.code import location_of
 from orchestrator.model.spec import AssetCondition, DagSpec, ParamSpec
 from orchestrator.model.states import RunState
 from orchestrator.model.timetables import DeltaIntervals, DeltaTriggers, Never
 from orchestrator.queries import dag_search, dags, masking, runs
 from orchestrator.queries.matching import Match
 from orchestrator.queries.paging import Page
-from orchestrator.web.access import principal
-from orchestrator.web.api.files import file_token, location
+from orchestrator.web.access import EVERY, principal
+from orchestrator.web.api.files import file_token
 from orchestrator.web.api.owners import if_any
 from orchestrator.web.api.routing import Api
-from orchestrator.web.api.shapes import EVERY, Fields, Given, Id, Ids, Listing, Masked, Ordered, Shown, TimeDelta
+from orchestrator.web.api.shapes import Fields, Given, Id, Ids, Listing, Masked, Ordered, Shown, TimeDelta
 
 api = Api("DAG")
 
@@ -124,9 +124,7 @@ def patch_dags(query: DagsPatchQuery, body: DagPatch) -> DagCollection:
     """Pauses or unpauses one page of DAGs. The pattern `~` matches all."""
     Masked(update_mask=query.update_mask).changes(body)
     found = _chosen(query)
-    principal().require_on(Role.USER, found.rows)
-    for dag_id in found.rows:
-        switch(dag_id, body)
+    pause.switch_all(principal(), found.rows, is_paused=body.is_paused)
     return _collection(found)
 
 
@@ -138,7 +136,7 @@ def get_dag(dag_id: str, query: Fields) -> Dag:
 @api.route("PATCH", "/dags/{dag_id}", "user")
 def patch_dag(dag_id: str, query: Masked, body: DagPatch) -> Dag:
     query.changes(body)
-    switch(dag_id, body)
+    pause.switch_all(principal(), [dag_id], is_paused=body.is_paused)
     return get_dag(dag_id, Fields())
 
 
@@ -190,13 +188,6 @@ def _collection(found: Page[str]) -> DagCollection:
     return DagCollection(dags=listed, total_entries=found.total)
 
 
-def switch(dag_id: str, body: DagPatch) -> None:
-    if body.is_paused:
-        pause.pause(principal(), dag_id)
-    else:
-        pause.unpause(principal(), dag_id)
-
-
 def shown(dag: dags.Dag) -> Dag:
     row, spec, tick = dag.status, dag.spec, dag.next_tick
     dated = tick if tick and tick.is_dated else None
@@ -207,7 +198,7 @@ def shown(dag: dags.Dag) -> Dag:
         is_paused=row.is_paused,
         is_active=row.is_active,
         has_import_errors=row.is_broken,
-        fileloc=location(row.code),
+        fileloc=location_of(principal().settings, row.code),
         file_token=file_token(row.code),
         bundle_version=row.code.commit or UNSET,
         last_parsed_time=dag.parsed_at,

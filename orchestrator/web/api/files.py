@@ -1,15 +1,14 @@
 """DAG files: their source, import errors and warnings. All come from the database, and none from a path."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import datetime
 
 from flask import Response, request
 
 from orchestrator.errors import NotFound
-from orchestrator.files.code import location_of
 from orchestrator.model.code import CodeRef
-from orchestrator.queries import files, teams
-from orchestrator.web.access import current_db, principal
+from orchestrator.queries import files
+from orchestrator.web.access import principal
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.shapes import Id, Listing, Ordered, Shown, number_for
 
@@ -59,10 +58,6 @@ def file_of_token(token: str) -> CodeRef:
         raise NotFound("DAG file with the token", token) from None
 
 
-def location(code: CodeRef) -> str:
-    return location_of(current_db().settings, code)
-
-
 def wants_json() -> bool:
     return request.accept_mimetypes.best_match(["text/plain", "application/json"]) == "application/json"
 
@@ -101,19 +96,13 @@ def get_dag_warnings(query: WarningQuery) -> DagWarningCollection:
 
 
 def import_errors() -> list[DagImportError]:
-    return [error for _, error in errors_by_file()]
+    return list(map(shown_error, files.import_faults(principal())))
 
 
-def errors_by_file() -> Iterator[tuple[CodeRef, DagImportError]]:
-    """A revision that is refused counts as one, with no path."""
-    for file in files.broken(principal()):
-        code, text = CodeRef(file.team, path=file.path), file.error.traceback or file.error.message
-        yield code, _error(code, file.parsed_at, f"{file.folder}/{file.path}" if file.team else location(code), text)
-    for remote in teams.in_trouble(principal()):
-        if remote.refusal:
-            code = CodeRef(remote.team)
-            yield code, _error(code, remote.checked_at, remote.address, remote.troubles[-1])
-
-
-def _error(code: CodeRef, at: datetime, filename: str, text: str) -> DagImportError:
-    return DagImportError(import_error_id=number_for(code.name), timestamp=at, filename=filename, stack_trace=text)
+def shown_error(fault: files.ImportFault) -> DagImportError:
+    return DagImportError(
+        import_error_id=number_for(fault.code.name),
+        timestamp=fault.found_at,
+        filename=fault.location,
+        stack_trace=fault.error.traceback or fault.error.message,
+    )

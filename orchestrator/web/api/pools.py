@@ -88,7 +88,7 @@ def get(name: str, team: str) -> Pool:
 
 def change(name: str, team: str, changes: dict[str, Any]) -> None:
     keep_name("name", name, changes)
-    actions.set_pool(principal(), replace(pools.get(principal(), name, team), **changes))
+    actions.change_pool(principal(), name, team, lambda stored: replace(stored, **changes))
 
 
 def every_pool() -> list[Pool]:

@@ -5,6 +5,7 @@ from datetime import datetime
 from typing import Annotated, Any, ClassVar, Literal
 
 from msgspec import UNSET, Meta, UnsetType
+from msgspec.structs import replace
 
 from orchestrator.actions import delete, mark, notes
 from orchestrator.actions.trigger import trigger
@@ -36,6 +37,7 @@ from orchestrator.web.api.shapes import (
     page_of,
     unless_every,
 )
+from orchestrator.web.problems import Malformed
 
 api = Api("DAGRun")
 RUN = "/dags/{dag_id}/dagRuns/{dag_run_id}"
@@ -99,15 +101,29 @@ class RunForm(DatedForm, kw_only=True):
     states: RunStates | None = None
 
 
-class NewDagRun(Given, kw_only=True):
+class Triggering(Given, kw_only=True):
     escaped: ClassVar = ("conf",)
     dag_run_id: Id | None = None
     logical_date: Moment | None = None
-    execution_date: Moment | None = None
     data_interval_start: Moment | None = None
     data_interval_end: Moment | None = None
     conf: dict[str, Any] | None = None
     note: Text | None = None
+
+    @property
+    def interval(self) -> tuple[datetime, datetime] | None:
+        start, end = self.data_interval_start, self.data_interval_end
+        if bool(start) != bool(end):
+            raise Malformed("Give both data_interval_start and data_interval_end, or neither.", "body")
+        return (start, end) if start and end else None
+
+    def for_dag(self, dag_id: str) -> NewRun:
+        conf = encoded("conf", self.conf or {})
+        return NewRun(dag_id=dag_id, run_id=self.dag_run_id, logical_date=self.logical_date, conf=conf, note=self.note)
+
+
+class NewDagRun(Triggering, kw_only=True):
+    execution_date: Moment | None = None
 
 
 class RunStateChange(Given, kw_only=True):
@@ -136,17 +152,8 @@ def post_dag_run(dag_id: str, body: NewDagRun) -> DagRun:
     """Starts a run. The conf is checked against the DAG's params."""
     if body.logical_date and body.execution_date and body.logical_date != body.execution_date:
         raise UserError("logical_date and execution_date are two names for one thing, and they differ.")
-    start, end = body.data_interval_start, body.data_interval_end
-    if bool(start) != bool(end):
-        raise UserError("Give both data_interval_start and data_interval_end, or neither.")
-    new = NewRun(
-        dag_id=dag_id,
-        run_id=body.dag_run_id,
-        logical_date=body.logical_date or body.execution_date,
-        conf=encoded("conf", body.conf or {}),
-        note=body.note,
-    )
-    return shown(trigger(principal(), new, interval=(start, end) if start and end else None))
+    new = replace(body.for_dag(dag_id), logical_date=body.logical_date or body.execution_date)
+    return shown(trigger(principal(), new, interval=body.interval))
 
 
 @api.route("GET", RUN, "viewer")

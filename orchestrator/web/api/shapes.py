@@ -11,11 +11,10 @@ from orchestrator.errors import UserError
 from orchestrator.model.spec import MAX_ID_LENGTH
 from orchestrator.queries.matching import Match, Test
 from orchestrator.queries.paging import Page, Slice
+from orchestrator.web.access import EVERY
 
 DEFAULT_PAGE = 100
 LARGEST_PAGE = 1000
-EVERY = "~"
-"""In a list's path, it stands for any id."""
 
 Id = Annotated[str, Meta(max_length=MAX_ID_LENGTH)]
 Ids = Annotated[tuple[Id, ...], Meta(max_length=5000)]

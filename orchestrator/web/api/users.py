@@ -1,4 +1,4 @@
-"""Users, and the audit log of what they have done."""
+"""Users, and their roles."""
 
 from collections.abc import Sequence
 from datetime import datetime
@@ -7,15 +7,11 @@ from typing import Annotated, Any
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from orchestrator.actions import users as actions
-from orchestrator.errors import NotFound
 from orchestrator.model.roles import Role
-from orchestrator.queries import audit, users
-from orchestrator.queries.audit import AuditFilter
-from orchestrator.queries.paging import Slice
-from orchestrator.queries.principal import Row
+from orchestrator.queries import users
 from orchestrator.web.access import principal
 from orchestrator.web.api.routing import Api
-from orchestrator.web.api.shapes import Given, Id, Ids, Listing, Masked, Moment, Ordered, Shown, keep_name
+from orchestrator.web.api.shapes import Given, Id, Listing, Masked, Ordered, Shown, keep_name
 
 api = Api("User")
 ORDERS = tuple(name for name in users.User._fields if name != "teams")
@@ -58,32 +54,6 @@ class NewUser(UserPatch, kw_only=True):
     password: str
 
 
-class EventLog(Shown, kw_only=True):
-    event_log_id: int
-    when: datetime
-    event: str
-    owner: str
-    dag_id: str | None
-    extra: str | None
-    task_id: None = None
-    run_id: None = None
-    execution_date: None = None
-
-
-class EventLogCollection(Listing, kw_only=True):
-    event_logs: Sequence[EventLog]
-
-
-class EventLogQuery(Ordered, kw_only=True):
-    dag_id: Id | None = None
-    owner: Id | None = None
-    event: Id | None = None
-    included_events: Ids = ()
-    excluded_events: Ids = ()
-    before: Moment | None = None
-    after: Moment | None = None
-
-
 @api.route("GET", "/users", "admin")
 def get_users(query: Ordered) -> UserCollection:
     return UserCollection.of_page(query.page.of(users.every(principal()), ORDERS).map(_shown))
@@ -119,20 +89,6 @@ def delete_user(username: str) -> None:
     actions.delete_user(principal(), username)
 
 
-@api.route("GET", "/eventLogs", "admin")
-def get_event_logs(query: EventLogQuery) -> EventLogCollection:
-    events = query.included_events if query.event is None else (query.event,)
-    chosen = AuditFilter(None, query.dag_id, query.owner, events, query.excluded_events, query.before, query.after)
-    return _event_logs(chosen, query.page)
-
-
-@api.route("GET", "/eventLogs/{event_log_id}", "admin")
-def get_event_log(event_log_id: int) -> EventLog:
-    for entry in _event_logs(AuditFilter(id=event_log_id), Slice(1)).event_logs:
-        return entry
-    raise NotFound("event log", str(event_log_id))
-
-
 def _with_one_role(fields: dict[str, Any]) -> dict[str, Any]:
     if given := fields.pop("roles", None):
         fields["role"] = actions.greatest_role(role.name for role in given)
@@ -143,11 +99,3 @@ def _shown(user: users.User) -> User:
     roles = [RoleName(user.role.airflow_name)]
     teams = {team: role.airflow_name for team, role in user.teams.items()}
     return User.of(user, email=user.email or UNSET, roles=roles, teams=teams or UNSET, created_on=user.created_at)
-
-
-def _event_logs(chosen: AuditFilter, place: Slice) -> EventLogCollection:
-    return EventLogCollection.of_page(audit.page(principal(), chosen, place).map(shown_event))
-
-
-def shown_event(row: Row) -> EventLog:
-    return EventLog.of(row, event_log_id=row.id, when=row.at, owner=row.actor, extra=row.detail)

@@ -59,9 +59,15 @@ def get_variable(variable_key: str, query: OfTeam) -> Variable:
 def patch_variable(variable_key: str, query: MaskedOfTeam, body: VariablePatch) -> Variable:
     changes, team = query.changes(body), query.owner("variable", variable_key, body)
     keep_name("key", variable_key, changes)
-    stored = variables.true_value(principal(), variable_key, team)
-    description = changes["description"] or "" if "description" in changes else None
-    return save(variable_key, changes.get("value", stored), description, team)
+
+    def edited(stored: actions.Variable) -> actions.Variable:
+        value = changes.get("value", stored.value)
+        is_sent_back = value == MASK and masking.unless_secret(principal(), variable_key, stored.value) is None
+        description = changes["description"] or "" if "description" in changes else stored.description
+        return actions.Variable(variable_key, stored.value if is_sent_back else value, description)
+
+    actions.change_variable(principal(), variable_key, team, edited)
+    return get(variable_key, team)
 
 
 @api.route("DELETE", "/variables/{variable_key}", "operator")

@@ -9,7 +9,7 @@ from orchestrator.queries import audit, dags
 from orchestrator.queries.audit import AuditFilter
 from orchestrator.queries.paging import Slice
 from orchestrator.web.access import principal
-from orchestrator.web.api import users as v1
+from orchestrator.web.api import audit as v1
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.shapes import Id, Ids, Listing, Moment, Shown
 from orchestrator.web.api.v2.shapes import Sorted, filters, lacking
@@ -71,5 +71,5 @@ def get_event_log(event_log_id: int) -> EventLog:
 def _event_logs(chosen: AuditFilter, place: Slice) -> EventLogCollection:
     page = audit.page(principal(), chosen, place)
     names = dags.display_names(principal(), [row.dag_id for row in page.rows if row.dag_id])
-    shown = page.map(lambda row: EventLog.of(v1.shown_event(row), dag_display_name=names.get(row.dag_id)))
+    shown = page.map(lambda row: EventLog.of(v1.shown(row), dag_display_name=names.get(row.dag_id)))
     return EventLogCollection.of_page(shown)

@@ -15,11 +15,11 @@ from orchestrator.errors import Clash, UserError
 from orchestrator.model.records import RunRecord
 from orchestrator.model.states import LIVE, UNFINISHED_RUN, RunState
 from orchestrator.queries import dags, instances, runs
-from orchestrator.web.access import principal
+from orchestrator.web.access import EVERY, principal
 from orchestrator.web.api.interventions import Clearing, DryRun, OnLatest, keeps_revision
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.runs import RUN
-from orchestrator.web.api.shapes import EVERY, Id, Listing, Shown, Text
+from orchestrator.web.api.shapes import Id, Listing, Shown, Text
 from orchestrator.web.api.v2 import instances as instance_api
 from orchestrator.web.api.v2 import runs as run_api
 from orchestrator.web.api.v2.instances import TaskInstance, TaskInstanceCollection

@@ -14,9 +14,10 @@ from orchestrator.model.teams import NO_TEAM
 from orchestrator.queries import connections
 from orchestrator.web.access import principal
 from orchestrator.web.api import connections as v1
+from orchestrator.web.api.connections import ConnectionPatch, NewConnection
 from orchestrator.web.api.owners import MaskedOfTeam, OfTeam, TeamName
 from orchestrator.web.api.routing import Api
-from orchestrator.web.api.shapes import Id, Listing, Masked, keep_name
+from orchestrator.web.api.shapes import Listing, Masked, keep_name
 from orchestrator.web.api.v2.bulk import Bulk, BulkAnswer
 from orchestrator.web.api.v2.owned import Owned
 from orchestrator.web.api.v2.shapes import Sorted, filters
@@ -38,15 +39,6 @@ class ConnectionCollection(Listing, kw_only=True):
 class ConnectionQuery(Sorted, kw_only=True):
     called: ClassVar = {"team_name": "team"}
     team_name: TeamName | None = None
-
-
-class ConnectionPatch(v1.ConnectionPatch, kw_only=True):
-    pass
-
-
-class NewConnection(ConnectionPatch, kw_only=True):
-    connection_id: Id
-    conn_type: Id
 
 
 class ConnectionBulk(Bulk[NewConnection], kw_only=True):
@@ -73,14 +65,15 @@ def get_connection(connection_id: str, query: OfTeam) -> Connection:
 @api.route("PATCH", "/connections/{connection_id}", "operator")
 def patch_connection(connection_id: str, query: MaskedOfTeam, body: ConnectionPatch) -> Connection:
     """A field that is left out keeps its value, and so does a secret that is sent back as `***`."""
-    team = query.owner("connection", connection_id, body)
-    stored = connections.get(principal(), connection_id, team)
-    return _save(stored, team, _unmasked(query.changes(body), stored), overwrite=True)
+    changes, team = query.changes(body), query.owner("connection", connection_id, body)
+    keep_name("connection_id", connection_id, changes)
+    record = actions.change_connection(
+        principal(), connection_id, team, lambda stored: replace(stored, **_unmasked(changes, stored))
+    )
+    return _shown(record, team)
 
 
-@api.route("DELETE", "/connections/{connection_id}", "operator")
-def delete_connection(connection_id: str, query: OfTeam) -> None:
-    v1.delete_connection(connection_id, query)
+api.route("DELETE", "/connections/{connection_id}", "operator")(v1.delete_connection)
 
 
 @api.route("PATCH", "/connections", "operator")

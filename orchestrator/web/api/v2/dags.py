@@ -7,8 +7,7 @@ from typing import Any, ClassVar, Literal, NamedTuple
 from msgspec import UNSET, UnsetType
 from msgspec.structs import asdict
 
-from orchestrator.actions import delete
-from orchestrator.model.roles import Role
+from orchestrator.actions import pause
 from orchestrator.model.spec import AssetCondition, AssetRef, DagSpec
 from orchestrator.model.states import RunState, RunType
 from orchestrator.model.timetables import Never, Once
@@ -185,9 +184,7 @@ def patch_dags(query: DagsPatchQuery, body: DagPatch) -> DagCollection:
     if not any(getattr(query, name) for name in ("dag_id_pattern", "dag_id_prefix_pattern")):
         return DagCollection(dags=[], total_entries=0)
     found = dag_search.page_of_ids(principal(), query.matches, query.page)
-    principal().require_on(Role.USER, found.rows)
-    for dag_id in found.rows:
-        v1.switch(dag_id, body)
+    pause.switch_all(principal(), found.rows, is_paused=body.is_paused)
     return _collection(found)
 
 
@@ -199,14 +196,11 @@ def get_dag(dag_id: str) -> Dag:
 @api.route("PATCH", "/dags/{dag_id}", "user")
 def patch_dag(dag_id: str, query: Masked, body: DagPatch) -> Dag:
     query.changes(body)
-    v1.switch(dag_id, body)
+    pause.switch_all(principal(), [dag_id], is_paused=body.is_paused)
     return get_dag(dag_id)
 
 
-@api.route("DELETE", "/dags/{dag_id}", "operator")
-def delete_dag(dag_id: str) -> None:
-    """Deletes its history and logs. If a file still defines the DAG, it comes back as a new one."""
-    delete.delete(principal(), dag_id)
+api.route("DELETE", "/dags/{dag_id}", "operator")(v1.delete_dag)
 
 
 @api.route("GET", "/dags/{dag_id}/details", "viewer")

@@ -90,5 +90,6 @@ def reparse_dag_file(file_token: str) -> None:
 
 
 def _import_errors() -> Iterator[DagImportError]:
-    for code, error in v1.errors_by_file():
-        yield DagImportError.of(error, filename=code.path or error.filename, bundle_name=code.bundle)
+    for fault in files.import_faults(principal()):
+        filename = fault.code.path or fault.location
+        yield DagImportError.of(v1.shown_error(fault), filename=filename, bundle_name=fault.code.bundle)

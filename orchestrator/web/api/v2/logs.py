@@ -10,7 +10,7 @@ from typing import Any
 from flask import Response
 
 from orchestrator.errors import NotFound
-from orchestrator.model.states import LIVE, TaskState
+from orchestrator.model.states import IN_A_TRY
 from orchestrator.queries import logs
 from orchestrator.web.access import principal
 from orchestrator.web.api.instances import TASK, find
@@ -19,7 +19,6 @@ from orchestrator.web.api.routing import NDJSON, Api, wants
 from orchestrator.web.api.shapes import Shown
 
 api = Api("Task Instance")
-_IN_A_TRY = LIVE | {TaskState.DEFERRED, TaskState.UP_FOR_RESCHEDULE}
 _LINE = re.compile(
     r"\[(?P<timestamp>\d{4}-[\d:.,T +-]{14,32})\] "
     r"(?:\{(?P<filename>[^{}:]+):(?P<lineno>\d{1,9})\} (?P<level>[A-Z]+)|(?P<logger>orch)) - (?P<event>.*)"
@@ -48,7 +47,7 @@ def get_log(dag_id: str, dag_run_id: str, task_id: str, try_number: int, query: 
     if not (1 <= try_number <= instance.try_number or try_number == instance.try_number):
         raise NotFound(f"try of {task_id} with the number", str(try_number))
     key, start = instance.key._replace(try_number=try_number), int(query.token or 0)
-    is_open = try_number == instance.try_number and (instance.state in _IN_A_TRY or instance.try_is_open)
+    is_open = try_number == instance.try_number and (instance.state in IN_A_TRY or instance.try_is_open)
     end = max(start, logs.end_of_last_line(who, key) if is_open else logs.size(who, key))
     token, batches = str(end) if is_open else None, map(_encoded, logs.lines(who, key, start, end))
     if wants(NDJSON):

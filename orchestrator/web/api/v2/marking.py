@@ -12,12 +12,12 @@ from orchestrator.errors import NotFound, UserError
 from orchestrator.model.graph import UNMAPPED
 from orchestrator.model.states import TaskState
 from orchestrator.queries import instances
-from orchestrator.web.access import principal
+from orchestrator.web.access import EVERY, principal
 from orchestrator.web.api.instances import MAPPED, TASK
 from orchestrator.web.api.interventions import Reaching
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.runs import RUN
-from orchestrator.web.api.shapes import EVERY, Id, MapIndex, Masked, Text
+from orchestrator.web.api.shapes import Id, MapIndex, Masked, Text
 from orchestrator.web.api.v2.bulk import Bulk, BulkAnswer, Resource
 from orchestrator.web.api.v2.clearing import affected
 from orchestrator.web.api.v2.instances import TaskInstanceCollection

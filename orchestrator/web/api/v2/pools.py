@@ -82,9 +82,7 @@ def patch_pool(pool_name: str, query: MaskedOfTeam, body: PoolPatch) -> Pool:
     return _shown(v1.get(pool_name, team))
 
 
-@api.route("DELETE", "/pools/{pool_name}", "operator")
-def delete_pool(pool_name: str, query: OfTeam) -> None:
-    v1.delete_pool(pool_name, query)
+api.route("DELETE", "/pools/{pool_name}", "operator")(v1.delete_pool)
 
 
 @api.route("PATCH", "/pools", "operator")

@@ -8,7 +8,7 @@ from typing import Annotated, Any, ClassVar, Literal
 import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
-from orchestrator.actions import delete, mark, notes
+from orchestrator.actions import mark, notes
 from orchestrator.actions.trigger import trigger
 from orchestrator.errors import UserError
 from orchestrator.model.code import commit_of
@@ -21,10 +21,10 @@ from orchestrator.queries import dags, masking, runs, timing
 from orchestrator.queries.matching import Match
 from orchestrator.queries.paging import Page
 from orchestrator.queries.runs import RunFilter
-from orchestrator.web.access import principal
+from orchestrator.web.access import EVERY, principal
 from orchestrator.web.api.routing import Api
-from orchestrator.web.api.runs import RUN, RunStates, encoded
-from orchestrator.web.api.shapes import EVERY, Given, Id, Ids, Masked, Moment, Names, Shown, Text, unless_every
+from orchestrator.web.api.runs import RUN, RunStates, Triggering, delete_dag_run
+from orchestrator.web.api.shapes import Given, Id, Ids, Masked, Moment, Names, Shown, Text, unless_every
 from orchestrator.web.api.v2 import versions
 from orchestrator.web.api.v2.bulk import Bulk, BulkAnswer, Resource
 from orchestrator.web.api.v2.shapes import (
@@ -37,7 +37,6 @@ from orchestrator.web.api.v2.shapes import (
     filters,
 )
 from orchestrator.web.api.v2.versions import DagVersion
-from orchestrator.web.problems import Malformed
 
 api = Api("DagRun")
 TypeName = Literal["backfill", "scheduled", "manual", "operator_triggered", "asset_triggered", "asset_materialization"]
@@ -108,34 +107,13 @@ class RunBatch(Batch, kw_only=True):
     conf_contains: Search | None = None
 
 
-class RunRequest(Given, kw_only=True):
-    escaped: ClassVar = ("conf",)
-    dag_run_id: Id | None = None
-    logical_date: Moment | None = None
+class RunRequest(Triggering, kw_only=True):
     run_after: Moment | None = None
-    data_interval_start: Moment | None = None
-    data_interval_end: Moment | None = None
-    conf: dict[str, Any] | None = None
-    note: Text | None = None
     partition_key: Id | None = None
 
-    @property
-    def interval(self) -> tuple[datetime, datetime] | None:
-        start, end = self.data_interval_start, self.data_interval_end
-        if bool(start) != bool(end):
-            raise Malformed("Give both data_interval_start and data_interval_end, or neither.", "body")
-        return (start, end) if start and end else None
-
     def for_dag(self, dag_id: str) -> NewRun:
-        conf = encoded("conf", self.conf or {})
-        return NewRun(
-            dag_id=dag_id,
-            run_id=self.dag_run_id,
-            logical_date=self.logical_date,
-            run_after=self.run_after,
-            conf=conf,
-            note=self.note,
-            partition_key=self.partition_key,
+        return msgspec.structs.replace(
+            super().for_dag(dag_id), run_after=self.run_after, partition_key=self.partition_key
         )
 
 
@@ -188,9 +166,7 @@ def patch_dag_run(dag_id: str, dag_run_id: str, query: Masked, body: RunPatch) -
     return get_dag_run(dag_id, dag_run_id)
 
 
-@api.route("DELETE", RUN, "operator")
-def delete_dag_run(dag_id: str, dag_run_id: str) -> None:
-    delete.delete(principal(), dag_id, dag_run_id)
+api.route("DELETE", RUN, "operator")(delete_dag_run)
 
 
 @api.route("PATCH", "/dags/{dag_id}/dagRuns", "user")

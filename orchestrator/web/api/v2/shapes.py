@@ -10,7 +10,8 @@ from orchestrator.errors import UserError
 from orchestrator.queries import cursors, matching
 from orchestrator.queries.matching import NOTHING, Match, Test
 from orchestrator.queries.paging import Page, Slice
-from orchestrator.web.api.shapes import EVERY, LARGEST_PAGE, Count, Duration, Given, Id, Listing, Moment
+from orchestrator.web.access import EVERY
+from orchestrator.web.api.shapes import LARGEST_PAGE, Count, Duration, Given, Id, Listing, Moment
 from orchestrator.web.problems import Malformed
 
 CONSTANT = {"team_name": None, "is_favorite": False}

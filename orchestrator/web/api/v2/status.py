@@ -115,10 +115,7 @@ class ConfigQuery(Given, kw_only=True):
     section: Id | None = None
 
 
-@api.route("GET", "/monitor/health", "public")
-def get_health() -> v1.Health:
-    """Answers 200 whatever it finds. The scheduler also parses and runs triggers, so the three agree."""
-    return v1.get_health()
+api.route("GET", "/monitor/health", "public")(v1.get_health)
 
 
 @api.route("GET", "/version", "public")

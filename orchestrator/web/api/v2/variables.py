@@ -83,9 +83,7 @@ def patch_variable(variable_key: str, query: MaskedOfTeam, body: VariablePatch) 
     return _shown(v1.patch_variable(variable_key, query, patch))
 
 
-@api.route("DELETE", "/variables/{variable_key}", "operator")
-def delete_variable(variable_key: str, query: OfTeam) -> None:
-    v1.delete_variable(variable_key, query)
+api.route("DELETE", "/variables/{variable_key}", "operator")(v1.delete_variable)
 
 
 @api.route("PATCH", "/variables", "operator")
