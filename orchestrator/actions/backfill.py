@@ -1,6 +1,6 @@
 """Backfills: a run for each tick in a range of dates, on the scheduler's normal path, even if the DAG is paused."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from datetime import UTC, datetime, timedelta
 from enum import StrEnum
@@ -80,7 +80,7 @@ _WORK = (Treatment.CREATE, Treatment.RESUME, Treatment.RESET)
 
 class PlannedRun(NamedTuple):
     tick: Tick
-    step: Treatment
+    treatment: Treatment
     existing: RunStatus | None
 
 
@@ -91,7 +91,11 @@ class BackfillPlan(NamedTuple):
 
     @property
     def work(self) -> list[PlannedRun]:
-        return [run for run in self.runs if run.step in _WORK]
+        return [run for run in self.runs if run.treatment in _WORK]
+
+    @property
+    def counts(self) -> Counter[Treatment]:
+        return Counter(run.treatment for run in self.runs)
 
 
 def preview_backfill(who: Principal, request: BackfillRequest) -> BackfillPlan:
@@ -294,7 +298,7 @@ def _plan_runs(
 ) -> list[PlannedRun]:
     existing, now = targets.runs_of_ticks(tx, spec, ticks, lock=lock), utcnow()
 
-    def step_for(tick: Tick, run: RunStatus | None) -> Treatment:
+    def treatment_of(tick: Tick, run: RunStatus | None) -> Treatment:
         if run is None:
             return Treatment.CREATE if tick.run_after <= now or request.include_unfinished else Treatment.LEAVE
         if request.reprocess:
@@ -303,7 +307,7 @@ def _plan_runs(
             Treatment.RESET if request.reset else Treatment.KEEP if run.state is RunState.SUCCESS else Treatment.RESUME
         )
 
-    return [PlannedRun(tick, step_for(tick, run), run) for tick, run in zip(ticks, existing, strict=True)]
+    return [PlannedRun(tick, treatment_of(tick, run), run) for tick, run in zip(ticks, existing, strict=True)]
 
 
 @retries_lost_races
@@ -312,10 +316,10 @@ def _add_runs(who: Principal, request: BackfillRequest, backfill_id: int, ticks:
         dag, now = dags.get(tx, request.dag_id), utcnow()
         plan = dags.plan(tx, dag.version_id)
         planned = _plan_runs(tx, plan.spec, request, ticks, lock=True)
-        reused = [run.existing for run in planned if run.existing and run.step is not Treatment.KEEP]
-        backfills.forget_dropped(tx, backfill_id, [_date_of(run.tick) for run in planned if run.step in _WORK])
+        reused = [run.existing for run in planned if run.existing and run.treatment is not Treatment.KEEP]
+        backfills.forget_dropped(tx, backfill_id, [_date_of(run.tick) for run in planned if run.treatment in _WORK])
         _take_over(tx, request, backfill_id, plan, reused, now)
-        new = (tick for tick, step, _ in planned if step is Treatment.CREATE)
+        new = (tick for tick, treatment, _ in planned if treatment is Treatment.CREATE)
         made = [_create(tx, dag, plan.spec, tick, request.conf or "{}", backfill_id, now) for tick in new]
         if request.mark_success:
             _succeed(tx, plan.spec, request, ticks, f"It was marked success by {who.name}, in a backfill.", now)
@@ -355,7 +359,7 @@ def _succeed(
     tx: Connection, spec: DagSpec, request: BackfillRequest, ticks: Sequence[Tick], reason: str, now: datetime
 ) -> None:
     planned = _plan_runs(tx, spec, request, ticks, lock=True)
-    marked = [run.existing for run in planned if run.existing and run.step is not Treatment.KEEP]
+    marked = [run.existing for run in planned if run.existing and run.treatment is not Treatment.KEEP]
     instance_pks = [each.pk for each in targets.find_instances(tx, marked) if each.state is not TaskState.SUCCESS]
     interventions.end(tx, [run.id for run in marked], RunState.SUCCESS, now)
     interventions.mark(tx, instance_pks, TaskState.SUCCESS, reason, now)

@@ -1,7 +1,7 @@
 """Adding, changing and removing users of the web server, and their API tokens."""
 
 from collections.abc import Callable, Iterable, Mapping
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from sqlalchemy import Connection
@@ -132,8 +132,7 @@ def create_token(who: Principal, username: str, name: str, days: int | None = No
     """Returns the secret, which cannot be read again. With a team, it has only the user's role there."""
     require_over(who, username)
     check_name("token", name := name.strip())
-    if days is not None and not 1 <= days <= MAX_TOKEN_DAYS:
-        raise UserError(f"A token lasts from 1 to {MAX_TOKEN_DAYS:,} days, not {days}.")
+    expires_at = token_expiry(days)
     with who.db.write() as tx:
         users.lock(tx)
         user = _account(who, tx, username)
@@ -142,7 +141,13 @@ def create_token(who: Principal, username: str, name: str, days: int | None = No
         if any(token.name == name for token in tokens_within(tx, user)):
             raise AlreadyExists(f"{user.username} already has a token {name!r}.").at("name")
         audit.record(tx, who.name, "token.create", detail=f"{user.username}: {name}", team=team)
-        return users.insert_token(tx, user, name, utcnow() + timedelta(days) if days else None, team)
+        return users.insert_token(tx, user, name, expires_at, team)
+
+
+def token_expiry(days: int | None) -> datetime | None:
+    if days is not None and not 1 <= days <= MAX_TOKEN_DAYS:
+        raise UserError(f"A token lasts from 1 to {MAX_TOKEN_DAYS:,} days, not {days}.")
+    return utcnow() + timedelta(days) if days else None
 
 
 def delete_token(who: Principal, username: str, name: str) -> None:

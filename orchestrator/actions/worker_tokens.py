@@ -1,11 +1,9 @@
 """Makes and revokes the tokens with which workers reach the server."""
 
-from datetime import timedelta
-
 from orchestrator.actions.races import retries_lost_races
-from orchestrator.actions.users import MAX_TOKEN_DAYS
+from orchestrator.actions.users import token_expiry
 from orchestrator.clock import utcnow
-from orchestrator.errors import AlreadyExists, NotFound, UserError
+from orchestrator.errors import AlreadyExists, NotFound
 from orchestrator.model.roles import Role
 from orchestrator.model.teams import NO_TEAM
 from orchestrator.queries.principal import Principal
@@ -20,9 +18,7 @@ def create_token(who: Principal, name: str, team: str | None = None, days: int |
     check_name("token", name := name.strip())
     if team is not None and (team := team.strip().lower()) not in who.settings.teams:
         raise NotFound("team", team, who.settings.teams)
-    if days is not None and not 1 <= days <= MAX_TOKEN_DAYS:
-        raise UserError(f"A token lasts from 1 to {MAX_TOKEN_DAYS:,} days, not {days}.")
-    token = WorkerToken(name, team or NO_TEAM, utcnow(), utcnow() + timedelta(days) if days else None)
+    token = WorkerToken(name, team or NO_TEAM, utcnow(), token_expiry(days))
     with who.write(Role.ADMIN) as tx:
         if any(each.name == name for each in worker_tokens.load(tx)):
             raise AlreadyExists(f"There is a worker token {name!r} already.")

@@ -1,206 +1,166 @@
-"""`orch dags backfill`: show the runs, start them, and watch until they have ended."""
+"""`orch backfill`: backfills that are left to the scheduler, as Airflow 3's are."""
 
-import contextlib
-import sys
-import time
-from collections import Counter
 from datetime import datetime
-from typing import Any
 
 import click
 
 from orchestrator.actions import backfill as action
-from orchestrator.actions.backfill import BackfillPlan, BackfillRequest, Treatment
-from orchestrator.cli.app import EXIT_INTERRUPTED
-from orchestrator.cli.dates import default_zone, parse_date
-from orchestrator.cli.home import open_parsed_home
-from orchestrator.cli.options import confirm, dry_run_option, subdir_option, yes_option
-from orchestrator.cli.output import notice, output_option, print_some
-from orchestrator.cli.trigger import conf_option
-from orchestrator.cli.why import in_words
-from orchestrator.clock import utcnow
-from orchestrator.errors import UserError
-from orchestrator.model.states import RunState
-from orchestrator.model.ticks import Tick
+from orchestrator.actions.backfill import BackfillRequest
+from orchestrator.cli.dag_backfill import confirm_resets, show_plan
+from orchestrator.cli.dates import WRITTEN_DATE
+from orchestrator.cli.home import open_home, open_parsed_home
+from orchestrator.cli.lookup import open_with_dag
+from orchestrator.cli.options import confirm, yes_option
+from orchestrator.cli.output import Row, notice, output_option, print_rows, printable
+from orchestrator.cli.trigger import encoded_conf
+from orchestrator.model.states import Reprocess, RunState
 from orchestrator.model.wording import counted
-from orchestrator.queries import backfills, explain, health
-from orchestrator.queries.principal import DatabaseUnavailable, Principal
-from orchestrator.scheduler.scope import Backfills
-from orchestrator.scheduler.service import serve
+from orchestrator.queries import backfills, dags, explain
+from orchestrator.queries.backfills import Progress
+from orchestrator.queries.principal import Principal
 
-QUIET_SECONDS = 2.0
-"""After this long in which no run has ended, it looks at why."""
-_BAR_WIDTH = 30
-_ALL_SUCCEEDED = "Those that it keeps have succeeded. To run them again, pass --reset-dagruns."
-_ALL_EXIST = "Those that it keeps exist already. --reprocess-behavior says which of those that have ended run again."
+_BRIEF = ("id", "dag_id", "from_date", "to_date", "state", "finished", "failed", "not_run", "runs")
+_NUMBER = click.IntRange(1, 2**31 - 1)
+_id_argument = click.argument("backfill_id", metavar="ID", type=_NUMBER)
 
 
 @click.command()
-@click.argument("dag_id")
-@click.option("-s", "--start-date", "--from-date", metavar="DATE", help="The first logical date.")
-@click.option("-e", "--end-date", "--to-date", metavar="DATE", help="The last logical date.")
-@conf_option
-@click.option("--reset-dagruns", "reset", is_flag=True, help="Run everything again, even what has succeeded.")
-@click.option("-B", "--run-backwards", "newest_first", is_flag=True, help="Start with the latest date.")
-@click.option("-m", "--mark-success", is_flag=True, help="Record the runs as successful, and run nothing.")
-@click.option("--include-unfinished", is_flag=True, help="Run an interval that is not over, in the schedule's place.")
-@dry_run_option
-@yes_option
+@click.option("--dag-id", required=True)
+@click.option("--from-date", type=WRITTEN_DATE, required=True, help="The first logical date, or partition date.")
+@click.option("--to-date", type=WRITTEN_DATE, required=True, help="The last date. A bare date means its midnight.")
+@click.option("--dag-run-conf", callback=encoded_conf, help="The runs' conf and params, as a JSON object.")
+@click.option("--run-backwards", is_flag=True, help="Start with the latest date.")
+@click.option("--max-active-runs", type=_NUMBER, help="How many of its runs may run at once, within the DAG's limit.")
+@click.option(
+    "--reprocess-behavior",
+    type=click.Choice(Reprocess, case_sensitive=False),
+    default=Reprocess.NONE,
+    help="Which runs that have ended run again; none by default.",
+)
+@click.option(
+    "--run-on-latest-version/--no-run-on-latest-version",
+    default=None,
+    help="Whether runs from git that exist take the newest code, as they do by default.",
+)
+@click.option("--dry-run", is_flag=True, help="List all that it would do, and do nothing.")
 @output_option
-@subdir_option
-def backfill(
-    dag_id: str, start_date: str | None, end_date: str | None, dry_run: bool, yes: bool, output: str, **wanted: Any
+def create(
+    dag_id: str,
+    from_date: datetime,
+    to_date: datetime,
+    dag_run_conf: str | None,
+    run_backwards: bool,
+    max_active_runs: int | None,
+    reprocess_behavior: Reprocess,
+    run_on_latest_version: bool | None,
+    dry_run: bool,
+    output: str,
 ) -> None:
-    """Run a DAG for a range of dates, with or without a scheduler, even if it is paused.
-
-    Both ends count, and a bare date means that whole day; with one end only, the range is that date. Runs that have
-    succeeded are kept, and the others carry on from where they stopped. An interval that is not over is left to the
-    schedule. Ctrl-C leaves the runs that have not started as they were, and the same command resumes.
-    """
-    if not (first := start_date or end_date):
-        raise click.UsageError("Give the range: -s START -e END.")
-    last = end_date or first
+    """Queue a run for each date in a range, and leave them to the scheduler. `orch dags backfill` waits for them."""
     request = BackfillRequest(
         dag_id=dag_id,
-        first=parse_date(first, as_written=True),
-        last=parse_date(last, end_of_day=True, as_written=True),
-        **wanted,
+        first=from_date,
+        last=to_date,
+        newest_first=run_backwards,
+        conf=dag_run_conf,
+        reprocess=reprocess_behavior,
+        max_active_runs=max_active_runs,
+        keep_revision=None if run_on_latest_version is None else not run_on_latest_version,
     )
     who = open_parsed_home()
     plan = action.preview_backfill(who, request)
-    steps = show_plan(plan, output, in_full=dry_run)
-    if dry_run or not plan.work:
-        return
-    if steps[Treatment.RESET]:
-        confirm(f"Reset {counted(steps[Treatment.RESET], 'existing run')}?", yes=yes)
-    _Follower(who, action.start_backfill(who, plan), len(plan.work)).to_the_end()
+    show_plan(plan, output, in_full=dry_run)
+    if (max_active_runs or 0) > (limit := dags.get(who, dag_id).spec.max_active_runs):
+        notice(f"No more than {limit:,} run at once, since that is the DAG's own max_active_runs.")
+    if plan.work and not dry_run:
+        backfill_id = action.start_backfill(who, plan)
+        notice(f"Started backfill {backfill_id}. `orch backfill list {dag_id}` says how far it has come.")
+        _warn_if_held_up(who, backfill_id)
 
 
-def show_plan(plan: BackfillPlan, output: str, *, in_full: bool) -> Counter[Treatment]:
-    rows = (
-        {
-            **(_dates_of(tick)),
-            "action": step,
-            "run_id": existing and existing.run_id,
-            "state": existing and existing.state,
-        }
-        for tick, step, existing in plan.runs
-    )
-    print_some(rows, len(plan.runs), output, in_full=in_full)
-    steps, now = Counter(run.step for run in plan.runs), utcnow()
-    notice(f"{counted(len(plan.runs), 'run')}: {', '.join(f'{number:,} to {step}' for step, number in steps.items())}.")
-    if steps[Treatment.KEEP] and not plan.work:
-        notice(_ALL_EXIST if plan.request.reprocess else _ALL_SUCCEEDED)
-    if left := [run.tick.run_after for run in plan.runs if run.step is Treatment.LEAVE]:
-        notice(
-            f"The last interval is not over until {_local(max(left))}, so it is left to the schedule. "
-            "To run it now instead, on the data so far, pass --include-unfinished to `orch dags backfill`."
-        )
-    elif open_ended := [run.tick.end for run in plan.work if run.tick.end > now]:
-        end = _local(max(open_ended))
-        notice(f"The last interval lasts until {end}, so its data may be incomplete. The schedule will not repeat it.")
-    return steps
+@click.command()
+@click.argument("dag", metavar="[DAG_ID]", required=False)
+@click.option("--dag-id", help="The same as the argument.")
+@click.option("--limit", type=_NUMBER, default=100, help="At most this many; 100 by default.")
+@output_option
+def list_backfills(dag: str | None, dag_id: str | None, limit: int, output: str) -> None:
+    who = open_with_dag(dag_id) if (dag_id := dag_id or dag) else open_home()
+    print_rows(map(_row, backfills.of_dag(who, dag_id, limit)), output, empty="No backfills found.", brief=_BRIEF)
 
 
-def _dates_of(tick: Tick) -> dict[str, object]:
-    if tick.partition_key:
-        return {"partition_key": tick.partition_key, "partition_date": tick.partition_date}
-    return {"logical_date": tick.logical_date, "data_interval_end": tick.end}
+@click.command()
+@_id_argument
+@output_option
+def pause(backfill_id: int, output: str) -> None:
+    """Start no more runs of a backfill. Those that have started finish."""
+    print_rows([_row(action.pause_backfill(open_home(), backfill_id, paused=True))], output, brief=_BRIEF)
 
 
-def _local(moment: datetime) -> str:
-    return moment.astimezone(default_zone()).isoformat()
+@click.command()
+@_id_argument
+@output_option
+def unpause(backfill_id: int, output: str) -> None:
+    who = open_home()
+    print_rows([_row(action.pause_backfill(who, backfill_id, paused=False))], output, brief=_BRIEF)
+    _warn_if_held_up(who, backfill_id)
 
 
-class _Follower:
-    def __init__(self, who: Principal, backfill_id: int, expected: int) -> None:
-        self._who = who
-        self._progress = backfills.progress(who, backfill_id)
-        self._expected = expected
-        self._next_why = time.monotonic() + QUIET_SECONDS
-        self._next_poll = 0.0
-        self._has_bar = sys.stderr.isatty()
-        self._shown: object = None
-        self._told: set[explain.Cause] = set()
-        self._dead_end: list[explain.Answer] = []
+@click.command()
+@_id_argument
+@click.option("--dry-run", is_flag=True, help="List the runs that a cancelled backfill would get, and do nothing.")
+@yes_option
+@output_option
+def resume(backfill_id: int, dry_run: bool, yes: bool, output: str) -> None:
+    """Let a paused backfill go on, or queue the dates that a cancelled one has not run, with its own options."""
+    who, plan = open_parsed_home(), None
+    if dry_run or backfills.progress(who, backfill_id).cancelled_at:
+        plan = action.preview_resume(who, backfill_id)
+        show_plan(plan, output, in_full=dry_run)
+        if dry_run:
+            return
+        confirm_resets(plan, yes=yes)
+    found = action.resume_backfill(who, backfill_id, plan)
+    if plan is None:
+        print_rows([_row(found)], output, brief=_BRIEF)
+    notice(f"Resumed backfill {backfill_id}.")
+    _warn_if_held_up(who, backfill_id)
 
-    def to_the_end(self) -> None:
-        with contextlib.suppress(KeyboardInterrupt):
-            if not self._progress.is_over:
-                scope = Backfills(frozenset([self._progress.dag_id]))
-                serve(self._who.db, scope, until=self._is_over, stop_tries_on_interrupt=True)
-        self._progress = backfills.progress(self._who, self._progress.id)
-        self._draw()
-        self._end_bar()
-        if not self._progress.is_over:
-            self._cancel()
-        self._report()
 
-    def _is_over(self) -> bool:
-        if (started := time.monotonic()) >= self._next_poll:
-            # The scheduler rides out a database that is away, and so does this.
-            with contextlib.suppress(*DatabaseUnavailable):
-                self._poll()
-            self._next_poll = started + 20 * (time.monotonic() - started)
-        return self._progress.is_over or bool(self._dead_end)
+@click.command()
+@_id_argument
+@yes_option
+def cancel(backfill_id: int, yes: bool) -> None:
+    """Make the runs that have not started as they were before the backfill. Those that have started finish."""
+    who = open_home()
+    found = backfills.progress(who, backfill_id)
+    confirm(f"Take back {counted(found.runs[RunState.QUEUED], 'queued run')} of {found.dag_id}?", yes=yes)
+    notice(f"Cancelled. {counted(action.cancel_backfill(who, backfill_id), 'run')} had not started.")
 
-    def _poll(self) -> None:
-        before, self._progress = self._progress, backfills.progress(self._who, self._progress.id)
-        if before.runs != self._progress.runs:
-            self._next_why = time.monotonic() + QUIET_SECONDS
-        elif time.monotonic() >= self._next_why:
-            self._look_at_why()
-            self._next_why = time.monotonic() + QUIET_SECONDS
-        self._draw()
 
-    def _look_at_why(self) -> None:
-        answers, is_dead_end = explain.explain_backfill(self._who, self._progress, zone=default_zone())
-        if is_dead_end:
-            self._dead_end = answers
-        elif news := [answer for answer in answers if answer.cause not in self._told]:
-            self._told.update(answer.cause for answer in news)
-            self._end_bar()
-            notice(in_words(news))
+def _warn_if_held_up(who: Principal, backfill_id: int) -> None:
+    for answer in explain.explain_backfill(who, backfills.progress(who, backfill_id))[0]:
+        if answer.subject.run_id is None:
+            notice(printable(answer.text))
 
-    def _draw(self) -> None:
-        """Without a terminal, print a line for each tenth of the runs."""
-        progress = self._progress
-        share = progress.finished / (progress.total or 1)
-        text = f"{progress.finished:,} of {counted(progress.total, 'run')} done"
-        text += "".join(
-            f", {n:,} {state}" for state in (RunState.RUNNING, RunState.FAILED) if (n := progress.runs[state])
-        )
-        shown = text if self._has_bar else int(share * 10)
-        if shown != self._shown:
-            bar = f"\r[{'#' * int(share * _BAR_WIDTH):-<{_BAR_WIDTH}}] {text}\x1b[K"
-            click.echo(bar if self._has_bar else text, err=True, nl=not self._has_bar)
-        self._shown = shown
 
-    def _end_bar(self) -> None:
-        if self._has_bar:
-            notice("")
-            self._shown = None
-
-    def _cancel(self) -> None:
-        can_finish = health.leader(self._who, or_backfill=True) is not None and not self._dead_end
-        undone = action.cancel_backfill(self._who, self._progress.id, finish_started=can_finish)
-        resume = f"Took back {counted(undone, 'run')} that had not started. The same command carries on from here."
-        if self._dead_end:
-            notice(in_words(self._dead_end))
-            raise UserError(f"The backfill cannot go on. {resume}")
-        running = self._progress.runs[RunState.RUNNING] if can_finish else 0
-        notice(f"Stopped. {resume}" + f" The scheduler finishes {counted(running, 'started run')}." * bool(running))
-        sys.exit(EXIT_INTERRUPTED)
-
-    def _report(self) -> None:
-        progress = self._progress
-        if failed := progress.failed:
-            first = backfills.oldest_run(self._who, progress.id, [RunState.FAILED])
-            if first:
-                notice(in_words(explain.explain_run(self._who, progress.dag_id, first, zone=default_zone())))
-            raise UserError(
-                f"{failed:,} of {counted(progress.total, 'run')} failed. The same command tries those again."
-            )
-        if progress.finished < self._expected:
-            gone = counted(self._expected - progress.finished, "run")
-            raise UserError(f"Meanwhile, someone else has cancelled, deleted or taken over {gone} of this backfill.")
+def _row(found: Progress) -> Row:
+    return {
+        "id": found.id,
+        "dag_id": found.dag_id,
+        "from_date": found.first_date,
+        "to_date": found.last_date,
+        "state": found.state,
+        "finished": found.finished,
+        "failed": found.failed,
+        "not_run": found.dropped,
+        "runs": found.total,
+        "is_paused": found.is_paused,
+        "run_backwards": found.newest_first,
+        "reprocess_behavior": found.reprocess,
+        "max_active_runs": found.max_active_runs,
+        "created_at": found.created_at,
+        "created_by": found.created_by,
+        "cancelled_at": found.cancelled_at,
+        "cancelled_by": found.cancelled_by,
+        "completed_at": found.ended_at,
+    }

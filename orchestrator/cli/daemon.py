@@ -10,7 +10,7 @@ from typing import Any
 import click
 
 from orchestrator.cli.options import Command, combined
-from orchestrator.cli.output import notice
+from orchestrator.cli.output import notice, writing
 from orchestrator.config import IS_LINUX, settings
 from orchestrator.errors import UserError
 
@@ -84,7 +84,5 @@ def _write_pid(path: Path) -> None:
 
 
 def _open(path: Path, flags: int, mode: int) -> int:
-    try:
+    with writing(path):
         return os.open(path, os.O_RDWR | os.O_CREAT | flags, mode)
-    except OSError as error:
-        raise UserError(f"{path} cannot be written: {error.strerror}.") from None

@@ -13,7 +13,7 @@ from orchestrator.actions import database
 from orchestrator.cli.dates import DATE
 from orchestrator.cli.home import open_home
 from orchestrator.cli.options import confirm, yes_option
-from orchestrator.cli.output import notice
+from orchestrator.cli.output import notice, writing
 from orchestrator.config import CONFIG_NAME, settings
 from orchestrator.errors import UserError
 from orchestrator.model.wording import counted
@@ -112,13 +112,12 @@ def _open_patiently(retries: int, delay: float) -> Principal:
 
 def _add(target: Path) -> bool:
     """Copy a starter file, unless there is one of that name."""
-    try:
-        target.touch(0o600 if target.name == CONFIG_NAME else 0o666, exist_ok=False)
+    with writing(target):
+        try:
+            target.touch(0o600 if target.name == CONFIG_NAME else 0o666, exist_ok=False)
+        except FileExistsError:
+            return False
         target.write_bytes((_STARTER / f"{target.name}.txt").read_bytes())
-    except FileExistsError:
-        return False
-    except OSError as error:
-        raise UserError(f"{target} cannot be written: {error.strerror}.") from None
     click.echo(f"Wrote {target}")
     return True
 

@@ -10,7 +10,7 @@ import click
 
 from orchestrator.cli.home import open_dags_folder
 from orchestrator.cli.options import subdir_option
-from orchestrator.cli.output import notice, output_option, print_rows
+from orchestrator.cli.output import notice, output_option, print_rows, writing
 from orchestrator.errors import UserError
 from orchestrator.model.dependencies import Dependencies
 from orchestrator.model.plan import Plan
@@ -62,10 +62,8 @@ def _put(lines: Iterable[str], save: Path | None) -> None:
     if save is None:
         click.echo(source, nl=False)
         return
-    try:
+    with writing(save):
         save.write_bytes(source.encode() if save.suffix.lower() in ("", ".dot", ".gv") else _draw(source, save))
-    except OSError as error:
-        raise UserError(f"{save} cannot be written: {error.strerror}.") from None
     notice(f"Saved {save}.")
 
 

@@ -3,13 +3,16 @@
 import json
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime, tzinfo
 from itertools import chain, islice
+from pathlib import Path
 from typing import Any
 
 import click
 
 from orchestrator.cli.dates import default_zone
+from orchestrator.errors import UserError
 
 Row = Mapping[str, Any]
 BATCH = 1000
@@ -35,6 +38,14 @@ output_option = click.option(
 
 def notice(text: str) -> None:
     click.echo(text, err=True)
+
+
+@contextmanager
+def writing(path: str | Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise UserError(f"{path} cannot be written: {error.strerror}.") from None
 
 
 def print_rows(rows: Iterable[Row], output: str, *, empty: str = "Nothing found.", brief: Sequence[str] = ()) -> None:

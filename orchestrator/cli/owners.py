@@ -1,4 +1,4 @@
-"""`--team` in the commands for Variables, Connections and pools."""
+"""`--team`, in the commands for what teams own: DAG files, Variables, Connections and pools."""
 
 from collections.abc import Iterable, Mapping
 from typing import Any

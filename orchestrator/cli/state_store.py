@@ -1,19 +1,18 @@
 """`orch state-store`: the state that task instances and assets keep."""
 
-import json
 from collections import Counter, deque
-from collections.abc import Callable
 from typing import Any
 
 import click
 
 from orchestrator.actions import clean as cleaning
 from orchestrator.actions import stored_state as changes
+from orchestrator.actions.documents import parse_json
 from orchestrator.cli.home import open_home
-from orchestrator.cli.options import confirm, yes_option
+from orchestrator.cli.options import combined, confirm, yes_option
 from orchestrator.cli.output import output_option, print_rows
 from orchestrator.clock import utcnow
-from orchestrator.errors import NotFound, UserError
+from orchestrator.errors import NotFound
 from orchestrator.model.graph import UNMAPPED
 from orchestrator.model.wording import counted
 from orchestrator.queries import masking, stored_state
@@ -24,12 +23,11 @@ from orchestrator.queries.stored_state import Store
 _ALL = Slice(2**30)
 _COLUMNS = ("map_index", "key", "value", "updated_at", "expires_at")
 
-
-def _store_options(command: Callable[..., None]) -> Callable[..., None]:
-    task = click.option("--task", nargs=3, metavar="DAG RUN TASK", help="The state of this task instance.")
-    index = click.option("--map-index", type=click.IntRange(UNMAPPED), help="One instance of a mapped task.")
-    asset = click.option("--asset", metavar="NAME_OR_URI", help="The state of this asset.")
-    return task(index(asset(command)))
+_store_options = combined(
+    click.option("--task", nargs=3, metavar="DAG RUN TASK", help="The state of this task instance."),
+    click.option("--map-index", type=click.IntRange(UNMAPPED), help="One instance of a mapped task."),
+    click.option("--asset", metavar="NAME_OR_URI", help="The state of this asset."),
+)
 
 
 @click.command()
@@ -52,10 +50,7 @@ def list_state(output: str, **chosen: Any) -> None:
 @click.option("-j", "--json", "is_json", is_flag=True, help="Read the value as JSON, and not as a text.")
 @_store_options
 def set_(key: str, value: str, is_json: bool, map_index: int | None, **chosen: Any) -> None:
-    try:
-        parsed = json.loads(value) if is_json else value
-    except (ValueError, RecursionError) as error:
-        raise UserError(f"The value is not JSON: {error}") from None
+    parsed = parse_json(value, "The value") if is_json else value
     who = open_home()
     store = _store(who, map_index=UNMAPPED if map_index is None and chosen["task"] else map_index, **chosen)
     changes.put(who, store, key, parsed)

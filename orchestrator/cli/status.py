@@ -1,62 +1,124 @@
-"""How this installation stands: `orch info` and `orch jobs check`."""
+"""`orch status`: the overview, in a terminal."""
 
-import platform
-import socket
-import sys
+from collections.abc import Iterator
+from itertools import groupby
+from operator import itemgetter
 
 import click
 
+from orchestrator.cli.dates import default_zone, parse_date
 from orchestrator.cli.home import open_home
-from orchestrator.cli.output import output_option, print_record
-from orchestrator.cli.presence import is_present
-from orchestrator.config import __version__, settings
-from orchestrator.errors import UserError
-from orchestrator.model.providers import PACKAGE_PREFIX, provider_of
-from orchestrator.queries import health
-from orchestrator.queries.principal import Database
+from orchestrator.cli.output import Row, output_option, print_rows, printable
+from orchestrator.model.code import CodeRef
+from orchestrator.model.wording import counted
+from orchestrator.queries import alerts, files, health, teams
+from orchestrator.queries.explain import Subject
+from orchestrator.queries.explain.answers import listed
+from orchestrator.queries.overview import columns, failures, late, running, waiting
+from orchestrator.queries.overview.period import DEFAULT_LENGTH, Period
+from orchestrator.queries.paging import Slice
+from orchestrator.queries.principal import Principal
+
+_HEADINGS = {
+    "scheduler": "Scheduler",
+    "alerts": "Alerts",
+    "runs": "Runs",
+    "failures": "Failures",
+    "late": "Late and missed",
+    "waiting": "Waiting now",
+    "files": "Broken files",
+}
 
 
 @click.command()
+@click.option(
+    "--period", "length", default=DEFAULT_LENGTH, metavar="LENGTH", help="Like 90m, 12h or 7d; 24h by default."
+)
+@click.option("--until", metavar="DATE", help="When the period ends; now by default.")
+@click.option("--limit", default=10, type=click.IntRange(1), help="The most entries of each kind; 10 by default.")
 @output_option
-def info(output: str) -> None:
-    """Describe this installation, for a bug report. It shows no password, and does not open the database."""
-    from orchestrator.compat.providers.installer import installed_versions  # A health check need not wait for it.
-    from orchestrator.switching.check.real_airflow import about_real_airflow
+def status(length: str, until: str | None, limit: int, output: str) -> None:
+    """Say what has failed, grouped by cause, what is late or was missed, what waits, and which files are broken."""
+    who = open_home()
+    period = Period.of(length, parse_date(until, end_of_day=True) if until else None, default_zone())
+    with who.one_connection():
+        rows = list(_rows(who, period, Slice(limit)))
+    if output != "table":
+        print_rows(rows, output)
+        return
+    for section, entries in groupby(rows, itemgetter("section")):
+        click.secho(_HEADINGS[section], bold=True)
+        for entry in entries:
+            click.echo(f"  {printable(entry['summary'])}")
+            if entry["detail"]:
+                click.echo(f"    {printable(entry['detail'])}")
 
-    ours, installed = settings(), sorted(installed_versions().items())
-    about = {
-        "version": __version__,
-        "python": f"{platform.python_version()} at {sys.executable}",
-        "system": platform.platform(),
-        "home": ours.home,
-        "dags_folder": ours.dags_folder,
-        "plugins_folder": ours.plugins_folder,
-        "base_log_folder": ours.logs_folder,
-        "database": Database(ours).address,
-        "executor": ours.core.executor,
-        "providers": [
-            f"{provider_of(name)}=={number}" for name, number in installed if name.startswith(PACKAGE_PREFIX)
-        ],
+
+def _rows(who: Principal, period: Period, place: Slice) -> Iterator[Row]:
+    if health.leader(who) is None:
+        yield _row("scheduler", "stopped", "No scheduler is running, so no task starts and no file is read.")
+    elif stall := health.stall(who):
+        yield _row("scheduler", "stalled", stall)
+    for each in alerts.blockages(who):
+        text = f"{each.rule} cannot send {counted(each.alerts, 'alert')} to {each.service}"
+        yield _row("alerts", "failing", text, each.error, each.alerts, each.since)
+    ended, now_running = columns.read(who, period), running.read(who, period.until)
+    succeeded, failed = sum(each.succeeded for each in ended), sum(each.failed for each in ended)
+    text = f"{succeeded:,} succeeded and {failed:,} failed from {period.clock(period.since)} to "
+    text += f"{period.clock(period.until)}. Running now: {now_running.runs:,}."
+    yield _row("runs", "ended", text, count=succeeded + failed, since=period.since)
+
+    found = failures.read(who, period)
+    for group in found.groups[: place.limit]:
+        tally = ", ".join(f"{count:,} {standing}" for standing, count in group.tally)
+        text = f"{group.extent}: {group.cause.removesuffix('.')}, since {period.clock(group.since)}"
+        detail = f"{tally}, in {listed(group.dag_ids)}"
+        yield _row("failures", group.tally[0][0], text, detail, len(group.failures), group.since, group.dag_ids)
+    yield from _rest("failures", len(found.groups), place)
+    if found.is_cut_short:
+        yield _row("failures", "more", f"Only the latest {failures.MOST_READ:,} are counted. Choose a shorter period.")
+
+    delays = late.page(who, period, place, now_running)
+    for delay in delays.rows:
+        text = f"{_name(delay.subject)}: {delay.kind}"
+        yield _row("late", delay.kind, text, delay.text, 1, delay.since, [delay.subject.dag_id])
+    yield from _rest("late", delays.total, place)
+
+    waits = waiting.read(who, period, place).page
+    for wait in waits.rows:
+        kind = "waits for a person" if wait.is_question else "stuck"
+        others = f", with {counted(wait.runs - 1, 'more run')}" if wait.runs > 1 else ""
+        text = f"{_name(wait.subject)}: {kind} since {period.clock(wait.since)}{others}"
+        yield _row("waiting", kind, text, wait.text, wait.runs, wait.since, [wait.subject.dag_id])
+    yield from _rest("waiting", waits.total, place)
+
+    for file in files.broken(who, place.limit):
+        name = CodeRef(file.team, path=file.path).name
+        text = f"{name}, line {file.error.line}" if file.error.line else name
+        yield _row("files", "broken", text, file.error.message, 1, None, file.dag_ids)
+    yield from _rest("files", files.count_broken(who), place)
+    for remote in teams.in_trouble(who):
+        yield _row("files", "not live", f"The code of {remote.team}", " ".join(remote.troubles))
+
+
+def _row(
+    section: str, kind: str, summary: str, detail: str = "", count: int = 1, since: object = None, dag_ids: object = ()
+) -> Row:
+    return {
+        "section": section,
+        "kind": str(kind),
+        "summary": summary,
+        "detail": detail,
+        "count": count,
+        "since": since,
+        "dag_ids": dag_ids,
     }
-    print_record(about | ({"airflow": beside} if (beside := about_real_airflow()) else {}), output)
 
 
-@click.command()
-@click.option("--local", is_flag=True, help="One must also run on this host, leading or standing by.")
-@click.option("--hostname", help="The leader must run on that host. For this host, it is the same as --local.")
-def check_jobs(local: bool, hostname: str | None) -> None:
-    if local and hostname:
-        raise click.UsageError("Give --local or --hostname, not both.")
-    leader = health.leader(who := open_home())
-    if leader is None:
-        raise UserError("No scheduler is leading.")
-    leading = f"Process {leader.pid} on {leader.hostname} is leading."
-    if is_about_here := local or hostname == socket.gethostname():
-        if not is_present(settings()):
-            raise UserError(f"No scheduler of this home runs on this host. {leading}")
-    elif hostname and hostname != leader.hostname:
-        raise UserError(f"{leading} Whether one stands by on {hostname} can be checked only there.")
-    # To restart a standby would mend nothing.
-    if (not is_about_here or leader.hostname == socket.gethostname()) and (stall := health.stall(who)):
-        raise UserError(f"{leading} {stall}")
-    click.echo(leading)
+def _rest(section: str, total: int, place: Slice) -> Iterator[Row]:
+    if (others := total - place.limit) > 0:
+        yield _row(section, "more", f"... and {others:,} more, which a higher --limit shows.", count=others)
+
+
+def _name(subject: Subject) -> str:
+    return " ".join(filter(None, (subject.dag_id, subject.run_id, subject.task_id and subject.name)))

@@ -2,12 +2,13 @@
 
 import os
 import sys
+from functools import partial
 from typing import Any
 
 import click
 
 from orchestrator.actions.documents import MAX_BYTES, Imported, format_of, to_json
-from orchestrator.cli.output import notice
+from orchestrator.cli.output import notice, writing
 from orchestrator.errors import UserError
 from orchestrator.model.wording import counted
 
@@ -28,11 +29,9 @@ def write_export(file: str, text: str, number: int, noun: str) -> None:
     if file == "-":
         sys.stdout.write(text)
         return
-    try:
-        with open(file, "w", encoding="utf-8", opener=lambda name, flags: os.open(name, flags, 0o600)) as opened:
-            opened.write(text)
-    except OSError as error:
-        raise UserError(f"{file} cannot be written: {error.strerror}.") from None
+    for_owner = partial(os.open, mode=0o600)
+    with writing(file), open(file, "w", encoding="utf-8", opener=for_owner) as opened:
+        opened.write(text)
     notice(f"Exported {counted(number, noun)} to {file}.")
 
 

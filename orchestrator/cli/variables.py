@@ -29,7 +29,7 @@ def list_variables(show_values: bool, hide_sensitive: bool, team: str | None, ou
     who = open_home()
     rows = [(owner, {"key": key, "description": text}) for key, text, owner in variables.described(who)]
     if show_values:
-        teams = () if hide_sensitive else {owner for owner, _ in rows}
+        teams = () if hide_sensitive else {owner for owner, _ in rows if team in (None, owner)}
         shown = {owner: _values(actions.export_variables(who, owner)) for owner in teams}
         mask_in_task_log(variables=(pair for values in shown.values() for pair in values.items()))
         rows = [(owner, row | {"val": shown.get(owner, {}).get(row["key"], MASK)}) for owner, row in rows]

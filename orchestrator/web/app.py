@@ -13,7 +13,7 @@ from orchestrator.config import Settings
 from orchestrator.errors import UserError
 from orchestrator.queries.principal import Database
 from orchestrator.web import api, problems, views
-from orchestrator.web.access import guard, sign_on, signin
+from orchestrator.web.access import guard, login, sign_on
 from orchestrator.web.server import path_prefix
 
 MAX_REQUEST_BYTES = 16 << 20
@@ -30,7 +30,7 @@ def create_app(db: Database) -> Flask:
     app.wsgi_app = _mounted(_with_workers(app.wsgi_app, db.settings), db.settings)  # type: ignore[assignment]
     app.before_request(_refuse_nul)
     app.after_request(_add_headers)
-    for part in (guard, problems, signin, sign_on, api, views):
+    for part in (guard, problems, login, sign_on, api, views):
         part.register(app)
     return app
 

@@ -58,6 +58,18 @@ def test_pending_alerts_follow_their_receiver_when_the_rule_is_edited(home, hook
     assert (dropped.alert.subject, dropped.error) == ("Two", "Its receiver has been removed.")
 
 
+def test_an_alert_behind_one_that_fails_is_failing_before_its_own_first_try(home, hooks):
+    hooks.refusing.add("closed")
+    outbox, who = send_to(home, hooks.url("closed"), hooks.url("open")), admin(home.db)
+    fail(home, "One")
+    outbox.send_rest(30)
+    fail(home, "Two")
+    standings = {(each.alert.subject, each.service): each.standing for each in queries.page(who, Slice(9)).rows}
+    assert (standings["Two", "json #1"], standings["Two", "json #2"]) == ("failing", "waiting")
+    assert [len(queries.page(who, Slice(9), standing).rows) for standing in ("failing", "waiting")] == [2, 1]
+    assert [(each.service, each.alerts) for each in queries.blockages(who)] == [("json #1", 2)]
+
+
 def test_a_url_that_fails_neither_starves_nor_floods_the_others_of_its_connection(sqlite_home, hooks):
     home, names = sqlite_home, ("before", "down", "after")
     hooks.refusing.add("down")

@@ -251,6 +251,7 @@ def test_a_webhook_needs_the_secret_and_the_pages_and_apis_show_the_revisions(sq
 
     assert hook({}) == hook({"X-Gitlab-Token": "sesamé"}) == hook({"X-Gitea-Signature": signed(b"other")}) == 403
     assert hook({}, "open") == hook({"X-Gitea-Signature": signed(b"")}, "open") == hook({}, "unknown") == 403
+    assert "webhook_secret" in site.request("POST", "/hooks/git/sales").json()["detail"]
     for headers in (
         {"X-Hub-Signature-256": f"sha256={signed(b'sesame')}", "Content-Type": "application/x-www-form-urlencoded"},
         {"X-Gitea-Signature": signed(b"sesame"), "Content-Type": "application/json"},

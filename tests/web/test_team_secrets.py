@@ -3,10 +3,13 @@
 import pytest
 
 from orchestrator.model.roles import Role
+from orchestrator.queries import audit, owners
+from orchestrator.queries.paging import Slice
 from orchestrator.store import cipher
 from orchestrator.store.named import variables
-from orchestrator.store.schema import team_role, web_user
+from orchestrator.store.schema import connection, pool, team_role, variable, web_user
 from orchestrator.web.app import create_app
+from tests.support.principals import admin
 from tests.support.web import PASSWORD, add_user
 
 OWNERS = {"": "for-all", "sales": "for-sales", "people": "for-people"}
@@ -113,3 +116,34 @@ def test_the_pages_show_and_change_only_the_teams_own(home, ann):
         assert ann.post("/variables/new", data={"key": "new", "value": "1", "team": team}).status_code == 403
     assert ann.post("/variables/new", data={"key": "new", "value": "1"}).status_code == 303
     assert home.cli("variables", "get", "new", "--team", "sales").stdout == "1\n"
+
+
+@pytest.mark.parametrize("root", ["/api/v1", "/api/v2"])
+def test_a_patch_keeps_what_someone_else_changes_just_before_it(home, ann, root, monkeypatch):
+    def patched(path, body, other_change):
+        def meanwhile(who, team):
+            with home.db.write() as tx:
+                tx.execute(other_change)
+
+        monkeypatch.setattr(owners, "check_may_set", meanwhile)
+        return ann.patch(f"{root}/{path}", json=body | {"description": "mine"})
+
+    found = patched("pools/slow", {}, pool.update().values(slots=7)).json
+    assert (found["slots"], found["description"]) == (7, "mine")
+    found = patched("connections/db", {}, connection.update().values(port=7)).json
+    assert (found["port"], found["description"]) == (7, "mine")
+    assert patched("variables/region", {"key": "region"}, variable.delete()).status_code == 404
+    assert regions(home) == [None] * 3
+
+
+def test_showing_one_teams_values_counts_as_an_export_of_no_other(home):
+    assert [row["val"] for row in home.cli.json("variables", "list", "--show-values", "--team", "sales")] == [
+        "for-sales"
+    ]
+    entries = audit.page(admin(home.db), audit.AuditFilter(words="variable.export"), Slice(9)).rows
+    assert len(entries) == 1
+
+
+def test_a_teams_member_is_not_sent_to_the_homes_dags_folder(ann):
+    for path in ("/", "/dags"):
+        assert "Your team's DAGs appear here." in ann.get(path).text

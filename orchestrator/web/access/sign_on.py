@@ -12,7 +12,7 @@ from orchestrator.model.options import Webserver
 from orchestrator.model.sign_on import Person
 from orchestrator.web import problems
 from orchestrator.web.access import current_db, refusals, requires
-from orchestrator.web.access.signin import enter, form, local_target, set_cookie
+from orchestrator.web.access.login import enter, form, local_target, set_cookie
 
 CALLBACK = "/login/callback"
 ATTEMPT_SECONDS = 900

@@ -1,7 +1,5 @@
 """Starting a backfill, watching it, pausing, cancelling and resuming it."""
 
-from collections import Counter
-
 from flask import render_template
 from flask.typing import ResponseReturnValue
 
@@ -41,7 +39,7 @@ def start(dag_id: str) -> ResponseReturnValue:
         raise UserError("There is nothing to run: each date has succeeded, or its interval is not over.")
     backfill.start_backfill(principal(), plan)
     notice = f"The backfill of {counted(len(plan.work), 'run')} has started."
-    if any(run.step is Treatment.LEAVE for run in plan.runs):
+    if plan.counts[Treatment.LEAVE]:
         notice += " The last interval is not over, so it is left to the schedule."
     return forms.done(notice, urls.dag(dag_id, "backfills"), must_leave=True)
 
@@ -86,12 +84,12 @@ def _check_dag(dag_id: str, backfill_id: int) -> None:
 
 
 def _is_stopped(run: PlannedRun) -> bool:
-    return run.step is Treatment.RESET and run.existing is not None and run.existing.state is RunState.RUNNING
+    return run.treatment is Treatment.RESET and run.existing is not None and run.existing.state is RunState.RUNNING
 
 
 def _promise(plan: BackfillPlan | None) -> None:
     work = plan.work if plan else []
-    previews.promise([(run.tick.start.timestamp(), run.step.value, _is_stopped(run)) for run in work])
+    previews.promise([(run.tick.start.timestamp(), run.treatment.value, _is_stopped(run)) for run in work])
 
 
 def _preview(dag_id: str, plan: BackfillPlan | None, fault: UserError | None, *, is_resumed: bool = False) -> str:
@@ -103,7 +101,6 @@ def _preview(dag_id: str, plan: BackfillPlan | None, fault: UserError | None, *,
         is_resumed=is_resumed,
         is_stopped=_is_stopped,
         most=previews.MOST_LISTED,
-        steps=Counter(run.step for run in plan.runs) if plan else {},
         stopped=sum(map(_is_stopped, plan.runs)) if plan else 0,
     )
 

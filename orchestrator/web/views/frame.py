@@ -1,4 +1,4 @@
-"""What every template can use: addresses, ways to show values, and the alerts at the top of the page."""
+"""What every template can use: addresses, ways to show values, and the banners at the top of the page."""
 
 import hashlib
 import re
@@ -23,7 +23,7 @@ _NAMED_FILES = 3
 _BYTE_UNITS = ("bytes", "kB", "MB", "GB", "TB")
 
 
-class Alerts(NamedTuple):
+class Banners(NamedTuple):
     has_scheduler: bool
     broken_count: int
     broken_files: Sequence[Row]
@@ -38,7 +38,7 @@ def register(app: Flask) -> None:
     choices = {"task_states": list(TaskState), "run_states": list(RunState), "run_types": list(RunType)}
     app.jinja_env.globals.update(
         choices,
-        alerts=alerts,
+        banners=banners,
         elapsed=timing.elapsed,
         run_duration=timing.run_duration,
         teams_with_dags=lambda: dags.teams(principal()),
@@ -67,12 +67,12 @@ def register(app: Flask) -> None:
     _serve_static_files(app)
 
 
-def alerts() -> Alerts:
+def banners() -> Banners:
     who = principal()
     count = files.count_broken(who)
     named = files.broken(who, _NAMED_FILES) if count else []
     unsent = sum(each.alerts for each in blockages(who)) if who.settings.alerts else 0
-    return Alerts(health.leader(who) is not None, count, named, teams.in_trouble(who), health.stall(who), unsent)
+    return Banners(health.leader(who) is not None, count, named, teams.in_trouble(who), health.stall(who), unsent)
 
 
 def described_revision(team: str, revision: str | None) -> str:

@@ -18,7 +18,7 @@ from flask.typing import ResponseReturnValue
 from orchestrator.model.roles import Rights
 from orchestrator.queries import changes, health
 from orchestrator.web.access import Level, principal, requires
-from orchestrator.web.views.submissions import answering
+from orchestrator.web.views.submissions import View, answering
 
 SHARED_SECONDS = 0.1
 BUSY_CLOCK_SECONDS = 3
@@ -29,8 +29,6 @@ TURN_SECONDS = 0.5
 _TURN_OF_ALL, _TURN_OF_DAG = threading.Semaphore(), threading.Semaphore()
 """Pages about everything change with every task, and must not hold up those about one DAG."""
 _UNCHANGED = ("", 204)
-
-View = Callable[..., ResponseReturnValue]
 
 
 class Pages(Blueprint):

@@ -9,6 +9,7 @@ from orchestrator.actions import sessions
 from orchestrator.errors import UserError
 from orchestrator.web.access import current_db
 from orchestrator.web.access.guard import check_password
+from orchestrator.web.access.login import WRONG_PASSWORD
 from orchestrator.web.api.parsing import read_body
 from orchestrator.web.api.routing import Api
 from orchestrator.web.api.shapes import Given, Shown
@@ -40,4 +41,4 @@ def create_token() -> AccessToken:
     lifetime = timedelta(seconds=db.settings.webserver.token_lifetime_seconds)
     if found and (token := sessions.start(db, *found, lifetime, request.remote_addr, as_token=True)):
         return AccessToken(access_token=token)
-    raise Unauthorized("The user name or the password is wrong.")
+    raise Unauthorized(WRONG_PASSWORD)

@@ -11,7 +11,7 @@ from werkzeug.wrappers import Response
 from orchestrator.model.graph import UNMAPPED
 from orchestrator.queries import assets
 from orchestrator.web.access import principal, requires
-from orchestrator.web.access.signin import local_target
+from orchestrator.web.access.login import local_target
 from orchestrator.web.api.shapes import number_for
 from orchestrator.web.views import forms, urls
 from orchestrator.web.views.airflow_links import lists

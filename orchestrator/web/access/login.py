@@ -22,7 +22,7 @@ from orchestrator.queries.users import User
 from orchestrator.web.access import current_db, new_password, refusals, requires
 from orchestrator.web.access.guard import check_password, cookie_name
 
-_WRONG = "The user name or the password is wrong."
+WRONG_PASSWORD = "The user name or the password is wrong."
 _SPENT = "This link has been used or has expired."
 
 
@@ -84,7 +84,7 @@ def sign_in(user: User, password_hash: str) -> Response:
     db = current_db()
     lifetime = timedelta(minutes=db.settings.webserver.session_lifetime_minutes)
     if not (secret := sessions.start(db, user, password_hash, lifetime, request.remote_addr)):
-        raise Unauthorized(_WRONG)
+        raise Unauthorized(WRONG_PASSWORD)
     return enter(secret, lifetime, request.values.get("next"))
 
 
@@ -106,7 +106,7 @@ def _prove(username: str, password: str) -> tuple[User, str]:
         create_user(holder, NewUser(username, new_password.read(), Role.ADMIN), first_link=link)
     if found := check_password(username, password):
         return found
-    raise Unauthorized(_WRONG)
+    raise Unauthorized(WRONG_PASSWORD)
 
 
 def _first_link() -> str | None:
