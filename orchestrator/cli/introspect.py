@@ -16,14 +16,13 @@ from orchestrator.cli.owners import code_of_team_option, place_meant
 from orchestrator.config import settings
 from orchestrator.errors import UserError
 from orchestrator.model.code import CodeRef
+from orchestrator.model.orders import TryConnection
 from orchestrator.model.teams import NO_TEAM
+from orchestrator.parsing.asking import ask
 from orchestrator.queries import teams
 from orchestrator.runtime.dagbag import DagBag
 from orchestrator.runtime.loader import prepare_process
-from orchestrator.runtime.plugins import PARTS, describe_plugins
-from orchestrator.sdk import masking
-from orchestrator.sdk.connection import Connection
-from orchestrator.sdk.plugins import load_plugins
+from orchestrator.runtime.plugins import PARTS, describe_plugins, try_connection
 
 
 @click.command()
@@ -73,15 +72,13 @@ def test_connection(conn_id: str, team: str) -> None:
     """Have a connection's hook try it, from this machine. Exits with 1 if that fails."""
     if team:
         # A Connection can make its hook read a file or start a program, so a team's counts as that team's code.
-        _enter(team)
-    with _authors_code():
-        load_plugins()
-        try:
-            works, message = Connection.get(conn_id).get_hook().test_connection()
-        except Exception as error:  # A hook may raise anything, or have no test.
-            works, message = False, str(error)
-    if not works:
-        raise UserError(printable(masking.masker.mask(f"The test of {conn_id} failed: {message}")))
+        who = open_parsed_home(from_any_folder=True)
+        failures = ask(who.db, TryConnection(code=teams.live_code(who, team), conn_id=conn_id), "Its hook")
+    else:
+        with _authors_code():
+            failures = try_connection(conn_id)
+    if failures:
+        raise UserError(printable(f"The test of {conn_id} failed: {failures[0]}"))
     click.echo(f"Connection {conn_id} works.")
 
 

@@ -212,6 +212,12 @@ class PurgeXComs(CodeOrder, frozen=True, kw_only=True):
     discarded: tuple[DiscardedXCom, ...]
 
 
+class TryConnection(CodeOrder, frozen=True, kw_only=True):
+    """Have a Connection's hook try it. Answered with what went wrong."""
+
+    conn_id: str
+
+
 class HostTriggers(CodeOrder, frozen=True):
     """Run the triggers that `Host.exchange_triggers` hands out, until told to stop."""
 
@@ -232,6 +238,7 @@ AnyOrder = (
     | MapKeys
     | ListPlugins
     | PurgeXComs
+    | TryConnection
     | HostTriggers
     | SendLineage
     | KeepWarm

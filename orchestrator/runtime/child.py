@@ -247,6 +247,10 @@ def _error_of_job(order: AnyOrder, client: Client, shared: SharedImport) -> str 
             client.tell("deliver_plugins", describe_plugins())
         elif isinstance(order, orders.PurgeXComs):
             client.tell("deliver_failures", xcom_backend.purge(order.discarded))
+        elif isinstance(order, orders.TryConnection):
+            from orchestrator.runtime.plugins import try_connection
+
+            client.tell("deliver_failures", try_connection(order.conn_id))
         elif isinstance(order, orders.ListTicks):
             dag = _load(order.code, client, shared).dag(order.dag_id)
             client.tell("deliver_ticks", ticks_between(dag, order.first, order.last, order.by_partition))

@@ -65,10 +65,10 @@ def test_the_shell_opens_the_database(home):
 def test_a_connection_is_tried_as_the_team_gets_it(sqlite_home):
     home = sqlite_home
     home.write("plugins/cave.py", PLUGIN)
-    home.write("orchestrator.cfg", "[team.sales]\ndags = a\n[team.people]\ndags = b\n[team.walled]\nuser = 61999\n")
+    home.write("orchestrator.cfg", "[team.sales]\ndags = a\n[team.people]\ndags = b\n")
     home.orch("connections", "add", "front", "--conn-uri", "door://:barley@")
     home.orch("connections", "add", "front", "--conn-uri", "door://:sesame@", "--team", "sales")
     assert home.orch("connections", "test", "front", "--team", "sales").stdout == "Connection front works.\n"
-    for team, cause in ("people", "*** is wrong"), ("walled", "as you, and not as 61999"), ("sale", "no team"):
+    for team, cause in ("people", "*** is wrong"), ("sale", "no team"):
         failed = home.orch("connections", "test", "front", "--team", team, check=False)
         assert (failed.returncode, cause in failed.stderr) == (1, True), failed.stderr

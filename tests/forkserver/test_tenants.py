@@ -25,6 +25,19 @@ from airflow import DAG
 os.path.exists("{home}/run/setup.lock"), os.environ.get("SERVER_ONLY")
 DAG("looking", schedule=None)
 """
+DOOR = """
+import os
+from airflow.hooks.base import BaseHook
+from airflow.plugins_manager import AirflowPlugin
+class DoorHook(BaseHook):
+    conn_type, conn_name_attr = "door", "door_id"
+    def __init__(self, door_id):
+        pass
+    def test_connection(self):
+        return False, f"shut to {os.getuid()}"
+class Cave(AirflowPlugin):
+    name, hooks = "cave", [DoorHook]
+"""
 
 
 def acme(version):
@@ -57,6 +70,7 @@ def home():
     shutil.copy(DAGS / "limits.py", sales / "own.py")
     shutil.copy(DAGS / "limits.py", home.dags / "plain.py")
     give(home.dags, ORCH_USER, ETL)
+    home.write("plugins/cave.py", DOOR)
     home.configure("core.warm_libraries", "acme")
     home.env |= {"REGION": "south", "SERVER_ONLY": "1"}
     try:
@@ -195,6 +209,11 @@ def test_the_parser_follows_no_link_out_of_a_teams_folder(home):
 
 def test_no_command_lends_its_user_to_a_teams_code(home):
     assert "would run code of the team sales as you" in home.orch("dags", "test", "sales", check=False).stderr
+
+
+def test_a_teams_connection_is_tried_as_its_user(home):
+    home.orch("connections", "add", "front", "--conn-uri", "door://", "--team", "sales")
+    assert f"shut to {SALES}" in home.orch("connections", "test", "front", "--team", "sales", check=False).stderr
 
 
 def test_a_check_imports_a_teams_files_with_its_python(home):
