@@ -12,7 +12,7 @@ from orchestrator.actions.notes import checked_note
 from orchestrator.actions.partitions import date_for_key
 from orchestrator.actions.races import retries_lost_races
 from orchestrator.actions.selection import Selection
-from orchestrator.clock import utcnow
+from orchestrator.clock import YEARS, utcnow
 from orchestrator.errors import AlreadyExists, UserError, blaming
 from orchestrator.model import values
 from orchestrator.model.params import check_params
@@ -28,8 +28,6 @@ from orchestrator.queries.principal import Principal
 from orchestrator.store import audit, dags, inbox, runs
 
 MAX_CONF_BYTES = 2**20
-_YEARS = range(1000, 9000)
-"""Leaves a timetable room to look before and after a date."""
 
 
 @retries_lost_races
@@ -142,8 +140,8 @@ def check_conf(spec: DagSpec, conf: str) -> None:
 
 
 def check_logical_date(date: datetime, what: str = "logical date") -> None:
-    if date.year not in _YEARS:
-        raise UserError(f"{date.isoformat()} cannot be a {what}: use a year from {_YEARS[0]} to {_YEARS[-1]}.")
+    if date.year not in YEARS:
+        raise UserError(f"{date.isoformat()} cannot be a {what}: use a year from {YEARS[0]} to {YEARS[-1]}.")
 
 
 def _free_date(tx: Connection, dag_id: str, date: datetime) -> datetime:

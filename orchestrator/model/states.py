@@ -62,6 +62,7 @@ IN_A_TRY = LIVE | {_S.DEFERRED, _S.UP_FOR_RESCHEDULE}
 OCCUPYING = LIVE | {_S.QUEUED}
 """These are counted against pools and the other limits."""
 SLEEPING = frozenset({_S.UP_FOR_RETRY, _S.UP_FOR_RESCHEDULE, _S.DEFERRED})
+UNDER_WAY = tuple(state for state in TaskState if state not in FINISHED and state is not _S.NONE)
 UNFINISHED_RUN = frozenset({RunState.QUEUED, RunState.RUNNING})
 
 _MARKS = frozenset({_S.SUCCESS, _S.FAILED, _S.SKIPPED})

@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import sqlalchemy as sa
 
 from orchestrator.model.history import Changes
-from orchestrator.model.states import FINISHED, UNFINISHED_RUN, TaskState
+from orchestrator.model.states import UNDER_WAY, UNFINISHED_RUN
 from orchestrator.queries.paging import Select, counting
 from orchestrator.queries.principal import Principal
 from orchestrator.store import change_log
@@ -25,9 +25,8 @@ MOST_OPEN = 2000
 _MOST_LISTS = 256
 
 run, ti = dag_run.c, task_instance.c
-_UNDER_WAY = sorted(set(TaskState) - FINISHED - {TaskState.NONE})
 _OPEN = sa.union(
-    sa.select(run.id).where(run.state.in_(UNFINISHED_RUN)), sa.select(ti.run_pk).where(ti.state.in_(_UNDER_WAY))
+    sa.select(run.id).where(run.state.in_(UNFINISHED_RUN)), sa.select(ti.run_pk).where(ti.state.in_(UNDER_WAY))
 ).subquery()
 
 

@@ -6,15 +6,13 @@ from datetime import datetime
 import sqlalchemy as sa
 
 from orchestrator.model.roles import Role
-from orchestrator.model.states import FINISHED, RunState, TaskState
+from orchestrator.model.states import UNDER_WAY, RunState, TaskState
 from orchestrator.queries.instances import run, ti
 from orchestrator.queries.principal import Principal
 from orchestrator.queries.timing import elapsed
 from orchestrator.store import leadership
 from orchestrator.store.database import Database
 from orchestrator.store.schema import dag
-
-UNDER_WAY = [state for state in TaskState if state not in FINISHED and state is not TaskState.NONE]
 
 
 def leader(who: Principal, *, or_backfill: bool = False) -> leadership.Leader | None:

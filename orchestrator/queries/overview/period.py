@@ -4,13 +4,12 @@ import re
 from datetime import datetime, timedelta, tzinfo
 from typing import NamedTuple
 
-from orchestrator.clock import utcnow
+from orchestrator.clock import YEARS, utcnow
 from orchestrator.errors import UserError
 
 DEFAULT_LENGTH = "24h"
 LONGEST = timedelta(days=92)
 _UNITS = {"m": timedelta(minutes=1), "h": timedelta(hours=1), "d": timedelta(days=1)}
-_YEARS = range(1000, 9000)
 
 
 class Period(NamedTuple):
@@ -26,7 +25,7 @@ class Period(NamedTuple):
         span = int(written[1]) * _UNITS[written[2]] if written else None
         if not span or span > LONGEST:
             raise UserError(f"The period must be like 90m, 12h or 7d, up to {LONGEST.days}d, not {length[:40]!r}.")
-        if until and until.year not in _YEARS:
+        if until and until.year not in YEARS:
             raise UserError(f"A period cannot end in the year {until.year}.")
         now = utcnow()
         until = min(until or now, now)

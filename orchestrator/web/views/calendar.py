@@ -7,7 +7,7 @@ from typing import Any
 
 from flask import render_template
 
-from orchestrator.clock import utcnow
+from orchestrator.clock import YEARS, utcnow
 from orchestrator.errors import UserError
 from orchestrator.queries import calendar, dags, runs
 from orchestrator.queries.runs import RunFilter
@@ -19,7 +19,6 @@ pages = Pages("calendar", __name__)
 
 MONTHS = 6
 _RUNS_LISTED = 20
-_YEARS = range(1000, 9000)
 
 
 @pages.live("/dags/<dag_id>/calendar", "viewer")
@@ -68,15 +67,15 @@ def _last_month(dag: dags.Dag) -> date:
     dates = (
         [dag.next_due.start] if dag.next_due else [run.sort_date for run in runs.latest(principal(), dag.id, 1).rows]
     )
-    moment = next((each for each in dates if each.year in _YEARS), utcnow())
+    moment = next((each for each in dates if each.year in YEARS), utcnow())
     return _shifted(moment.astimezone(times.zone()).date(), 1 if dag.next_due else 0)
 
 
 def _day(written: str, what: str, example: str) -> date:
     with contextlib.suppress(ValueError):
-        if re.fullmatch(r"\d{4}-\d\d-\d\d", written) and (day := date.fromisoformat(written)).year in _YEARS:
+        if re.fullmatch(r"\d{4}-\d\d-\d\d", written) and (day := date.fromisoformat(written)).year in YEARS:
             return day
-    raise UserError(f"{what} must be like {example}, in the years {_YEARS[0]} to {_YEARS[-1]}.")
+    raise UserError(f"{what} must be like {example}, in the years {YEARS[0]} to {YEARS[-1]}.")
 
 
 def _shifted(day: date, months: int) -> date:
@@ -85,4 +84,4 @@ def _shifted(day: date, months: int) -> date:
 
 
 def _address(month: date) -> str | None:
-    return urls.here(month=f"{month:%Y-%m}") if month.year in _YEARS else None
+    return urls.here(month=f"{month:%Y-%m}") if month.year in YEARS else None
