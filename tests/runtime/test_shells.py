@@ -94,6 +94,7 @@ with DAG("hooks", schedule="@once", start_date=datetime(2024, 1, 1)):
     BashOperator(task_id="callback", bash_command=TAG, on_success_callback=print)
     BashOperator(task_id="post_execute", bash_command=TAG, post_execute=lambda *_: None)
     BashOperator(task_id="names_parent", bash_command=f": $PPID; {TAG}")
+    BashOperator(task_id="changes_user", bash_command=f"false && su - app -c 'server &'; {TAG}")
     for name, change in dict(
         umask=lambda: os.umask(0o071),
         handler=lambda: logging.getLogger("airflow.task").addHandler(logging.StreamHandler()),
@@ -202,6 +203,14 @@ def test_python_waits_if_there_is_code_to_run_afterwards_or_state_to_pass_on(hom
     assert {
         name for name in tasks if "- unlimited" not in home.log("hooks", name.replace("mapped", "mapped[0]")).lower()
     } == {"named", "mapped", "decorated"}
+
+
+def test_a_log_format_that_changes_messages_loses_no_line(sqlite_home):
+    sqlite_home.configure("logging.log_format", "%(levelname)s %(message)r")
+    sqlite_home.write_dag("quoted", TEMPLATE.format(name="quoted", top="", more="", cases={"t": ("seq 3", "dict()")}))
+    sqlite_home.start_scheduler()
+    sqlite_home.finished_runs("quoted")
+    assert "INFO '1'\nINFO '2'\nINFO '3'\n" in sqlite_home.log("quoted", "t")
 
 
 def test_a_plain_task_of_a_shared_file_needs_no_fork(home):

@@ -6,6 +6,7 @@ log up to the command, and the outcome of a success but for its last line.
 
 import logging
 import os
+import re
 import resource
 import signal
 import subprocess
@@ -38,6 +39,8 @@ _LIMITS = [getattr(resource, name) for name in dir(resource) if name.startswith(
 _SIGNALS = sorted(set(range(1, 32)) - {signal.SIGALRM, signal.SIGCHLD, signal.SIGTERM})
 _OWN_DESCRIPTORS = 5
 """A try has its three streams and its channel, and needs one more to list them."""
+_NEEDS_OWN_PARENT = re.compile(r"PPID|(?<![\w.-])(?:su|sudo|runuser)\s")
+"""A script must not take the keeper for its task. A change of user may reset the limit that tags a shell's orphans."""
 
 _first_state: object = None
 
@@ -61,7 +64,9 @@ class Plan(msgspec.Struct, array_like=True):
 def note_first_state() -> None:
     """This is called before any author's code has run."""
     global _first_state
-    _first_state = _state() if commands.are_possible() else None
+    # The keeper puts many lines of a command into one formatted record, so the format must leave messages as they are.
+    has_plain_lines = "%(message)s" in settings().logging.log_format
+    _first_state = _state() if commands.are_possible() and has_plain_lines else None
 
 
 def may_plan_for(loaded: LoadedFile) -> bool:
@@ -137,8 +142,7 @@ class Planner(SubprocessHook):
         del vars(self._task)["subprocess_hook"]
         is_wanted = is_the_tasks and has_nothing_after_command(self._task, self._order)
         vars(self._task)["subprocess_hook"] = self
-        # The parent of the shell will be the keeper, which a script must not take for its own task.
-        if is_wanted and env is not None and "PPID" not in command[-1] and self.may_leave():
+        if is_wanted and env is not None and not _NEEDS_OWN_PARENT.search(command[-1]) and self.may_leave():
             skips = [code for code in range(-signal.NSIG, 256) if code in self._task.skip_on_exit_code]
             folder = None if cwd is None else os.fspath(cwd)
             if _is_text(*command, *env, *env.values(), folder or "", *masking.author_secrets):
