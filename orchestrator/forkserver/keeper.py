@@ -26,7 +26,18 @@ from orchestrator.forkserver.output import Output
 from orchestrator.forkserver.reuse import Idle, IdleProcesses
 from orchestrator.forkserver.spares import KEEPERS_SIGNALS, Spare, Spares
 from orchestrator.forkserver.subprocesses import Listener
-from orchestrator.forkserver.wire import BRIEF, Channel, Exit, Frame, Op, Start, close_log, logs_in_transit, wait
+from orchestrator.forkserver.wire import (
+    BRIEF,
+    UNLOGGED,
+    Channel,
+    Exit,
+    Frame,
+    Op,
+    Start,
+    close_log,
+    logs_in_transit,
+    wait,
+)
 from orchestrator.model.masking import Masker
 from orchestrator.model.outcomes import ResourceUsage
 
@@ -183,7 +194,7 @@ class Keeper:
         if start.reuse_key and self._batches.join(frame, start):
             return
         if not start.afresh and not self._work.is_fresh():
-            self._host.queue(Frame(Op.STALE, frame.child))
+            self._host.queue(Frame(Op.STALE, frame.child, UNLOGGED))
             self._report_end(frame.child, Exit(1, "was stopped before it had started"))
             _drop(frame)
             return

@@ -33,7 +33,8 @@ class Output:
         with contextlib.suppress(OSError):
             self._log = logs.open_for_append(path) if opened is None else opened
             self._room = (settings().logging.max_log_megabytes << 20) - os.fstat(self._log).st_size
-        self.note(banner)
+        if banner:
+            self.note(banner)
 
     def read(self) -> bytes:
         try:

@@ -21,7 +21,7 @@ from orchestrator.forkserver import processes
 from orchestrator.forkserver.call_threads import CallThreads
 from orchestrator.forkserver.isolation.tenants import PLAIN, Tenant, tenant_of
 from orchestrator.forkserver.roots import BOOT_SECONDS, ConfinedRoot, Root, Roots, lost_with_parent
-from orchestrator.forkserver.wire import ROOT, Call, Channel, Exit, Frame, Op, Reply, Start, make_call_on
+from orchestrator.forkserver.wire import ROOT, UNLOGGED, Call, Channel, Exit, Frame, Op, Reply, Start, make_call_on
 from orchestrator.model.masking import describe_error
 from orchestrator.model.orders import AnyOrder, CodeOrder, FileOrder, KeepWarm, Parse
 from orchestrator.model.teams import NO_TEAM
@@ -242,6 +242,8 @@ class ProcessTree:
 
     def _handle_frame(self, child: Child, frame: Frame) -> None:
         try:
+            if frame.op in (Op.STALE, Op.DECLINED) and frame.payload != UNLOGGED:
+                child.start = msgspec.structs.replace(child.start, banner="")  # It must not seem to start twice.
             if frame.op in (Op.CALL, Op.EXIT):
                 child.backlog.append((_CALL if frame.op == Op.CALL else _EXIT).decode(frame.payload))
                 self._work_off(child)

@@ -29,6 +29,8 @@ ROOT = 0
 REFUSED = 3
 """A child exits with this code if it is unfit to be a keeper. Its last line says why."""
 BRIEF = b"brief"
+UNLOGGED = b"unlogged"
+"""A keeper sends this with STALE, since it has not begun the log of that child."""
 _HEADER = struct.Struct("!IB?QQ")
 _LOGS_AT_ONCE = 200
 """Linux takes at most 253 descriptors in one message."""

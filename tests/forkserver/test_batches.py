@@ -21,7 +21,7 @@ reuse.BRIEF_SECONDS, reuse.STREAK = 60, 1  # A busy machine must not keep batche
 PUSHES = "from orchestrator.sdk.rpc import server; import airflow; server().push_xcom('pushed', '{}')"
 
 ACTS = {
-    "crashes": lambda n: os._exit(3),
+    "crashes": lambda n: (sys.stdout.flush(), os._exit(3)),
     "raises": lambda n: 1 / 0,
     "waits": lambda n: wait_at("others"),
     "is_cleared": lambda n: wait_at("never"),

@@ -189,6 +189,7 @@ def test_a_change_to_one_of_many_files_is_seen_by_the_next_try(home):
     home.finished_runs("configs")
     assert [total for total, _ in home.notes("configs")] == [0, 0, 1, 1, 3]
     assert home.notes("configs")[1][1]
+    assert [home.log("configs", f"t{n}").count(" starts on ") for n in range(5)] == [1] * 5
 
 
 def test_an_import_that_has_read_the_day_expires_at_any_zones_midnight():
