@@ -1,6 +1,7 @@
 """The life of a child: wait for one order, carry it out, exit."""
 
 import contextlib
+import ctypes
 import faulthandler
 import logging
 import os
@@ -92,6 +93,7 @@ def become_child(keeper_address: str, descriptor: int) -> NoReturn:
 def _prepare_interpreter() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True)  # type: ignore[union-attr]
+    _unbuffer_compiled_code()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     faulthandler.enable()
     log_to_stdout()
@@ -109,6 +111,13 @@ def _prepare_interpreter() -> None:
     ending.note_own_exit_handlers()
     import_log.note_first_keeper()
     plan.note_first_state()
+
+
+def _unbuffer_compiled_code() -> None:
+    """What C's buffer still held after a try would be lost, or reach the log of a reused process's later try."""
+    libc, unbuffered = ctypes.CDLL(None), 2
+    stdout = ctypes.c_void_p.in_dll(libc, "__stdoutp" if sys.platform == "darwin" else "stdout")
+    libc.setvbuf(stdout, None, unbuffered, ctypes.c_size_t(0))
 
 
 class Runner:

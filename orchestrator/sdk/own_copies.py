@@ -8,7 +8,7 @@ from types import FunctionType
 from typing import Any
 
 from orchestrator.sdk import scope, untrusted
-from orchestrator.sdk.templating import Resolvable, nested_fields
+from orchestrator.sdk.templating import LiteralValue, Resolvable, nested_fields
 
 _PLAIN = frozenset({str, int, float, bool, type(None), datetime, timedelta, FunctionType})
 _DICTS = frozenset({dict, Counter, OrderedDict, defaultdict})
@@ -35,6 +35,8 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         twin += [_copy(item, copies) for item in value]
     elif kind is set:
         twin = copies[id(value)] = value.copy()
+    elif kind is LiteralValue:
+        twin = LiteralValue(_copy(value.value, copies))
     elif kind is tuple:
         twin = tuple(_copy(item, copies) for item in value)
     elif isinstance(value, tuple) and hasattr(value, "_fields"):

@@ -14,7 +14,7 @@ from tests.faults import cast
 from tests.support import collectors
 
 HEAD = """
-import atexit, contextvars, logging, os, signal, subprocess, sys, threading, time
+import atexit, collections, contextvars, ctypes, logging, os, signal, subprocess, sys, threading, time
 from datetime import datetime, timedelta
 from airflow import DAG
 from airflow.decorators import task
@@ -24,6 +24,7 @@ from airflow.operators.bash import BashOperator
 from airflow.operators.python import PythonOperator
 from airflow.sensors.python import PythonSensor
 from airflow.triggers.temporal import TimeDeltaTrigger
+from airflow.utils.template import literal
 from probe import HOME, note, wait_at
 
 def reusing(dag_id, schedule="@once", **options):
@@ -46,6 +47,7 @@ with reusing("mapped", max_active_tasks=3):
         note("mapped", pid()), note("was sent", bool(ti.sent_item))
         print(f"out <{n}>"), print(f"err <{n}>", file=sys.stderr), logging.info("log <%d>", n)
         subprocess.run(f"echo child '<{n}>' $AIRFLOW_CTX_TASK_ID", shell=True)
+        ctypes.CDLL(None).printf(b"compiled <%d>", n)
         print(f"unfinished <{n}>", end="")
         ti.xcom_push("index", ti.map_index)
         return 2 * n
@@ -78,8 +80,14 @@ class Collects(BaseOperator):
 
     def execute(self, context):
         self.seen.append("ran")
-        note(self.task_id, [pid(), self.query.text, self.seen, self.item.pop("left")])
+        note(self.task_id, [pid(), self.query.text, list(self.seen), self.item.pop("left")])
         assert context["ti"].try_number == 2
+
+class Pod(Collects):
+    # As KubernetesPodOperator does, this renders objects that have no `template_fields`.
+
+    def _render_nested_template_fields(self, value, context, environment, seen):
+        self._do_render_template_fields(value, ["text"], context, environment, seen)
 
 class Defers(BaseOperator):
     def execute(self, context):
@@ -96,10 +104,18 @@ def pokes(ti):
 with reusing("again", max_active_tasks=1):
     text = "try {{ ti.try_number }}"
     Collects(task_id="plain", query=Query(text), seen=[], retries=1)
+    Pod(task_id="pod", query=type("Env", (), {"text": text})(), seen=[], retries=1)
+    Collects(task_id="kinds", query=Query(text), seen=collections.deque(), item=collections.Counter(left=1), retries=1)
     Collects.partial(task_id="partial", query=Query(text), seen=[], retries=1).expand(item=[{"left": 1}])
     Collects.partial(task_id="by_default", default_args={"query": Query(text), "seen": [], "retries": 1}).expand(
         item=[{"left": 1}]
     )
+
+    def appends(rows, ti):
+        rows.append(ti.try_number)
+        assert rows == [2]
+
+    PythonOperator(task_id="literal", python_callable=appends, op_args=[literal([])], retries=1)
     sensor = PythonSensor(task_id="pokes", python_callable=pokes, mode="reschedule", poke_interval=0.1)
     Defers(task_id="defers") >> sensor
     BashOperator(task_id="bash", bash_command="airflow variables get colour")
@@ -110,14 +126,14 @@ def view():
     os.umask(mask := os.umask(0))
     root = logging.getLogger()
     settings = os.getenv("MINE"), os.getcwd(), mask, len(sys.path), root.level, len(root.handlers), flag.get()
-    return pid(), *settings, str(signal.getsignal(signal.SIGALRM)), signal.getitimer(signal.ITIMER_REAL)
+    return pid(), *settings, time.tzname, str(signal.getsignal(signal.SIGALRM)), signal.getitimer(signal.ITIMER_REAL)
 
 def before():
     return view()
 
 def meddles():
     kept.append(Variable.get("api_password"))
-    os.environ["MINE"] = "set"
+    os.environ.update(MINE="set", TZ="ABC-9"), time.tzset()
     os.chdir("/"), os.umask(0o777), sys.path.append("/nowhere"), flag.set(1)
     signal.signal(signal.SIGALRM, print), signal.alarm(600)
     logging.basicConfig(filename=os.devnull, level=logging.ERROR, force=True)
@@ -235,6 +251,7 @@ def home(sqlite_module_home, listeners):
     home = sqlite_module_home
     home.configure("core.killed_task_cleanup_time", 1)
     collectors.configure(home, *listeners)
+    home.env.pop("PYTHONUNBUFFERED", None)  # It would hide what stays in a buffer.
     (home.path / "plugins/__pycache__").mkdir()  # Its arrival would count as a change to the plugins.
     home.write_dag("reusing", HEAD + SOURCE)
     home.write_dag("edited", HEAD + EDITED)
@@ -263,11 +280,11 @@ def test_each_try_has_its_own_log(home):
     for n in range(30):
         home.wait_for(lambda n=n: f"callback of {n}\n" in home.log("mapped", f"item[{n}]"))
         log = home.log("mapped", f"item[{n}]")
-        assert all(f"{kind} <{n}>" in log for kind in ("out", "err", "log", "child", "unfinished"))
-        assert (log.count("<"), log.count("callback of"), log.count(" starts on ")) == (5, 1, 1)
+        assert all(f"{kind} <{n}>" in log for kind in ("out", "err", "log", "child", "compiled", "unfinished"))
+        assert (log.count("<"), log.count("callback of"), log.count(" starts on ")) == (6, 1, 1)
 
 
-@pytest.mark.parametrize("task_id", ["plain", "partial", "by_default"])
+@pytest.mark.parametrize("task_id", ["plain", "pod", "kinds", "partial", "by_default"])
 def test_a_retry_in_the_same_process_gets_the_arguments_as_the_file_gave_them(home, task_id):
     assert home.finished_runs("again")[0].state == "success", home.states("again")
     (pid, *first), (same_pid, *second) = home.notes(task_id)
@@ -377,6 +394,7 @@ def test_a_process_serves_later_runs_until_what_it_has_imported_changes(home):
     assert run_edited(home)[2] == "eager 2"
     home.cli("variables", "set", "colour", "blue")
     assert run_edited(home)[4] == "blue"
+    assert home.log("edited", "looks").count(" starts on ") == 1
     home.write_dag("edited", HEAD + EDITED.replace("file 1", "file 2"))
     assert run_edited(home)[1] == "file 2"
 
