@@ -14,12 +14,13 @@ from orchestrator.store import prepared
 from orchestrator.store.batches import chunks
 from orchestrator.store.database import Database
 from orchestrator.store.schema import metric_total, span_batch
+from orchestrator.store.upkeep import bulk
 
 log = logging.getLogger(__name__)
 
 Sink = Literal["prometheus", "otel"]
 MOST_IN_A_ROW = 1000
-SPANS_IN_A_BATCH = 500
+ROWS_IN_A_PAGE, SPANS_IN_A_BATCH = 200, 500
 IDLE_TOTALS_KEPT, SPANS_KEPT = timedelta(days=35), timedelta(days=1)
 DECODER = msgspec.json.Decoder(list[Total])
 
@@ -88,16 +89,10 @@ def _sum(stored: str, added: list[Measurement], now: datetime) -> str:
     return msgspec.json.encode(list(totals.values())).decode()
 
 
-def pages(db: Database, sink: Sink, size: int = 200) -> Iterator[list[Total]]:
-    """No transaction is open between two pages."""
-    page = select = sa.select(row.dag_id, row.subject, row.totals).where(row.sink == sink)
-    while True:
-        with db.read() as tx:
-            rows = tx.execute(page.order_by(row.dag_id, row.subject).limit(size)).all()
-        if not rows:
-            return
+def pages(db: Database, sink: Sink) -> Iterator[list[Total]]:
+    select = sa.select(row.dag_id, row.subject, row.totals).where(row.sink == sink)
+    for rows in bulk.pages(db, select, key_length=2, size=ROWS_IN_A_PAGE):
         yield [total for each in rows for total in DECODER.decode(each.totals)]
-        page = select.where(sa.tuple_(row.dag_id, row.subject) > tuple(rows[-1][:2]))
 
 
 def encode_spans(spans: Sequence[Span], now: datetime) -> list[dict[str, Any]]:

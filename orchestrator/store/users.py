@@ -1,6 +1,5 @@
 """Users of the web server, their sessions and their API tokens. Of each secret only a digest is kept."""
 
-import hashlib
 import secrets
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -14,6 +13,7 @@ from orchestrator.model.roles import Rights, Role
 from orchestrator.model.teams import NO_TEAM
 from orchestrator.store import vendors
 from orchestrator.store.schema import api_token, team_role, web_session, web_user
+from orchestrator.store.worker_tokens import digest
 
 TOKEN_PREFIX = "orch_"
 IN_BROWSER, WITHOUT_PASSWORD, AS_TOKEN, AS_LINK = "", "sso.", "orch.", "link."
@@ -118,18 +118,18 @@ def start_session(tx: Connection, user: User | None, expires_at: datetime, kind:
     """Returns its secret. With no user, that is the secret of a link which makes the first one."""
     secret = kind + secrets.token_urlsafe(32)
     tx.execute(sa.delete(web_session).where(web_session.c.expires_at <= utcnow()))
-    tx.execute(sa.insert(web_session).values(digest=_digest(secret), user_pk=user and user.id, expires_at=expires_at))
+    tx.execute(sa.insert(web_session).values(digest=digest(secret), user_pk=user and user.id, expires_at=expires_at))
     return secret
 
 
 def is_first_link(tx: Connection, secret: str) -> bool:
     link = web_session.c
-    query = sa.select(link.digest).where(link.digest == _digest(secret), link.user_pk.is_(None))
+    query = sa.select(link.digest).where(link.digest == digest(secret), link.user_pk.is_(None))
     return tx.execute(query.where(link.expires_at > utcnow())).first() is not None
 
 
 def end_session(tx: Connection, secret: str) -> None:
-    tx.execute(sa.delete(web_session).where(web_session.c.digest == _digest(secret)))
+    tx.execute(sa.delete(web_session).where(web_session.c.digest == digest(secret)))
 
 
 def end_sessions(tx: Connection, user: User | None) -> None:
@@ -151,7 +151,7 @@ def tokens(tx: Connection) -> list[Token]:
 
 def insert_token(tx: Connection, user: User, name: str, expires_at: datetime | None, team: str = NO_TEAM) -> str:
     secret = TOKEN_PREFIX + secrets.token_urlsafe(32)
-    row = {"digest": _digest(secret), "user_pk": user.id, "name": name, "expires_at": expires_at, "team": team}
+    row = {"digest": digest(secret), "user_pk": user.id, "name": name, "expires_at": expires_at, "team": team}
     tx.execute(sa.insert(api_token).values(created_at=utcnow(), **row))
     return secret
 
@@ -162,7 +162,7 @@ def delete_token(tx: Connection, user: User, name: str) -> bool:
 
 def _holder(tx: Connection, query: sa.Executable, secret: str) -> User | None:
     """A token that is limited to a team gives its user with only the role that they have there now."""
-    if not (rows := tx.execute(query, {"digest": _digest(secret), "now": utcnow()}).all()):
+    if not (rows := tx.execute(query, {"digest": digest(secret), "now": utcnow()}).all()):
         return None
     (user,), team = _gathered(rows), rows[0].only_team
     return user._replace(role=Role.NONE, teams=dict(user.rights.only_in(team).teams)) if team else user
@@ -176,7 +176,3 @@ def _gathered(rows: Iterable[Any]) -> list[User]:
         if row.team is not None:
             teams[row.team] = row.role_in_team
     return [User._make((*row[: len(_OWN_FIELDS)], teams)) for row, teams in found.values()]
-
-
-def _digest(secret: str) -> str:
-    return hashlib.sha256(secret.encode()).hexdigest()

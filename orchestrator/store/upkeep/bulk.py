@@ -12,10 +12,12 @@ PAGE = 500
 BATCH_ROWS, BATCH_BYTES = 2000, 4 << 20
 
 
-def pages(db: Database, select: sa.Select[*tuple[Any, ...]], key_length: int = 1) -> Iterator[Sequence[Any]]:
+def pages(
+    db: Database, select: sa.Select[*tuple[Any, ...]], key_length: int = 1, size: int = 0
+) -> Iterator[Sequence[Any]]:
     """Rows come in the order of the first columns, which are unique. No transaction is open between two pages."""
     key = list(select.selected_columns)[:key_length]
-    page = select = select.order_by(*key).limit(PAGE)
+    page = select = select.order_by(*key).limit(size or PAGE)
     while True:
         with db.read() as tx:
             rows = tx.execute(page).all()

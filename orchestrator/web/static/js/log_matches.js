@@ -1,6 +1,6 @@
 // The lines of a log that hold some words or reach a level. The server searches a part at a time, as far as one scrolls.
 
-import { element } from "./dom.js";
+import { counted, element } from "./dom.js";
 import { matchRow } from "./log_rows.js";
 
 export class Matches {
@@ -13,7 +13,7 @@ export class Matches {
 
   get status() {
     const count = this.rows.childElementCount;
-    const lines = `${count.toLocaleString("en")} ${count === 1 ? "line" : "lines"}`;
+    const lines = counted(count, "line");
     if (this.hasEnd) return count ? lines : "No line matches";
     return `${lines} so far, ${Math.floor((100 * this.next.after) / (this.size ?? 1))}% searched`;
   }
