@@ -32,7 +32,7 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
             twin[key] = _copy(value[key], copies)
     elif kind is list or kind is deque:
         twin = copies[id(value)] = [] if kind is list else deque(maxlen=value.maxlen)
-        twin += [_copy(item, copies) for item in value]
+        twin.extend([_copy(item, copies) for item in value])
     elif kind is set:
         twin = copies[id(value)] = value.copy()
     elif kind is LiteralValue:

@@ -47,10 +47,10 @@ def _filter_of(sources: Sources, node: ast.AST, is_dag_id: bool) -> ast.If | ast
     elif isinstance(parent, ast.If) and parent.test is test and not parent.orelse:
         while isinstance(outer := sources.parent(parent), ast.If) and _inner_if(outer) is parent:
             parent = outer
-        tests, inner = [], parent
-        while inner:
-            tests.append(inner.test)
-            inner = _inner_if(inner)
+        chain = [parent]
+        while inner := _inner_if(chain[-1]):
+            chain.append(inner)
+        tests = [each.test for each in chain]
     else:
         return None
     whole, value = ast.BoolOp(ast.And(), tests), ast.unparse(node) + ("" if is_dag_id else ".dag_id")
@@ -97,13 +97,14 @@ def _ids_in(node: ast.expr) -> Iterator[str | None]:
 def _leaves_traces(sources: Sources, test: ast.If | ast.comprehension) -> bool:
     """Return whether the code that the test lets through, run for other DAGs too, may change what a try sees."""
     loops = [node for node in sources.nodes if isinstance(node, _LOOPS)]
-    around = [node for node in sources.ancestors(test) if isinstance(node, _LOOPS)]
+    around: list[ast.AST] = [node for node in sources.ancestors(test) if isinstance(node, _LOOPS)]
     scope = sources.scope_of(test)
     guarded = around or [*loops, scope if isinstance(scope, ast.FunctionDef) else test]
     return (
         any(isinstance(node, ast.Global) for node in sources.nodes)
         or any(_binds_late(sources, block) for block in (*loops, test))
-        or any(_changes_outside(sources, block) for block in guarded)
+        or any(_carries_over(sources, block) for block in guarded if isinstance(block, _LOOPS))
+        or any(map(_changes_outside, guarded))
     )
 
 
@@ -134,16 +135,21 @@ def _builds_at_once(function: ast.AST) -> bool:
     return any(name_of(each) in (*DAG_MAKERS, "task_group") for each in decorators)
 
 
-def _changes_outside(sources: Sources, block: ast.AST) -> bool:
+def _carries_over(sources: Sources, loop: ast.AST) -> bool:
+    """A variable that is set both outside a loop and in it may pass from one DAG to the next."""
+    own, scope = _bound_in(loop), sources.scope_of(loop)
+    stores = (node for node in sources.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return any(
+        not any(isinstance(each, _LOOPS | ast.ListComp | ast.DictComp) for each in sources.ancestors(node))
+        for node in stores
+        if node.id in own and sources.scope_of(node) is scope
+    )
+
+
+def _changes_outside(block: ast.AST) -> bool:
     """An entry under a key that varies, as in `globals()[dag_id] = dag`, is taken to be that DAG's alone."""
-    inside, own = set(_statements_of(block)), _bound_in(block)
-    scope = sources.scope_of(block)
-    if isinstance(block, _LOOPS):
-        earlier = (node for node in sources.nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
-        for node in (node for node in earlier if node.id in own and sources.scope_of(node) is scope):
-            if not any(isinstance(each, _LOOPS | ast.ListComp | ast.DictComp) for each in sources.ancestors(node)):
-                return True
-    for node in inside:
+    own = _bound_in(block)
+    for node in _nodes_of(block):
         match node:
             case ast.Subscript(changed, ast.Constant(), ast.Store()) | ast.Attribute(changed, _, ast.Store()):
                 pass
@@ -158,17 +164,17 @@ def _changes_outside(sources: Sources, block: ast.AST) -> bool:
     return False
 
 
-def _statements_of(block: ast.AST) -> Iterator[ast.AST]:
+def _nodes_of(block: ast.AST) -> Iterator[ast.AST]:
     """Yield the nodes within a block, but for those within the functions that it defines."""
     for child in ast.iter_child_nodes(block):
         yield child
         if not isinstance(child, _FUNCTIONS):
-            yield from _statements_of(child)
+            yield from _nodes_of(child)
 
 
 def _bound_in(block: ast.AST) -> set[str]:
     names = set()
-    for node in _statements_of(block):
+    for node in _nodes_of(block):
         match node:
             case ast.Name(name, ast.Store()) | ast.arg(name) | ast.FunctionDef(name):
                 names.add(name)
