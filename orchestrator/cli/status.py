@@ -65,7 +65,7 @@ def _rows(who: Principal, period: Period, place: Slice) -> Iterator[Row]:
     ended, now_running = columns.read(who, period), running.read(who, period.until)
     succeeded, failed = sum(each.succeeded for each in ended), sum(each.failed for each in ended)
     text = f"{succeeded:,} succeeded and {failed:,} failed from {period.clock(period.since)} to "
-    text += f"{period.clock(period.until)}. Running now: {now_running.runs:,}."
+    text += f"{'now' if period.is_current else period.clock(period.until)}. Running now: {now_running.runs:,}."
     yield _row("runs", "ended", text, count=succeeded + failed, since=period.since)
 
     found = failures.read(who, period)
