@@ -239,9 +239,20 @@ class Commands:
     def kill_strays(self) -> None:
         """Kill those of the keeper's children that belong to no try."""
         if self.running:
-            linux.kill_children({*self._forks(), *self._awaited}, lambda pid: self.owner_of(pid) is not None)
+            known = {*self._forks(), *self._awaited}
+            linux.kill_children(known, lambda pid: self.owner_of(pid) is not None or linux.has_lost_mark(pid))
         else:
             processes.kill_strays(self._forks())
+
+    def settle_nameless_orphans(self, *, has_failed: bool) -> None:
+        """An orphan that has lost its tag may be any running command's, so only the last one's failure kills it."""
+        unknown = linux.children_of("self").difference(self._forks(), self._awaited)
+        if not (nameless := set(filter(linux.has_lost_mark, unknown))):
+            return
+        if not has_failed:
+            linux.release_all(lambda: {pid for top in nameless for pid in processes.tree_of(top)})
+        elif len(self.running) == 1:
+            linux.kill_children({*self._forks(), *self._awaited}, lambda pid: not linux.has_lost_mark(pid))
 
     def awaits(self, pid: int, command: Command) -> int:
         self._awaited[pid] = command
@@ -293,6 +304,7 @@ class Commands:
         command.is_ending, command.memory, command.aside_until = True, None, math.inf
         if code:
             yield from command.kill()
+            self.settle_nameless_orphans(has_failed=True)
             if command.output.is_open:
                 self._read(command)
             command.output.note(f"The process {cause}.")

@@ -213,6 +213,21 @@ def test_a_log_format_that_changes_messages_loses_no_line(sqlite_home):
     assert "INFO '1'\nINFO '2'\nINFO '3'\n" in sqlite_home.log("quoted", "t")
 
 
+@pytest.mark.parametrize(("code", "survives"), [(0, True), (1, False)])
+def test_a_daemon_whose_limits_were_reset_as_su_does_outlives_only_a_success(home, code, survives):
+    name, command = f"reset_{code}", f"ulimit -R unlimited -x unlimited; {ORPHAN}; exit {code}"
+    source = TEMPLATE.format(name=name, top="time.time()", more="", cases={"t": (command, "dict()")})
+    later = (
+        "BashOperator(task_id='later', bash_command='true', trigger_rule='all_done')"  # Its fork's end kills strays.
+    )
+    home.write_dag(name, source.replace("99):", "99) as dag:") + f"    dag.get_task('t') >> {later}\n")
+    home.finished_runs(name)
+    daemon = int((home.path / f"{name}.t").read_text())
+    assert has_ended(daemon) is not survives
+    if survives:
+        psutil.Process(daemon).kill()
+
+
 def test_a_plain_task_of_a_shared_file_needs_no_fork(home):
     """A keeper that forks has a spare ready for the next task."""
     home.finished_runs("unforked")

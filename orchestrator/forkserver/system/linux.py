@@ -107,6 +107,13 @@ def release(pid: int) -> None:
         resource.prlimit(pid, _RLIMIT_LOCKS, (_released_mark(), resource.RLIM_INFINITY))
 
 
+def has_lost_mark(pid: int) -> bool:
+    """`su` and its like give a process the system's default limits, so nothing tells any more who started it."""
+    with contextlib.suppress(OSError):
+        return _mark_on(pid) == resource.RLIM_INFINITY != resource.getrlimit(_RLIMIT_LOCKS)[0]
+    return False
+
+
 def release_descendants() -> list[str]:
     """Release all that descend from this process, and return their ids and names for the log."""
     return release_all(lambda: tree_of(os.getpid()) - {os.getpid()})

@@ -153,6 +153,7 @@ class Shell(Command):
 
     def _report(self, outcome: Outcome) -> Steps:
         """This treats what the command has left running as `runtime/ending.py` treats what a try's process has."""
+        self.keeper.settle_nameless_orphans(has_failed=outcome.error is not None)
         left = self.tree()
         if left and outcome.error is not None:
             yield from self.kill(self._tell_killed)
