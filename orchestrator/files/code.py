@@ -44,7 +44,7 @@ def code_at(settings: Settings, path: Path) -> CodeRef | None:
 def location_of(settings: Settings, code: CodeRef) -> str:
     """Return the file's path for people to read, even if its team has gone."""
     try:
-        return str(file_of(settings, code))
+        return str(file_of(settings, code)) + "/" * code.path.endswith("/")  # That marks a folder.
     except UserError:
         return code.name
 
