@@ -47,6 +47,7 @@ def _start(prepare: Callable[[], None], load: Load, team: str, revision: str, fi
     from orchestrator.runtime.log import log_to_stdout
     from orchestrator.runtime.subprocess_setup import join_task
 
+    sys.stdout.reconfigure(line_buffering=True)  # type: ignore[union-attr]  # A pool ends its workers by a signal.
     join_task()
     log_to_stdout()
     modules.enter(CodeRef(team=team, revision=revision))
