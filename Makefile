@@ -2,8 +2,9 @@ PYTHON ?= python3
 BIN := .venv/bin
 RUNNABLE := .venv/.runnable
 INSTALLED := .venv/.installed
-# A file's tests stay together, because they often share one scheduler.
-PYTEST := $(BIN)/pytest -n auto --dist loadfile
+# A file's tests stay together, because they often share one scheduler. Files with few tests may be the longest,
+# so they must not be left for the end.
+PYTEST := $(BIN)/pytest -n auto --dist loadfile --no-loadscope-reorder
 
 .PHONY: run test test-slow test-mariadb test-services services lint install environments constraints providers provider-pins clients node packages package-pins
 

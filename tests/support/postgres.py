@@ -40,7 +40,8 @@ class Server:
 
     def __exit__(self, *_):
         self.stop("immediate", check=False)
-        shutil.rmtree(self.folder)
+        # Hundreds of databases take a minute to delete, and nothing depends on it.
+        subprocess.run(["sh", "-c", 'rm -rf "$0" >/dev/null 2>&1 &', self.folder], check=True)
 
     def start(self):
         options = f"-h 127.0.0.1 -p {self.port} -k {self.folder} -N 200" + ("" if self._durable else " -F")

@@ -19,7 +19,7 @@ MORE = ["matplotlib.pyplot", "scipy.stats", "sklearn.ensemble", "snowflake.conne
 CANNOT_LOAD = {"_mysql_connector"}
 """It needs a newer OpenSSL than Debian 12 has, and its package then does without it."""
 HARMLESS = {
-    "an address in memory": r"_addr$|\._handle$|\._ident$|_EMPTY_HASH$|\.onclause\._orig\.|\._sa_instrumented$",
+    "an address in memory": r"_addr$|\._handle$|\._ident$|_EMPTY_HASH$|\._orig\.\d|\._sa_instrumented$",
     "compared with the real process id before use": r"FileSystem\._pid$|\._rng(_pid)?$|^filelock\..*process_identity",
     "new in each fork": r"^random\._inst$|\._native_id$",
     "a key or a marker that never leaves the process": r"^opentelemetry\..*_KEY$|\.helper_threads\.STOP$",
