@@ -325,6 +325,12 @@ class RunGraph:
         self._allowance = 0
         return True
 
+    def _placeholder(self, task_id: str) -> Instance | None:
+        """Return the instance that stands for the whole task. One that has given way to a map's instances does not."""
+        of_task = self.instances[task_id]
+        whole = of_task.get(UNMAPPED)
+        return None if whole and whole.state is TaskState.REMOVED and 0 in of_task else whole
+
     def _length(self, task: TaskSpec) -> int | None:
         """Return None while an input is unfinished, or if one has ended without a value."""
         assert task.expansion
@@ -333,8 +339,8 @@ class RunGraph:
             outcomes = self.outcomes(source)
             if not outcomes or TaskState.NONE in outcomes:
                 return None
-            of_source = self.instances[source]
-            if UNMAPPED in of_source and of_source[UNMAPPED].output_length is None:
+            of_source, whole = self.instances[source], self._placeholder(source)
+            if whole and whole.output_length is None:
                 return None
             lengths[source] = sum(i.output_length or 0 for i in of_source.values() if i.state is TaskState.SUCCESS)
         return task.expansion.resolve(lengths.__getitem__)
@@ -344,7 +350,7 @@ class RunGraph:
         assert task.expansion
         length = self._length(task)
         of_task = self.instances[task.task_id]
-        placeholder = of_task.get(UNMAPPED)
+        placeholder = self._placeholder(task.task_id)
         if length is None or (placeholder and not self._may_expand(task, placeholder)):
             return False
         self._expanded[task.task_id] = length

@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from msgspec.structs import replace
 
-from orchestrator.model.graph import RunGraph
+from orchestrator.model.graph import UNMAPPED, Instance, RunGraph
 from orchestrator.model.plan import Plan
 from orchestrator.model.rules import TriggerRule
 from orchestrator.model.spec import DagDates, DagSpec, Length, TaskSpec
@@ -19,8 +19,8 @@ def member(task_id, *downstream, **fields):
     return TaskSpec(task_id=task_id, operator="Any", downstream=downstream, **in_group | fields)
 
 
-def settled(tasks):
-    graph = RunGraph(Plan(DagSpec(dag_id="d", tasks=tasks, timetable=Never())), [], 10)
+def settled(tasks, stored=()):
+    graph = RunGraph(Plan(DagSpec(dag_id="d", tasks=tasks, timetable=Never())), stored, 10)
     graph.adopt(tasks)
     graph.settle()
     return graph
@@ -115,3 +115,20 @@ def test_no_item_runs_if_its_map_is_marked_while_it_expands():
     graph.move(graph.instances["work"][-1], TaskState.FAILED)
     assert graph.settle(5)
     assert (graph.outcomes("work"), graph.verdict) == ({"failed", "removed"}, "failed")
+
+
+def mapped_again():
+    """An edit had unmapped the task, and another has mapped it again."""
+    return [Instance(1, "first", UNMAPPED, TaskState.REMOVED), Instance(2, "first", 0, ENDS[0], output_length=1)]
+
+
+def test_a_removed_placeholder_keeps_no_mapped_group_from_growing():
+    graph = settled((member("first", "second", is_noop=False), member("second", is_noop=False)), mapped_again())
+    scheduled = {(each.task_id, each.map_index) for each in graph.take_scheduled()}
+    assert scheduled == {("second", 0), ("first", 1), ("first", 2)}
+
+
+def test_a_removed_placeholder_hides_no_output_of_its_map():
+    first = plain("first", "second", expansion=Length("literal", 1))
+    graph = settled((first, plain("second", expansion=Length("output", task_id="first"))), mapped_again())
+    assert [(each.task_id, each.map_index) for each in graph.take_scheduled()] == [("second", 0)]
