@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import re
+import tempfile
 import time
 from collections.abc import Iterator
 
@@ -25,7 +26,8 @@ class ImportOutput:
     def capturing(self) -> Iterator[None]:
         """This works on descriptors, since the file may keep a reference to a stream."""
         began, handlers, formatters = int(time.time()), _handlers(), _formatters()
-        with open(os.memfd_create("import"), "rb") as file, contextlib.ExitStack() as undo:
+        # Without a folder, `tempfile` would settle on one before the file has set TMPDIR.
+        with tempfile.TemporaryFile(dir="/tmp") as file, contextlib.ExitStack() as undo:
             for descriptor in (1, 2):
                 undo.callback(os.close, real := os.dup(descriptor))
                 undo.callback(os.dup2, real, descriptor)
