@@ -30,6 +30,7 @@ class Replica(postgres.Server):
     def __enter__(self):
         super().__enter__()
         ask(self._primary, "alter system set synchronous_standby_names = '*'")
+        ask(self._primary, "alter system set synchronous_commit = 'remote_apply'")
         ask(self._primary, "select pg_reload_conf()")
         wait_for(lambda: ask(self._primary, "select sync_state from pg_stat_replication") == [("sync",)])
         return self
