@@ -108,7 +108,7 @@ class Oracle:
         is_mapped = bool((task := seen.task(instance)) and task.expansion)
         if old and old.map_index < 0 and is_mapped and (was in SLEEPING or was == "scheduled"):
             was = "none"  # An edit has mapped it, so it starts over.
-        if was in SLEEPING and is_mapped and instance.map_index == 0 and state == "skipped":
+        if was in SLEEPING and is_mapped and state == "skipped" and self._is_first_unfinished(before, old):
             was = "none"  # Its list has become empty. Later items are removed, and the first stands for the task.
         if was in SLEEPING:
             require(old.due_at and moment(old.due_at) <= now, "a sleeper was woken early", *evidence)
@@ -120,6 +120,12 @@ class Oracle:
             require(not seen.is_held(run) or not before.is_held(run), "a task of a paused DAG was queued", instance)
             exceeded = rules.exceeded_limits(seen, instance, self.parallelism)
             require(not exceeded, "a limit is exceeded", exceeded, instance)
+
+    def _is_first_unfinished(self, before, old):
+        items = before.of_run(before.runs[old.run_pk], old.task_id)
+        return all(
+            each.state not in ("none", "scheduled", *SLEEPING) for each in items if 0 <= each.map_index < old.map_index
+        )
 
     def _check_decision(self, before, instance, is_raced):
         seen, task = self.seen, self.seen.task(instance)
