@@ -251,7 +251,11 @@ class RunGraph:
         for task_id in self.plan.upstream[instance.task_id]:
             if self.plan.in_one_lane(task_id, instance.task_id):
                 of_task = self.instances.get(task_id, {})
-                if above := of_task.get(instance.map_index) or of_task.get(UNMAPPED):
+                above, whole = of_task.get(instance.map_index), of_task.get(UNMAPPED)
+                # An item that an edit has removed must not hide what has become of the whole task since.
+                if whole and (above is None or above.state is TaskState.REMOVED):
+                    above = whole
+                if above:
                     yield above
 
     def _outcomes_for(self, instance: Instance, task_ids: Iterable[str]) -> set[TaskState]:

@@ -132,3 +132,9 @@ def test_a_removed_placeholder_hides_no_output_of_its_map():
     first = plain("first", "second", expansion=Length("literal", 1))
     graph = settled((first, plain("second", expansion=Length("output", task_id="first"))), mapped_again())
     assert [(each.task_id, each.map_index) for each in graph.take_scheduled()] == [("second", 0)]
+
+
+def test_a_removed_item_does_not_hide_that_its_whole_task_was_skipped():
+    stored = [Instance(1, "first", 0, TaskState.REMOVED), Instance(2, "first", UNMAPPED, TaskState.SKIPPED)]
+    graph = settled((member("first", "second"), member("second")), stored)
+    assert graph.outcomes("second") == {TaskState.SKIPPED}
