@@ -230,29 +230,26 @@ class Commands:
         return None
 
     def orphans_of(self, command: Command) -> set[int]:
-        unknown = linux.children_of("self").difference(self._forks(), self._awaited)
-        return {pid for pid in unknown if self.owner_of(pid) is command}
+        return {pid for pid in self._orphans() if self.owner_of(pid) is command}
 
     def kill_orphans_of(self, command: Command) -> int:
-        return linux.kill_children({*self._forks(), *self._awaited}, lambda pid: self.owner_of(pid) != command)
+        return linux.kill_children(self._started(), lambda pid: self.owner_of(pid) != command)
 
     def kill_strays(self) -> None:
         """Kill those of the keeper's children that belong to no try."""
         if self.running:
-            known = {*self._forks(), *self._awaited}
-            linux.kill_children(known, lambda pid: self.owner_of(pid) is not None or linux.has_lost_mark(pid))
+            linux.kill_children(self._started(), lambda pid: self.owner_of(pid) is not None or linux.has_lost_mark(pid))
         else:
             processes.kill_strays(self._forks())
 
     def settle_nameless_orphans(self, *, has_failed: bool) -> None:
         """An orphan that has lost its tag may be any running command's, so only the last one's failure kills it."""
-        unknown = linux.children_of("self").difference(self._forks(), self._awaited)
-        if not (nameless := set(filter(linux.has_lost_mark, unknown))):
+        if not (nameless := set(filter(linux.has_lost_mark, self._orphans()))):
             return
         if not has_failed:
             linux.release_all(lambda: {pid for top in nameless for pid in processes.tree_of(top)})
         elif len(self.running) == 1:
-            linux.kill_children({*self._forks(), *self._awaited}, lambda pid: not linux.has_lost_mark(pid))
+            linux.kill_children(self._started(), lambda pid: not linux.has_lost_mark(pid))
 
     def awaits(self, pid: int, command: Command) -> int:
         self._awaited[pid] = command
@@ -273,6 +270,13 @@ class Commands:
             resource.setrlimit(resource.RLIMIT_NOFILE, files)
             for descriptor in self._reserved:
                 os.dup2(0, descriptor, inheritable=False)
+
+    def _started(self) -> set[int]:
+        """Return the children that the keeper has started itself."""
+        return {*self._forks(), *self._awaited}
+
+    def _orphans(self) -> set[int]:
+        return linux.children_of("self") - self._started()
 
     def _read(self, command: Command) -> None:
         if (printed := command.output.read()) or not command.output.is_open:
