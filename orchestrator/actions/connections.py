@@ -5,12 +5,13 @@ from collections.abc import Callable, Iterable
 from typing import Any, Literal
 
 import yaml
-from msgspec.structs import asdict
+from msgspec.structs import asdict, replace
 
 from orchestrator.actions import documents
 from orchestrator.actions.documents import Format, Imported, OnExisting
 from orchestrator.errors import AlreadyExists, NotFound, UserError
 from orchestrator.model.connections import from_fields, from_text, from_uri, to_uri
+from orchestrator.model.masking import MASK, mask_host
 from orchestrator.model.records import ConnectionRecord
 from orchestrator.model.roles import Role
 from orchestrator.model.teams import NO_TEAM
@@ -42,7 +43,10 @@ def change_connection(
         lock_row(tx, "connection", conn_id, team)
         if not (stored := connections.get(tx, who.db.cipher, conn_id, team)):
             raise NotFound(owners.noun("connection", team), conn_id, connections.ids(tx, team))
-        if (new := change(stored)) != stored:
+        new = change(stored)
+        if stored.host and new.host == mask_host(stored.host):  # It was sent back as it was shown.
+            new = replace(new, host=stored.host)
+        if new != stored:
             connections.put_all(tx, who.db.cipher, [_check(new)], team)
             audit.record(tx, who.name, "connection.set", detail=conn_id, team=team)
     return new
@@ -108,6 +112,9 @@ def _check(record: ConnectionRecord) -> ConnectionRecord:
     if not is_name(record.conn_type or ""):
         needs = "a conn_type, such as postgres, http or generic"
         raise UserError(f"Connection {record.conn_id!r} needs {needs}.").at("conn_type")
+    if MASK in (record.host or ""):
+        problem = f"The host of connection {record.conn_id!r} holds {MASK} in place of a secret."
+        raise UserError(f"{problem} Write it out in full.").at("host")
     if record.extra and record.extra.lstrip().startswith("{"):
         try:
             json.loads(record.extra)

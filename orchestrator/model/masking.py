@@ -120,6 +120,12 @@ def mask_address(address: str) -> str:
     return _masked(address, _IN_ADDRESS, _AFTER_LOGIN_IN_ADDRESS)
 
 
+def mask_host(host: str) -> str:
+    """Mask a Connection's host. Hooks add the scheme to one such as `me:password@example.com`."""
+    is_bare = "://" not in host and ":@" not in host  # Oracle's `jdbc:oracle:thin:@db` has no password.
+    return mask_address(f"://{host}").removeprefix("://") if is_bare else mask_address(host)
+
+
 def passwords_of_address(address: str) -> Iterator[str]:
     return _passwords_in(address, _IN_ADDRESS, _AFTER_LOGIN_IN_ADDRESS)
 

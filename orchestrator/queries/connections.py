@@ -7,7 +7,7 @@ import sqlalchemy as sa
 from msgspec.structs import replace
 
 from orchestrator.errors import NotFound
-from orchestrator.model.masking import MASK, mask_address
+from orchestrator.model.masking import MASK, mask_host
 from orchestrator.model.records import ConnectionRecord
 from orchestrator.model.roles import Role
 from orchestrator.model.teams import NO_TEAM
@@ -57,16 +57,18 @@ def page(who: Principal, place: Slice, matches: Sequence[Match] = ()) -> Page[Li
     who.require_somewhere(Role.OPERATOR)
     fields = {"connection_id": connection.c.conn_id, "id": connection.c.conn_id}
     fields |= {name: connection.c[name] for name in (*_OUTLINE, "team")}
+    # An order would give away a password in a host, and what is hidden of the shared ones.
+    host = sa.case((~connection.c.host.contains("@") & ~connection.c.host.contains("="), connection.c.host))
     for name in ("host", "port", "schema", "login"):
-        # An order would give away what is hidden of the shared ones.
-        theirs = sa.case((connection.c.team != NO_TEAM, connection.c[name]))
-        fields[name] = connection.c[name] if who.may(Role.OPERATOR) else theirs  # type: ignore[assignment]
+        value = host if name == "host" else connection.c[name]
+        theirs = sa.case((connection.c.team != NO_TEAM, value))
+        fields[name] = value if who.may(Role.OPERATOR) else theirs  # type: ignore[assignment]
     select = sa.select(connection).where(*conditions(fields, matches))
     return fetch(who, select, place, [*ordering(place, fields), connection.c.team]).map(lambda row: _listed(who, row))
 
 
 def masked(record: ConnectionRecord) -> ConnectionRecord:
-    host = record.host and mask_address(record.host)
+    host = record.host and mask_host(record.host)
     return replace(record, host=host, password=record.password and MASK, extra=record.extra and MASK)
 
 

@@ -220,6 +220,50 @@ def test_a_run_from_the_form_gets_the_secrets_that_the_form_did_not_show(site):
 
 
 @pytest.mark.parametrize(
+    "shown", ["https://me:***@example.com", "redis://:***@h", "me:***@example.com", "jdbc:sqlserver://h;password=***"]
+)
+def test_a_password_in_a_host_is_never_shown_and_survives_being_sent_back(site, shown):
+    host, edit, headers = shown.replace("***", f"{MARK}-host"), "/connections/edit?conn_id=inline", site.as_admin
+    cli, cookie = site.home.cli, session(site, "admin")
+    cli("connections", "add", "inline", "--conn-type", "http", "--conn-host", host, "--overwrite")
+
+    def stored():
+        return cli.json("connections", "get", "inline")[0]
+
+    texts = {"list": cli("connections", "list", "-o", "json").output}
+    for root in ("/api/v1", "/api/v2"):
+        one = f"{root}/connections/inline"
+        texts[root] = site.request("GET", f"{root}/connections", headers=headers).data.decode()
+        assert site.request("GET", one, headers=headers).json()["host"] == shown
+        assert site.request("PATCH", one, headers=headers, json={"host": shown, "login": root}).json()["host"] == shown
+        assert (stored()["host"], stored()["login"]) == (host, root)
+        refused = site.request("PATCH", one, headers=headers, json={"host": f"{shown};x"})
+        assert (refused.status, b"Write it out in full" in refused.data) == (400, True)
+    texts |= {path: site.request("GET", path, headers=cookie).data.decode() for path in ("/connections", edit)}
+    assert all(shown in text for text in texts.values())
+    assert leaks(texts | {"audit": site.request("GET", "/audit", headers=cookie).data.decode()}) == {}
+    assert b"inline" not in site.request("GET", f"/connections?q={MARK}", headers=cookie).data
+
+    def save(typed):
+        return submit(site, edit, host=lambda _: typed, description=lambda _: typed).status
+
+    assert (save(shown) < 400, save(f"{shown};x")) == (True, 400)
+    assert (stored()["host"], stored()["description"]) == (host, shown)
+    assert (save("other") < 400, stored()["host"]) == (True, "other")
+
+
+def test_the_order_of_hosts_tells_nothing_of_their_passwords(site):
+    def order(**passwords):
+        for name, password in passwords.items():
+            host = f"redis://:{password}@h"
+            site.home.cli("connections", "add", name, "--conn-type", "redis", "--conn-host", host, "--overwrite")
+        found = site.api("GET", "/connections", order_by="host")["connections"]
+        return [each["connection_id"] for each in found]
+
+    assert order(real="m", guess="a") == order(guess="z")
+
+
+@pytest.mark.parametrize(
     "url",
     [
         "postgresql://me@127.0.0.1:{port}/orch?password={secret}",

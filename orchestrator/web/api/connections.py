@@ -82,4 +82,4 @@ def delete_connection(connection_id: str, query: OfTeam) -> None:
 
 
 def _shown(record: ConnectionRecord, team: str) -> Connection:
-    return Connection.of(record, connection_id=record.conn_id, team_name=if_any(team))
+    return Connection.of(connections.masked(record), connection_id=record.conn_id, team_name=if_any(team))

@@ -22,10 +22,11 @@ _SECRETS = ("password", "extra")
 
 @pages.live("", "operator")
 def index() -> str:
-    words, stored = forms.text("q"), connections.every(principal())
+    words = forms.text("q")
+    shown = [(connections.masked(each), team) for each, team in connections.every(principal())]
     found = [
         (each, team)
-        for each, team in stored
+        for each, team in shown
         if forms.matches(words, each.conn_id, each.conn_type, each.host, each.description, team)
     ]
     return render_template("admin/connections.html", page=forms.paged(found), has_teams=owners.has_teams())
@@ -49,7 +50,7 @@ def edit() -> ResponseReturnValue:
         return forms.done(edits.notice(f"Saved {conn_id}."), url_for(".index"))
     stored = connections.get(principal(), conn_id, team)
     edits.offer(_fields(stored))
-    return render_template("admin/connection.html", connection=stored)
+    return render_template("admin/connection.html", connection=connections.masked(stored))
 
 
 @pages.form("/delete", "operator")
@@ -60,7 +61,8 @@ def delete() -> ResponseReturnValue:
 
 def _fields(stored: ConnectionRecord) -> dict[str, edits.Field]:
     return {
-        **{name: edits.line(getattr(stored, name)) for name in ("conn_type", "host", "port", "schema", "login")},
+        **{name: edits.line(getattr(stored, name)) for name in ("conn_type", "port", "schema", "login")},
+        "host": edits.line(connections.masked(stored).host)._replace(stored=stored.host),
         **{name: edits.hidden(getattr(stored, name)) for name in _SECRETS},
         "description": edits.area(stored.description),
     }
