@@ -24,6 +24,7 @@ IDLE_SECONDS, MOST_IDLE = 60.0, 8
 """A confined keeper leaves after this long without a child, or sooner if so many others have been used since."""
 FAILURE_SECONDS = 2.0
 """After a failed start, children get the same answer for this long, so a thousand files cost no thousand starts."""
+_LOST = "was lost with its parent, which "
 _numbers = itertools.count()
 
 
@@ -35,8 +36,11 @@ Child = TypeVar("Child", bound=_Timed)
 
 
 def lost_with_parent(cause: str) -> Exit:
-    words = "was lost with its parent, which "
-    return Exit(1, words + cause.removeprefix(words))
+    return Exit(1, _LOST + cause.removeprefix(_LOST))
+
+
+def is_lost_with_parent(ending: Exit) -> bool:
+    return ending.cause.startswith(_LOST)
 
 
 class Root(Generic[Child]):

@@ -89,9 +89,10 @@ SCENARIOS = {
     "kept_time": {"top": "NOW = datetime.now(timezone.utc)", "value": "str(NOW)"},
     "read_back": {"top": "N = DAG('read', start_date=datetime.now(), schedule=None).start_date", "value": "str(N)"},
     "kept_context": {"top": "ASKED = get_parsing_context()", "value": "[*ASKED, *get_parsing_context()]"},
+    "crashes": {"top": "import os\nif 'orchestrator.forkserver.warm.purity' in sys.modules: os.kill(os.getpid(), 9)"},
 }
 UNSHARED = ("talks_alone", "own_handler", "kept_time", "read_back", "kept_context")
-UNSHARED += ("binds_late", "only_in_a_try", "exported")
+UNSHARED += ("binds_late", "only_in_a_try", "exported", "crashes")
 CONFIGS = """
 import json, sys, time
 from datetime import datetime
@@ -142,6 +143,13 @@ def moment(text):
 @pytest.mark.parametrize("name", SCENARIOS)
 def test_dags_of_one_task_share_their_import_if_it_is_safe(home, name):
     assert any(each["is_shared"] for each in tries(home, name)) == (name not in UNSHARED), home.service_log
+
+
+def test_a_keeper_that_crashes_is_logged_and_no_other(home):
+    tries(home, "crashes")
+    [line] = {line.partition("Each try")[2] for line in home.service_log.splitlines() if "its keeper" in line}
+    assert "crashes.py for itself: its keeper was killed by SIGKILL" in line
+    assert "The keeper of" not in home.service_log
 
 
 @pytest.mark.parametrize("name", ["now", "defaults"])

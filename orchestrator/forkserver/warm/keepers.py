@@ -4,10 +4,10 @@ import logging
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
 
 from orchestrator.config import IS_LINUX
 from orchestrator.forkserver.isolation.tenants import Tenant
+from orchestrator.forkserver.roots import is_lost_with_parent
 from orchestrator.forkserver.tree import Child, ProcessTree
 from orchestrator.forkserver.wire import REFUSED, Exit
 from orchestrator.model.code import CodeRef
@@ -93,14 +93,20 @@ class WarmKeepers:
         if key not in self._warm:
             if not self._make_room(base):
                 return None
-            order, tenant = key
-            on_exit, server = partial(_tell_refusal, order), self._server_of(tenant.team)
-            limit = self._import_timeout + extra
-            keeper = self._tree.start(order, on_exit, server=server, keeper=base, tenant=tenant, time_limit=limit)
-            self._warm[key] = _Warm(keeper, idle, now + age, now)
+            self._warm[key] = _Warm(self._start(key, base, self._import_timeout + extra), idle, now + age, now)
         warm = self._warm[key]
         warm.last_used = now
         return None if warm.keeper.is_retired else warm.keeper
+
+    def _start(self, key: _Key, base: Child | None, limit: float) -> Child:
+        def on_exit(ending: Exit) -> None:
+            is_wanted = key in self._warm and self._warm[key].keeper is keeper
+            _tell_end(order, ending, was_ready=keeper.is_ready, is_wanted=is_wanted)
+
+        order, tenant = key
+        server = self._server_of(tenant.team)
+        keeper = self._tree.start(order, on_exit, server=server, keeper=base, tenant=tenant, time_limit=limit)
+        return keeper
 
     def _make_room(self, needed: Child | None) -> bool:
         if len(live := self._live()) + len(self._leaving) >= MOST_KEEPERS:
@@ -120,7 +126,14 @@ class WarmKeepers:
         self._leaving.append(keeper)
 
 
-def _tell_refusal(order: KeepWarm, ending: Exit) -> None:
+def _tell_end(order: KeepWarm, ending: Exit, *, was_ready: bool, is_wanted: bool) -> None:
+    """A keeper that was stopped, or has gone with its parent as at each shutdown, has not crashed."""
+    what = order.code.path or ", ".join(order.libraries)
     if ending.code == REFUSED:
-        what, reason = order.code.path or ", ".join(order.libraries), ending.output.strip().rpartition("\n")[2]
+        reason = ending.output.strip().rpartition("\n")[2]
         log.log(logging.DEBUG if order.code.path else logging.INFO, "Each try imports %s for itself: %s", what, reason)
+    elif is_wanted and ending.has_started and not is_lost_with_parent(ending):
+        if not was_ready:
+            log.warning("Each try imports %s for itself: its keeper %s.", what, ending.cause)
+        elif ending.code:
+            log.warning("The keeper of %s %s. A later try starts a new one.", what, ending.cause)
