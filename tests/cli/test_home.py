@@ -19,6 +19,13 @@ def test_only_a_new_home_gets_the_tutorial(sqlite_home):
     assert (orch.json("dags", "list"), written.read_text()) == ([], "# mine")
 
 
+def test_the_check_has_no_advice_for_the_tutorial(sqlite_home):
+    sqlite_home.orch("db", "init")
+    done = sqlite_home.orch("check")
+    assert "1 DAG loaded; 0 errors, 0 warnings." in done.stdout
+    assert "dialect" not in done.stdout + done.stderr
+
+
 def test_commands_that_start_together_share_one_new_database(home):
     commands = [[*ORCH, "variables", "set", f"key{number}", "value"] for number in range(3)]
     assert [each.wait() for each in [subprocess.Popen(command, env=home.env) for command in commands]] == [0, 0, 0]
