@@ -5,7 +5,6 @@ import functools
 import itertools
 import os
 import select
-import tempfile
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -14,6 +13,7 @@ import msgspec
 
 from orchestrator.config import IS_LINUX
 from orchestrator.forkserver.signals import bare_signal
+from orchestrator.forkserver.temporary import unnamed_file
 from orchestrator.forkserver.wire import SIGNATURES, Call, Channel, Frame, Op, Reply, refusal_of
 from orchestrator.model.protocol import Host
 
@@ -130,8 +130,8 @@ def encode_call(number: int, method: str, arguments: tuple[Any, ...]) -> bytes:
 
 
 def _open_lock_file() -> int:
-    """macOS cannot lock a socket. Without a folder, `tempfile` would settle on one before a DAG file has set TMPDIR."""
-    with tempfile.TemporaryFile(dir="/tmp") as file:
+    """macOS cannot lock a socket."""
+    with unnamed_file() as file:
         return os.dup(file.fileno())
 
 

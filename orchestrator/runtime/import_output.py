@@ -4,12 +4,12 @@ import contextlib
 import logging
 import os
 import re
-import tempfile
 import time
 from collections.abc import Iterator
 
 from orchestrator.config import settings
 from orchestrator.files.logs import TIME_FORMAT
+from orchestrator.forkserver.temporary import unnamed_file
 from orchestrator.runtime import ending
 
 MOST_BYTES = 1 << 20
@@ -26,8 +26,7 @@ class ImportOutput:
     def capturing(self) -> Iterator[None]:
         """This works on descriptors, since the file may keep a reference to a stream."""
         began, handlers, formatters = int(time.time()), _handlers(), _formatters()
-        # Without a folder, `tempfile` would settle on one before the file has set TMPDIR.
-        with tempfile.TemporaryFile(dir="/tmp") as file, contextlib.ExitStack() as undo:
+        with unnamed_file() as file, contextlib.ExitStack() as undo:
             for descriptor in (1, 2):
                 undo.callback(os.close, real := os.dup(descriptor))
                 undo.callback(os.dup2, real, descriptor)
