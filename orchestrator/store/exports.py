@@ -5,6 +5,7 @@ every writer agrees on whether exports are on, and none needs a statement to ask
 """
 
 import functools
+import secrets
 from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -73,6 +74,8 @@ class Overtaken(Exception):
 
 class Batch(NamedTuple):
     number: int
+    """It is random, so that it also tells whose commit has taken the batch."""
+    follows: int
     tries: list[TryMoved]
     events: dict[int, Stored]
     asset_updates: dict[int, int]
@@ -131,13 +134,14 @@ def awaited_among(run_pks: Collection[int]) -> sa.Select[Any]:
 
 def read(tx: Connection) -> Batch:
     """Nothing is locked. `take` finds out whether another exporter has come between."""
-    if (number := tx.scalar(sa.select(state.batch))) is None:
+    if (last_taken := tx.scalar(sa.select(state.batch))) is None:
         raise Overtaken
     stored = tx.execute(sa.select(export_event).order_by(export_event.c.id).limit(BATCH))
     count = asset_event.c.unexported
     marked = sa.select(asset_event.c.id, count).where(count > 0, count < 2**31 - 1)  # A range, as for `IS_MARKED`.
     return Batch(
-        number,
+        secrets.randbits(63),
+        last_taken,
         [_try_of(tx, row) for row in prepared.read(tx, _TRIES, {})],
         {pk: msgspec.json.decode(body, type=_KINDS[kind]) for pk, kind, body in stored.all()},
         {row.id: row.unexported for row in tx.execute(marked.limit(BATCH))},
@@ -159,8 +163,8 @@ def take(tx: Connection, batch: Batch, unconfirmed: int) -> None:
 
     The row of a running try is never written here, so no worker waits for the exporter.
     """
-    advanced = {"batch": batch.number + 1, "unconfirmed": state.unconfirmed + unconfirmed}
-    if not tx.execute(sa.update(export_state).where(state.batch == batch.number).values(advanced)).rowcount:
+    advanced = {"batch": batch.number, "unconfirmed": state.unconfirmed + unconfirmed}
+    if not tx.execute(sa.update(export_state).where(state.batch == batch.follows).values(advanced)).rowcount:
         raise Overtaken
     keys = [(each, {"pk": each.instance_pk, "number": each.try_number}) for each in batch.tries]
     prepared.write(tx, _UNMARK, [key | {"unexported": None} for each, key in keys if each.end_date])

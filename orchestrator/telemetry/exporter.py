@@ -17,6 +17,7 @@ from orchestrator.store.database import Database, DatabaseUnavailable
 from orchestrator.telemetry import measures, spans
 from orchestrator.telemetry.gauges import Gauges
 from orchestrator.telemetry.process import BEAT
+from orchestrator.telemetry.spool import Spool
 from orchestrator.telemetry.statsd import StatsD
 
 if TYPE_CHECKING:
@@ -31,6 +32,7 @@ class Exporter:
     def __init__(self, db: Database) -> None:
         self._db, options = db, db.settings.metrics
         self._statsd = StatsD(options) if options.sends_statsd else None
+        self._spool = Spool(db.settings.run_folder / "statsd", self._statsd) if self._statsd else None
         self._metrics: MetricSender | None = None
         self._senders: list[Sender] = []
         if options.otel_on or db.settings.traces.otel_on:
@@ -96,17 +98,23 @@ class Exporter:
             own = (each for move in moves for each in measures.for_prometheus(move))
             changes = [totals.Changes(tx, "prometheus", own, now)]
             changes += [totals.Changes(tx, "otel", measured, now)] if self._metrics else []
+        self._tell_statsd(batch.follows)  # Another exporter may have been killed with that batch in hand.
         if batch.size:
             traced = totals.encode_spans(self._trace(batch, moves), now) if db.settings.traces.otel_on else []
+            if self._spool and measured:
+                self._spool.stage(batch.number, measured)
             with db.write() as tx:
-                exports.take(tx, batch, len(measured) if self._statsd else 0)
+                exports.take(tx, batch, len(measured) if self._spool else 0)
                 for each in changes:
                     each.write(tx)
                 totals.add_spans(tx, traced)
-            if self._statsd and measured and self._statsd.send(measured):
-                with db.write() as tx:
-                    exports.confirm(tx, len(measured))
+            self._tell_statsd(batch.number)
         return batch.size
+
+    def _tell_statsd(self, last_committed: int) -> None:
+        if self._spool and (count := self._spool.send(last_committed)):
+            with self._db.write() as tx:
+                exports.confirm(tx, count)
 
     def _measure(self, tx: Connection, batch: exports.Batch, moves: list[TryMoved | RunMoved]) -> list[Measurement]:
         measured = measures.of_asset_updates(sum(batch.asset_updates.values()))
@@ -133,11 +141,13 @@ class Exporter:
         sampled = self._gauges.sample() + [measures.count("scheduler_heartbeat")] * bool(steps)
         sampled += (Measurement("timer", "scheduler.scheduler_loop_duration", each) for each in steps if each)
         if self._statsd:
-            self._statsd.send(sampled)
+            self._statsd.send(self._statsd.packets(sampled))
         if self._metrics:
             self._metrics.note(sampled)
 
     def _expire(self) -> None:
+        if self._spool:
+            self._spool.expire()
         with self._db.write() as tx:
             exports.forget_deleted_tries(tx)
             dropped = totals.expire(tx, utcnow())

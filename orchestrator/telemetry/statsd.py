@@ -38,20 +38,23 @@ class StatsD:
         threading.Thread(target=self._resolve, name="resolver", daemon=True).start()
         self._has_looked.wait(RESOLVE_PAUSE_AFTER_ERROR)
 
-    def send(self, measurements: Iterable[Measurement]) -> bool:
+    def send(self, packets: Iterable[bytes]) -> bool:
         """Return whether the system has taken all the packets. Nobody can say whether they have arrived."""
         if self._address is None:
             self._outage.note(f"{self._options.statsd_host} has no address.")
             return False
         try:
-            for number, packet in enumerate(packets(self.lines(measurements))):
-                time.sleep(PACKET_PAUSE if number else 0)
+            for packet in packets:
                 self._socket.sendto(packet, self._address)
+                time.sleep(PACKET_PAUSE)
         except OSError as error:
             self._outage.note(str(error))
             return False
         self._outage.end()
         return True
+
+    def packets(self, measurements: Iterable[Measurement]) -> list[bytes]:
+        return list(pack(self.lines(measurements)))
 
     def lines(self, measurements: Iterable[Measurement]) -> Iterator[str]:
         options = self._options
@@ -98,7 +101,7 @@ class StatsD:
             time.sleep(pause)
 
 
-def packets(lines: Iterable[str]) -> Iterator[bytes]:
+def pack(lines: Iterable[str]) -> Iterator[bytes]:
     packet = b""
     for line in map(str.encode, lines):
         if packet and len(packet) + 1 + len(line) > PACKET_BYTES:

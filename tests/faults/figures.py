@@ -59,13 +59,9 @@ class Figures(contextlib.ExitStack):
             for who, figures in {"database": stored, **told}.items()
         )
         self.summary += f"\nMeasurements that orch reports as unconfirmed for StatsD: {unconfirmed}"
-        # StatsD never gets too much. It may lack what an exporter was killed with, and orch says how much that can be.
-        if sum(stored[name] - told["StatsD"][name] for name in stored if name != "seconds") > unconfirmed:
-            yield f"StatsD lacks more than the {unconfirmed} measurements that are unconfirmed: {told['StatsD']}"
         for who, figures in told.items():
             for name, expected in stored.items():
-                excess = figures[name] - expected
-                if excess > 0.01 or (excess < -0.01 and not (who == "StatsD" and unconfirmed)):
+                if abs(figures[name] - expected) > 0.01:
                     yield f"{who} has {figures[name]} {name}, and the database {expected}"
         spans = self.otlp.spans()
         roots = {(each.trace_id, each.span_id) for each in spans if not each.parent_span_id}

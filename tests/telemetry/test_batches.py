@@ -1,7 +1,10 @@
 """Each fact is taken once, whoever is killed or comes between."""
 
 import contextlib
-import sys
+import itertools
+import os
+import signal
+import time
 from datetime import timedelta
 
 import pytest
@@ -12,8 +15,10 @@ from orchestrator.clock import utcnow
 from orchestrator.model.events import SlaMissed
 from orchestrator.queries import totals
 from orchestrator.store import exports
+from orchestrator.store.database import Database
 from orchestrator.store.schema import export_start
 from orchestrator.telemetry.exporter import Exporter
+from orchestrator.telemetry.spool import Spool
 from orchestrator.telemetry.statsd import StatsD
 from tests.support import collectors
 from tests.support.principals import admin
@@ -56,18 +61,104 @@ def test_a_backlog_outlasts_a_cleaning_and_is_counted_once(home):
     assert totals.backlog(who) is None
 
 
-def test_what_dies_with_the_exporter_is_owned_up_to_and_not_sent_again(sqlite_home, monkeypatch):
-    home = sqlite_home
-    with contextlib.closing(collectors.StatsdListener()) as statsd:
-        collectors.configure(home, statsd)
-        exports.switch(home.db, True)
-        with home.db.write() as tx:
-            exports.add(tx, [SlaMissed("lost", "run", ("a", "b"))])
-        with monkeypatch.context() as patch, pytest.raises(SystemExit):
-            patch.setattr(StatsD, "send", lambda *_: sys.exit())
-            Exporter(home.db).export_batch()
-        with home.db.write() as tx:
-            exports.add(tx, [SlaMissed("sent", "run", ("c",))])
-        Exporter(home.db).export_batch()
-        assert home.wait_for(lambda: statsd.lines) == ["airflow.sla_missed:1|c"]
-    assert totals.backlog(admin(home.db)).unconfirmed == 2
+MISSES = 300
+"""They fill several packets."""
+
+
+@pytest.fixture
+def statsd(sqlite_home):
+    with contextlib.closing(collectors.StatsdListener()) as listener:
+        collectors.configure(sqlite_home, listener)
+        exports.switch(sqlite_home.db, True)
+        miss(sqlite_home, MISSES)
+        yield listener
+
+
+def miss(home, count):
+    with home.db.write() as tx:
+        exports.add(tx, [SlaMissed("late", "run", tuple(map(str, range(count))))])
+
+
+def export_in_a_fork(home, owner, name, replacement):
+    """Return its pid once it has stopped or ended."""
+    if not (pid := os.fork()):
+        try:
+            setattr(owner, name, replacement)
+            Exporter(Database(home.settings)).export_batch()
+        finally:
+            os._exit(0)
+    os.waitpid(pid, os.WUNTRACED)
+    return pid
+
+
+def send_then(how, packets_before):
+    def replacement(self, packets, send=StatsD.send):
+        send(self, itertools.islice(packets, packets_before))
+        signal.raise_signal(how)
+        return send(self, packets)
+
+    return StatsD, "send", replacement
+
+
+def stage_then(how):
+    return Spool, "stage", lambda *given, stage=Spool.stage: stage(*given) or signal.raise_signal(how)
+
+
+def take_then(how):
+    return Database, "write", contextlib.contextmanager(lambda db, write=Database.write: _commit_then(how, write(db)))
+
+
+def _commit_then(how, transaction):
+    with transaction as tx:
+        yield tx
+    signal.raise_signal(how)
+
+
+def received(home, statsd):
+    """Packets on loopback keep their order, so nothing is on its way once a last one has come."""
+    marks = statsd.lines.count("last:1|c")
+    StatsD(home.settings.metrics).send([b"last:1|c"])
+    home.wait_for(lambda: statsd.lines.count("last:1|c") > marks)
+    return sum(statsd.values()["airflow.sla_missed"])
+
+
+MOMENTS = {
+    "before its commit": stage_then,
+    "after its commit": take_then,
+    "between two packets": lambda how: send_then(how, 2),
+    "after its last packet": lambda how: send_then(how, MISSES),
+}
+
+
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_statsd_hears_everything_once_though_the_exporter_is_killed(sqlite_home, statsd, moment):
+    export_in_a_fork(sqlite_home, *MOMENTS[moment](signal.SIGKILL))
+    miss(sqlite_home, 1)
+    Exporter(sqlite_home.db).export_batch()
+    assert received(sqlite_home, statsd) == MISSES + 1
+    assert totals.backlog(admin(sqlite_home.db)).unconfirmed == 0
+
+
+@pytest.mark.parametrize("fate", [signal.SIGCONT, signal.SIGKILL], ids=["woken", "killed"])
+@pytest.mark.parametrize("moment", MOMENTS)
+def test_statsd_hears_everything_once_though_a_frozen_exporter_is_overtaken(sqlite_home, statsd, moment, fate):
+    frozen = export_in_a_fork(sqlite_home, *MOMENTS[moment](signal.SIGSTOP))
+    try:
+        miss(sqlite_home, 1)
+        Exporter(sqlite_home.db).export_batch()
+    finally:
+        os.kill(frozen, fate)
+        os.waitpid(frozen, 0)
+    Exporter(sqlite_home.db).export_batch()
+    assert received(sqlite_home, statsd) == MISSES + 1
+    assert totals.backlog(admin(sqlite_home.db)).unconfirmed == 0
+
+
+def test_a_batch_from_before_the_machine_started_is_owned_up_to_and_not_sent(sqlite_home, statsd):
+    export_in_a_fork(sqlite_home, *take_then(signal.SIGKILL))
+    [spooled] = (sqlite_home.settings.run_folder / "statsd").iterdir()
+    os.utime(spooled, (0, time.time() - time.monotonic() - 60))
+    miss(sqlite_home, 1)
+    Exporter(sqlite_home.db).export_batch()
+    assert received(sqlite_home, statsd) == 1
+    assert totals.backlog(admin(sqlite_home.db)).unconfirmed == MISSES

@@ -54,7 +54,7 @@ def test_a_sign_means_a_change_only_where_one_is_meant():
 
 def test_packets_fit_a_frame_and_split_no_line():
     sent = [f"name.{number}:1|c" for number in range(1000)]
-    packets = list(statsd.packets(sent))
+    packets = list(statsd.pack(sent))
     assert max(map(len, packets)) <= statsd.PACKET_BYTES
     assert b"\n".join(packets).decode().split("\n") == sent
 

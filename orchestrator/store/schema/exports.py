@@ -13,7 +13,7 @@ export_state = Table(  # It has its row while exports are on.
     "export_state",
     metadata,
     Column("id", Integer, primary_key=True, autoincrement=False),
-    Column("batch", sa.BigInteger, nullable=False, default=0),  # Raised with each batch that the exporter takes.
+    Column("batch", sa.BigInteger, nullable=False, default=0),  # The number of the batch that was taken last.
     Column("unconfirmed", sa.BigInteger, nullable=False, default=0),  # Measurements that StatsD may have missed.
 )
 if_exporting = sa.select(export_state.c.id).scalar_subquery()
