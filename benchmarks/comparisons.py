@@ -21,7 +21,7 @@ def chain(engine: Engine) -> Figures:
     marks = engine.work_through("chain")
     if len(marks) < 2 or [int(mark.key) for mark in marks] != list(range(len(marks))):
         raise engine.home.invalid("the chain did not run in order")
-    return (1000 * median(later.time - earlier.time for earlier, later in pairwise(marks)),)
+    return (1000 * median(later.time - earlier.time for earlier, later in pairwise(marks)), 1000 * spacing(marks))
 
 
 def rate_of(dag_file: str) -> Callable[[Engine], Figures]:
@@ -195,7 +195,15 @@ _ALL = (*_SERVERS, "luigi")
 _FIFTY = airflow(50)
 
 COMPARISONS = (
-    _scenario("chain", chain, _ALL, 200, 8, Row("Gap in a chain of {size} tasks", "ms", (airflow(15), _luigi(1)))),
+    _scenario(
+        "chain",
+        chain,
+        _ALL,
+        200,
+        8,
+        Row("Gap in a chain of {size} tasks", "ms", (airflow(15), _luigi(1))),
+        Row("The mean gap in that chain", "ms"),
+    ),
     _scenario("fan", rate_of("fan"), _ALL, 1000, 20, _rate("Fan of {size} Python tasks", airflow(100), _luigi(2))),
     _scenario("catchup", rate_of("catchup"), _SERVERS, 1000, 20, _rate_of_runs("Catchup of {size} short runs")),
     _scenario("bash", rate_of("bash"), _USUAL, 1000, 20, _rate("{size} Bash tasks", airflow(100))),

@@ -5,8 +5,8 @@ import time
 from benchmarks.engines import Server
 from benchmarks.scenario import Figures, Row, Scenario, Under
 
-SPARES_SECONDS = 2
-"""By then a keeper has dismissed the spare processes of a burst."""
+SETTLING_SECONDS = 5
+"""By then a keeper has dismissed the spare processes of a burst, and those that parsed the file have left."""
 
 
 def memory_of_a_shell(orch: Server) -> Figures:
@@ -17,11 +17,11 @@ def memory_of_a_shell(orch: Server) -> Figures:
     orch.prepare()
     orch.start()
     orch.wait_for_marks(1)
-    time.sleep(SPARES_SECONDS)
+    time.sleep(SETTLING_SECONDS)
     before = home.megabytes()
     (home.path / "marks.gate").touch()
     orch.wait_for_marks(1 + orch.size)
-    time.sleep(SPARES_SECONDS)
+    time.sleep(SETTLING_SECONDS)
     return ((home.megabytes() - before) / (orch.size - 1),)
 
 
