@@ -81,12 +81,14 @@ def _open_tabs(visitor: Visitor, size: int) -> Iterator[None]:
     closing = threading.Event()
 
     def poll(path: str) -> None:
-        pulse, pause = "none", random.random()
+        fingerprint, pause = "none", random.random()
         while not closing.wait(pause):
             began = time.perf_counter()
-            if found := re.search(rb'data-pulse="(\w+)"', visitor.ask(path, {"Orch-Pulse": pulse})):
-                pulse = found[1].decode()
-            pause = max(POLL_SECONDS, REST * (time.perf_counter() - began) if found else 0)
+            if page := visitor.ask(path, {"Orch-Fingerprint": fingerprint}):
+                if not (found := re.search(rb'data-fingerprint="(\w+)"', page)):
+                    raise Invalid(f"{path} has no fingerprint to poll with")
+                fingerprint = found[1].decode()
+            pause = max(POLL_SECONDS, REST * (time.perf_counter() - began) if page else 0)
             pause *= random.uniform(0.8, 1.2)
 
     paths = ["/dags" if at % 5 == 0 else f"/dags/{shape_of(2 + at % (size - 2), size).dag_id}" for at in range(TABS)]
