@@ -20,7 +20,10 @@ LIBRARY_PINS = Path(__file__).with_name("libraries.txt")
 LIBRARIES = [
     "bottleneck",
     "brotli",
+    "cramjam",
+    "defusedxml",
     "lightgbm",
+    "lz4",
     "matplotlib",
     "openpyxl",
     "orjson",
@@ -28,6 +31,7 @@ LIBRARIES = [
     "pysocks",
     "rich",
     "simplejson",
+    "tornado",
     "zstandard",
 ]
 """What warm imports are tested with, beyond all that the providers bring."""
