@@ -17,6 +17,7 @@ REQUIREMENTS = {
         "apache-airflow==2.11.2",
         "apache-airflow-providers-celery",
         "celery<5.7",  # The provider cannot import 5.7.
+        "click<8.3",  # With a later one, Celery's worker has no name and exits.
         "cryptography<46",
         "pandas",
         "psycopg2-binary",
