@@ -9,7 +9,7 @@ from urllib.parse import parse_qsl, quote, unquote, urlencode, urlsplit
 from msgspec.structs import asdict
 
 from orchestrator.errors import UserError, did_you_mean
-from orchestrator.model.masking import secrets_within
+from orchestrator.model.masking import address_of_host, secrets_within
 from orchestrator.model.records import ConnectionRecord
 
 ENV_PREFIX = "AIRFLOW_CONN_"
@@ -119,7 +119,8 @@ def secrets_of(record: ConnectionRecord, extra_words: str = "") -> Iterator[str]
     """Yield the password, whatever `extra` holds under a name that sounds secret, and the passwords of URLs."""
     if record.password:
         yield record.password
-    yield from secrets_within([record.host, extra_of(record.extra) or record.extra], extra_words)
+    hosts = record.host, address_of_host(record.host or "")
+    yield from secrets_within([*hosts, extra_of(record.extra) or record.extra], extra_words)
 
 
 def _normal_type(conn_type: str) -> str:

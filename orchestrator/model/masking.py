@@ -121,9 +121,14 @@ def mask_address(address: str) -> str:
 
 
 def mask_host(host: str) -> str:
-    """Mask a Connection's host. Hooks add the scheme to one such as `me:password@example.com`."""
+    address = address_of_host(host)
+    return mask_address(address)[len(address) - len(host) :]
+
+
+def address_of_host(host: str) -> str:
+    """Hooks add the scheme to a Connection's host such as `me:password@example.com`."""
     is_bare = "://" not in host and ":@" not in host  # Oracle's `jdbc:oracle:thin:@db` has no password.
-    return mask_address(f"://{host}").removeprefix("://") if is_bare else mask_address(host)
+    return f"://{host}" if is_bare else host
 
 
 def passwords_of_address(address: str) -> Iterator[str]:

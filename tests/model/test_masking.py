@@ -8,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from orchestrator.errors import UserError
-from orchestrator.model import values
+from orchestrator.model import connections, values
 from orchestrator.model.masking import Masker, mask_address, mask_urls, passwords_of_address, secrets_within
 from orchestrator.model.redaction import redact, shown_value, unmask
 
@@ -102,3 +102,17 @@ def test_secrets_are_found_under_headers_and_in_connection_strings():
         "odbc": "Server=s;PWD=fourth;",
     }
     assert set(secrets_within(value)) == {"first", "second", "third", "fourth"}
+
+
+@pytest.mark.parametrize(
+    ("host", "secrets"),
+    [
+        ("https://me:hunter2@example.com", {"hunter2"}),
+        ("me:hunter2@example.com:8080", {"hunter2"}),
+        ("password=hunter2 host=db", {"hunter2"}),
+        ("example.com:8080", set()),
+        ("jdbc:oracle:thin:@db:1521", set()),
+    ],
+)
+def test_a_password_in_a_host_is_a_secret_of_its_connection(host, secrets):
+    assert set(connections.secrets_of(connections.from_fields("db", {"conn_type": "http", "host": host}))) == secrets
