@@ -90,7 +90,9 @@ def _across_dags(who: Principal, chosen: InstanceFilter) -> Select:
         if len(run_pks) <= _FEW_RUNS:
             return sa.select(ti.id).where(ti.run_pk.in_(run_pks), *among(instances.STATE, chosen.states))
     state = instances.STATE if TaskState.SUCCESS in chosen.states else ti.state
-    keys = sa.select(ti.id).where(*among(state, chosen.states))
+    # SQLite takes the index of failures by their end only for `=`, and not for `IN`.
+    in_state = [state == chosen.states[0]] if len(chosen.states) == 1 else among(state, chosen.states)
+    keys = sa.select(ti.id).where(*in_state)
     return keys.where(sa.exists().where(run.id == ti.run_pk, *of_run)) if of_run else keys
 
 
