@@ -42,6 +42,8 @@ class Folder:
         self.code = code
         self.unstored: set[str] = set()
         """A command waits for these files, which have changed or gone. One that has only grown old is left out."""
+        self.unconfirmed_dags: frozenset[str] = frozenset()
+        """Only a command, or a scheduler with another folder, has parsed these."""
         self._parser = parser
         self._path = str(folder_of(db.settings, code))
         self._importer = importer
@@ -60,12 +62,7 @@ class Folder:
 
     def reload(self) -> None:
         with self.db.read() as tx:
-            self._known = files.known(tx, team=self.code.team)
-
-    def unconfirmed_dags(self) -> frozenset[str]:
-        """Return the DAGs that only a command, or a scheduler with another folder, has parsed."""
-        unconfirmed = (known for known in self._known.values() if not self._trusts(known))
-        return frozenset(dag_id for known in unconfirmed for dag_id in known.dag_ids)
+            self._remember(files.known(tx, team=self.code.team))
 
     def is_confirmed(self) -> bool:
         """Return whether a scheduler has parsed every file as it is now. This process's environment does not count."""
@@ -181,7 +178,12 @@ class Folder:
             files.lock(tx)
             stored = self._write(tx, results)
         self._report(stored, results)
-        self._known = {path: known for path, known in self._known.items() if path not in self._gone} | stored
+        self._remember({path: known for path, known in self._known.items() if path not in self._gone} | stored)
+
+    def _remember(self, by_path: dict[str, KnownFile]) -> None:
+        self._known = by_path
+        unconfirmed = (known for known in by_path.values() if not self._trusts(known))
+        self.unconfirmed_dags = frozenset(dag_id for known in unconfirmed for dag_id in known.dag_ids)
 
     def _write(self, tx: Connection, results: dict[str, Parsed]) -> dict[str, KnownFile]:
         now, pause_new = utcnow(), self.db.settings.core.dags_are_paused_at_creation

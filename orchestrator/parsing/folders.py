@@ -78,7 +78,7 @@ class Folders:
             folder.reload()
 
     def unconfirmed_dags(self) -> frozenset[str]:
-        return frozenset().union(*(folder.unconfirmed_dags() for folder in self._folders()))
+        return frozenset().union(*(folder.unconfirmed_dags for folder in self._folders()))
 
     def is_confirmed(self) -> bool:
         return not self._without_code and all(folder.is_confirmed() for folder in self._folders())

@@ -1,5 +1,6 @@
 """One step of scheduling: read what has happened, decide, write. A step is one transaction, and reads no clock."""
 
+from dataclasses import replace
 from datetime import datetime
 
 from sqlalchemy import Connection
@@ -13,7 +14,7 @@ from orchestrator.scheduler import alerts, gate, progress
 from orchestrator.scheduler.memory import Memory
 from orchestrator.scheduler.scope import EVERYTHING, Scope
 from orchestrator.scheduler.step import Effects, Results, Step
-from orchestrator.store import inbox, instances
+from orchestrator.store import inbox, instances, runs
 
 _NO_RESULTS = Results()
 
@@ -30,11 +31,19 @@ class Scheduler:
         self._is_loaded = False
         self._has_unread_notes = False
         self._maps_have_waited = False
+        self._taken_back: set[str] = set()
 
     @property
     def suspect(self) -> str | None:
         """Return the DAG that a failed step was working on."""
         return self._memory.at_hand
+
+    def take_back(self, dag_ids: frozenset[str]) -> None:
+        """These DAGs are no longer set aside. The next step loads them and their runs."""
+        scope = self._memory.scope
+        self._memory.scope = replace(scope, set_aside=scope.set_aside - dag_ids)
+        self._taken_back |= dag_ids
+        self.notes += (inbox.Note("dag", None, dag_id, None) for dag_id in dag_ids)
 
     def next_step(self, now: datetime) -> datetime | None:
         """Return when there will be work even if no note comes."""
@@ -73,9 +82,9 @@ class Scheduler:
             memory.next_check = alerts.next_check(step.tx)
         if step.failed_tasks is not None:
             ended = (each for each in step.effects.events if isinstance(each, RunEnded))
-            runs = [each for each in ended if each.state is RunState.FAILED]
-            if step.failed_tasks or runs:
-                step.effects.has_new_alerts = failures.record(step.tx, self._rules, step.failed_tasks, runs, step.now)
+            failed = [each for each in ended if each.state is RunState.FAILED]
+            if step.failed_tasks or failed:
+                step.effects.has_new_alerts = failures.record(step.tx, self._rules, step.failed_tasks, failed, step.now)
 
     def _read_inbox(self, step: Step, results: Results) -> None:
         notes = inbox.take(step.tx) if self._memory.scope.is_production else []
@@ -83,6 +92,10 @@ class Scheduler:
         if self._rules:  # A note is committed with its result, and deleted with the alert, so none is lost.
             told = (note.instance for note in notes if note.instance)
             step.failed_tasks = {each.pk: False for each in told if each.state is TaskState.FAILED}
+        if self._taken_back:
+            theirs = (run for run in runs.running(step.tx) if run.dag_id in self._taken_back)
+            self.notes += (inbox.Note("run", run.id, None, None) for run in theirs)
+            self._taken_back = set()
         if self._is_loaded:
             self._memory.read(step, [*self.notes, *notes, *results.notes])
         else:

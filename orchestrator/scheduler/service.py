@@ -231,8 +231,7 @@ class _Term:
         has_notes = self._lead.tend()
         if not self._watcher.has_caught_up.wait(0.02):
             return
-        if self._unconfirmed != self._watcher.unconfirmed:
-            self._start_over()
+        self._follow_confirmations()
         if self._chores.is_due():
             self._do_chores()
             with self._db.read() as tx:
@@ -246,6 +245,17 @@ class _Term:
                 self._exporter.note_step((utcnow() - now).total_seconds())
             self._carry_out(effects)
         self._health.note_progress(LOCK_PATIENCE)
+
+    def _follow_confirmations(self) -> None:
+        """A large folder is confirmed in many batches, and to start over for each would take ever longer."""
+        unconfirmed = self._watcher.unconfirmed
+        if unconfirmed is self._unconfirmed:
+            return
+        if unconfirmed <= self._unconfirmed:
+            self._scheduler.take_back(self._unconfirmed.difference(unconfirmed, self._set_aside))
+            self._unconfirmed = unconfirmed
+        else:
+            self._start_over()
 
     def _step(self, offers: Offers) -> Effects:
         with offers, self._db.write(LOCK_PATIENCE) as tx:

@@ -159,6 +159,27 @@ def test_no_run_comes_from_what_a_command_saw_while_no_scheduler_was_up(home):
     assert home.states("etl") == {"publish": "success"}
 
 
+def test_a_run_that_was_under_way_goes_on_once_its_file_is_confirmed(home):
+    top = f"{IN_PRODUCTION}\nif is_production: wait_at('parse')"
+    slow = "    PythonOperator(task_id='slow', python_callable=wait_at, op_args=['slow']) >> dag.get_task('work')\n"
+    text = source("etl", top=top, schedule="@once").replace("1, 1)):", "1, 1)) as dag:") + slow
+    home.write_dag("etl", text)
+    first = lead(home)
+    home.wait_for_state("etl", "slow", "running")
+    stop(first)
+    home.open_gate("slow")
+    home.wait_for_state("etl", "slow", "success")
+    home.write_dag("etl", f"{text}# An edit.\n")
+    home.write_dag("quick", source("quick", schedule="@once"))
+    home.cli("dags", "reserialize")
+    lead(home, STAGE="prod")
+    home.finished_runs("quick")
+    assert home.states("etl")["work"] != "success"
+    home.open_gate("parse")
+    home.finished_runs("etl")
+    assert home.states("etl") == {"slow": "success", "work": "success"}
+
+
 def test_a_scheduler_that_starts_in_the_middle_of_a_command_has_the_last_word(home):
     top = f"{IN_PRODUCTION}\nif not is_production: note('begun'); wait_at('parse'); TASKS = ['draft']"
     home.write_dag("etl", source("etl", top=top))
