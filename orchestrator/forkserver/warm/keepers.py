@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 MOST_KEEPERS = 24
 WORTH_SHARING = 0.05
 """Sharing must save this many seconds. Otherwise each try imports the file again."""
+WORTH_GUESSING = 0.25
+"""A quick file's recent tries must have cost this much. A keeper for only its last few would be a loss."""
 LIBRARY_IDLE, LIBRARY_AGE = 300.0, 1800.0
 FILE_IDLE, FILE_AGE = 10.0, 300.0
 IDLE_PER_SECOND, PROOF_PER_SECOND = 200, 10
@@ -63,7 +65,8 @@ class WarmKeepers:
             return base
         key, idle = (KeepWarm(code=code), tenant), min(max(FILE_IDLE, IDLE_PER_SECOND * reads.seconds), FILE_AGE)
         recent = 2 if is_steady else self._count_try(key, idle)
-        if reads.seconds * (max(tries, recent) - 1) < WORTH_SHARING and (is_steady or key not in self._warm):
+        expected = max(tries, recent if reads.seconds * recent >= WORTH_GUESSING else min(recent, 2))
+        if reads.seconds * (expected - 1) < WORTH_SHARING and (is_steady or key not in self._warm):
             return base
         return self._keeper(key, base, idle, FILE_AGE, PROOF_PER_SECOND * reads.seconds) or base
 
