@@ -105,7 +105,7 @@ def judge(target: Target, unit: str, figures: dict[str, float]) -> list[str]:
         case Under(limit):
             wanted = f"under {limit:g}"
             if (ours := figures.get("orch", figures.get("large"))) is not None:
-                met = ours < limit
+                met = round(ours, 9) < limit  # A sum of clock ticks may fall a hair short of the limit that it equals.
         case Grows(times):
             wanted = f"at most {times:g}×"
             if figures.keys() >= {"small", "large"}:
